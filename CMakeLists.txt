@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(pengdnn LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+set(NATIVE src/pengdnn/native)
+file(GLOB RUNTIME ${NATIVE}/runtime/*.cc)
+nanobind_add_module(_runtime NOMINSIZE ${RUNTIME} ${NATIVE}/hosts/pool.cc ${NATIVE}/hosts/python.cc)
+target_include_directories(_runtime PRIVATE ${NATIVE})
+target_link_libraries(_runtime PRIVATE Python::NumPy Threads::Threads)
+target_compile_options(_runtime PRIVATE -Wall -Wextra)
+install(TARGETS _runtime LIBRARY DESTINATION pengdnn/native)

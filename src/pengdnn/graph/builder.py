@@ -1,0 +1,211 @@
+"""Makes values, with NumPy's shape rules. Equal values are made once.
+
+Sizes that cannot be compared yet become checks, which the program makes on every run.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from pengdnn.graph import ir
+from pengdnn.graph.ir import Check, Graph, Op, Value
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Shape, Size, broadcast, product, total
+from pengdnn.kernels.formula import FUNCTIONS, Apply, FormulaBuilder, Input, Literal
+from pengdnn.kernels.reduce import REDUCERS
+
+
+class Unsupported(ValueError):
+    """No kernel does this, or the operands do not fit together. The message says which."""
+
+
+def is_constant(value: Value) -> bool:
+    return isinstance(value.op, ir.Map) and not value.operands
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.inputs: list[Value] = []
+        self.checks: list[Check] = []
+        self.site = "the graph"
+        """What errors call the operation being built."""
+        self._made: dict[object, Value] = {}
+
+    def graph(self, *outputs: Value) -> Graph:
+        return Graph(tuple(self.inputs), outputs, tuple(self.checks))
+
+    def make(self, op: Op, operands: Iterable[Value], dtype: DType, shape: Shape) -> Value:
+        operands = tuple(operands)
+        key = op, operands, dtype, shape
+        if key not in self._made:
+            static = op.is_weight if isinstance(op, ir.Input) else all(o.is_static for o in operands)
+            static = static and all(isinstance(size, int) for size in shape)
+            self._made[key] = Value(op, operands, dtype, shape, static)
+        return self._made[key]
+
+    def input(
+        self,
+        name: str,
+        dtype: DType,
+        shape: Shape,
+        is_weight: bool = False,
+        strides: Shape | None = None,
+    ) -> Value:
+        """Names must differ."""
+        self.inputs.append(self.make(ir.Input(name, is_weight, strides), (), dtype, shape))
+        return self.inputs[-1]
+
+    def constant(self, number: float, dtype: DType = DType.F32, shape: Shape = ()) -> Value:
+        terms = FormulaBuilder()
+        formula = terms.formula(terms.add(Literal.of(number, dtype)))
+        return self.make(ir.Map(formula), (), dtype, shape)
+
+    def require(self, actual: Size, expected: Size, what: str, may_be_one: bool = False) -> None:
+        if actual == expected or (may_be_one and actual == 1):
+            return
+        if isinstance(actual, int) and isinstance(expected, int):
+            raise Unsupported(f"{what}: {actual} and {expected}")
+        self.checks.append(Check(f"{self.site}: {what}", actual, expected, may_be_one))
+
+    # Views
+
+    def view(self, op: ir.ViewOp, x: Value, shape: Shape) -> Value:
+        if is_constant(x):
+            return self.make(x.op, (), x.dtype, shape)
+        if shape == x.shape and isinstance(op, ir.Reshape | ir.Expand | ir.Assume):
+            return x
+        if isinstance(op, ir.Reshape) and isinstance(x.op, ir.Reshape):
+            return self.view(op, x.operands[0], shape)
+        return self.make(op, (x,), x.dtype, shape)
+
+    def reshape(self, x: Value, shape: Shape) -> Value:
+        if product(shape) != product(x.shape):
+            raise Unsupported("the element count is not known to stay the same")
+        return self.view(ir.Reshape(), x, shape)
+
+    def insert_axis(self, x: Value, axis: int) -> Value:
+        return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if sorted(order) != list(range(x.rank)):
+            raise Unsupported(f"{list(order)} is no permutation of {x.rank} axes")
+        if isinstance(x.op, ir.Transpose):
+            return self.transpose(x.operands[0], [x.op.order[axis] for axis in order])
+        shape, moving = tuple(x.shape[a] for a in order), [a for a in order if x.shape[a] != 1]
+        if moving == sorted(moving):
+            return self.reshape(x, shape)
+        return self.view(ir.Transpose(tuple(order)), x, shape)
+
+    def swap_last(self, x: Value) -> Value:
+        return self.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+    def slice(self, x: Value, axis: int, start: Size, length: Size, step: int = 1) -> Value:
+        """The caller keeps it within bounds."""
+        if (start, length, step) == (0, x.shape[axis], 1):
+            return x
+        return self.view(ir.Slice(axis, start, step), x, with_size(x.shape, axis, length))
+
+    def expand(self, x: Value, shape: Shape) -> Value:
+        if x.rank > len(shape):
+            raise Unsupported(f"rank {x.rank} does not broadcast to rank {len(shape)}")
+        x = self.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
+        for own, goal in zip(x.shape, shape, strict=True):
+            self.require(own, goal, "sizes do not broadcast", may_be_one=True)
+        return self.view(ir.Expand(), x, shape)
+
+    def assume(self, x: Value, shape: Shape, what: str) -> Value:
+        if x.rank != len(shape):
+            raise Unsupported(f"{what}: rank {x.rank} and rank {len(shape)}")
+        for own, goal in zip(x.shape, shape, strict=True):
+            self.require(own, goal, what)
+        return self.view(ir.Assume(), x, shape)
+
+    # Kernels
+
+    def apply(self, function: str, *arguments: Value | float) -> Value:
+        """A function of `kernels.formula`. A plain number takes the type of the last value."""
+        kind = next(a.dtype for a in reversed(arguments) if isinstance(a, Value))
+        if kind not in FUNCTIONS[function].takes:
+            raise Unsupported(f"no {function} kernel for {kind.name.lower()}")
+        values = [a if isinstance(a, Value) else self.constant(a, kind) for a in arguments]
+        shape = broadcast_shape([value.shape for value in values])
+        terms, operands, positions = FormulaBuilder(), {}, []  # type: ignore[var-annotated]
+        for value in (self.expand(value, shape) for value in values):
+            if isinstance(value.op, ir.Map) and is_constant(value):
+                positions.append(terms.inline(value.op.formula, int))
+            else:
+                positions.append(terms.add(Input(operands.setdefault(value, len(operands)))))
+        formula = terms.formula(terms.add(Apply(function, tuple(positions))))
+        return self.make(ir.Map(formula), operands, FUNCTIONS[function].gives or kind, shape)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is dtype else self.apply(f"to_{dtype.name.lower()}", x)
+
+    def add_all(self, values: Iterable[Value]) -> Value:
+        return reduce(lambda a, b: self.apply("add", a, b), values)
+
+    def copy(self, x: Value) -> Value:
+        return self.make(ir.Map(), (x,), x.dtype, x.shape)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        if a.dtype is not DType.F32 or b.dtype is not DType.F32:
+            raise Unsupported(f"no matmul kernel for {a.dtype.name.lower()}")
+        if min(a.rank, b.rank) < 2:
+            raise Unsupported("a matmul operand has fewer than two axes")
+        depth, what = _simplest([a.shape[-1], b.shape[-2]]), "the inner sizes of a product differ"
+        a = self.assume(a, with_size(a.shape, -1, depth), what)
+        b = self.assume(b, with_size(b.shape, -2, depth), what)
+        batch = broadcast_shape([a.shape[:-2], b.shape[:-2]])
+        a = self.expand(a, batch + a.shape[-2:])
+        if product(b.shape[:-2]) == 1:
+            b = self.reshape(b, b.shape[-2:])
+        else:
+            b = self.expand(b, batch + b.shape[-2:])
+        return self.make(ir.MatMul(), (a, b), a.dtype, (*a.shape[:-1], b.shape[-1]))
+
+    def reduce(self, reducer: str, x: Value, axis: int) -> Value:
+        if x.dtype not in REDUCERS[reducer].takes:
+            raise Unsupported(f"no {reducer} kernel for {x.dtype.name.lower()}")
+        if x.shape[axis] == 1:
+            return x
+        return self.make(ir.Reduce(reducer, axis), (x,), x.dtype, with_size(x.shape, axis, 1))
+
+    def softmax(self, x: Value, axis: int) -> Value:
+        if x.dtype is not DType.F32:
+            raise Unsupported(f"no softmax kernel for {x.dtype.name.lower()}")
+        return self.make(ir.Softmax(axis), (x,), x.dtype, x.shape)
+
+    def gather(self, table: Value, ids: Value) -> Value:
+        if not ids.dtype.is_integer or table.rank == 0:
+            raise Unsupported("a lookup needs a table and integer ids")
+        shape = ids.shape + table.shape[1:]
+        return self.make(ir.Gather(self.site), (table, ids), table.dtype, shape)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        if len({(part.rank, part.dtype) for part in parts}) != 1:
+            raise Unsupported("the parts of a concat differ in rank or type")
+        common = tuple(map(_simplest, zip(*(part.shape for part in parts), strict=True)))
+        what = "the parts of a concat differ in size"
+        parts = [self.assume(p, with_size(common, axis, p.shape[axis]), what) for p in parts]
+        if len(parts) == 1:
+            return parts[0]
+        shape = with_size(common, axis, total(part.shape[axis] for part in parts))
+        return self.make(ir.Concat(axis), parts, parts[0].dtype, shape)
+
+
+def with_size(shape: Shape, axis: int, size: Size) -> Shape:
+    sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
+
+
+def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
+    rank = max(map(len, shapes))
+    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
+    return tuple(broadcast(*sizes) for sizes in zip(*padded, strict=True))
+
+
+def _simplest(equal_sizes: Sequence[Size]) -> Size:
+    def complexity(size: Size) -> int:
+        return 0 if isinstance(size, int) else 1 + sum(map(repr(size).count, "*+("))
+
+    return min(equal_sizes, key=complexity)

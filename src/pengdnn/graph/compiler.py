@@ -1,0 +1,41 @@
+"""The pipeline from a graph to a stored program."""
+
+import time
+
+from pengdnn.graph.emit import Emitted, emit
+from pengdnn.graph.fusion import fuse
+from pengdnn.graph.ir import Graph
+from pengdnn.graph.layouts import layout_rules
+from pengdnn.graph.rewriting import rewrite_graph
+from pengdnn.graph.rules import CANONICAL
+from pengdnn.graph.schedule import Schedule, schedule
+from pengdnn.graph.unify import unify_sizes
+from pengdnn.jit import cache, llvm, program
+from pengdnn.jit.image import link
+from pengdnn.log import verbose
+from pengdnn.targets import Target
+
+
+def schedule_of(graph: Graph, target: Target) -> Schedule:
+    graph = rewrite_graph(unify_sizes(graph), CANONICAL)
+    graph = rewrite_graph(fuse(graph), layout_rules(target))
+    return schedule(graph, target)
+
+
+def compile_graph(graph: Graph, target: Target) -> bytes:
+    start = time.perf_counter()
+    emitted = _emitted(graph, target)
+    # Keyed by LLVM's whole input, an entry cannot be stale however the generators change.
+    key = f"{llvm.VERSION} {llvm.PASSES} {target} {emitted.source}"
+    image = link(cache.cached(key, lambda: llvm.object_code(emitted.source, target)))
+    milliseconds = 1e3 * (time.perf_counter() - start)
+    verbose(f"built a program for {target.name}: {len(image.code)} bytes in {milliseconds:.0f} ms")
+    return program.serialize(emitted.located(image.entries), image.code)
+
+
+def assembly_of(graph: Graph, target: Target) -> str:
+    return llvm.assembly(_emitted(graph, target).source, target)
+
+
+def _emitted(graph: Graph, target: Target) -> Emitted:
+    return emit(schedule_of(graph, target), target)

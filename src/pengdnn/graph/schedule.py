@@ -1,0 +1,117 @@
+"""From a fused graph to a schedule: preparations, then passes of tiles through segments."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pengdnn.graph import ir
+from pengdnn.graph.ir import Graph, Value, in_order
+from pengdnn.graph.scratch import Arena, plan_arena
+from pengdnn.graph.steps import Segment, Steps
+from pengdnn.graph.storage import Buffer, Storage
+from pengdnn.graph.tiling import Tilings
+from pengdnn.jit.size import Size, maximum, product
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.view import View
+from pengdnn.targets import Target
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A stage, lowered. Its tile buffers' offsets and sizes count one item."""
+
+    items: Size
+    segments: tuple[Segment, ...]
+    arena: Arena
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for segment in self.segments for kernel in segment.kernels]
+
+    @property
+    def workspace_bytes(self) -> Size:
+        return maximum(0, *(buffer.bytes for buffer in buffers_of(self.kernels, "workspace")))
+
+
+@dataclass(frozen=True)
+class Preparation:
+    key: str
+    sources: list[int]
+    bytes: Size
+    work: Pass
+
+
+@dataclass(frozen=True)
+class Schedule:
+    graph: Graph
+    preparations: list[Preparation]
+    passes: list[Pass]
+    shared: Arena
+    sites: list[str]
+
+
+def schedule(graph: Graph, target: Target) -> Schedule:
+    def is_given(value: Value) -> bool:
+        return isinstance(value.op, ir.Input) or (value.is_static and value.root is value)
+
+    sites: list[str] = []
+    arguments = {v: v.plain_view(Buffer("argument", i)) for i, v in enumerate(graph.inputs)}
+    once = [v for v in in_order(graph.outputs, is_given) if is_given(v) and v not in arguments]
+    prepared = {v: v.plain_view(Buffer("prepared", i)) for i, v in enumerate(once)}
+
+    preparations = []
+    for value, home in prepared.items():
+        (work,) = _lower([(value, home.buffer)], arguments, target, sites, split=False)
+        key, sources = _recipe(value, target)
+        size = product(value.shape) * value.dtype.itemsize
+        preparations.append(Preparation(key, list(map(graph.inputs.index, sources)), size, work))
+
+    outputs = [(value, Buffer("output", i)) for i, value in enumerate(graph.outputs)]
+    passes = _lower(outputs, arguments | prepared, target, sites, split=True)
+    shared = plan_arena(buffers_of(each.kernels, "shared") for each in passes)
+    return Schedule(graph, preparations, passes, shared, sites)
+
+
+def buffers_of(kernels: Iterable[Kernel], kind: str) -> list[Buffer]:
+    found = (view.buffer for kernel in kernels for view in kernel.views())
+    return [buffer for buffer in found if isinstance(buffer, Buffer) and buffer.kind == kind]
+
+
+def _lower(
+    outputs: Sequence[tuple[Value, Hashable]],
+    given: dict[Value, View],
+    target: Target,
+    sites: list[str],
+    split: bool,
+) -> list[Pass]:
+    stores = {}
+    for value, buffer in outputs:
+        store = Value(ir.Store(), (value,), value.dtype, value.shape, is_static=False)
+        stores[store] = store.plain_view(buffer)
+    tilings = Tilings(in_order(stores, given.__contains__), given.keys(), split)
+    steps = Steps(tilings, Storage(tilings, given | stores), target, sites)
+    passes = []
+    for stage in tilings.stages:
+        if segments := tuple(steps.segments(stage)):
+            moments = (buffers_of(kernels, "tile") for kernels in _moments(segments))
+            passes.append(Pass(stage.items, segments, plan_arena(moments)))
+    return passes
+
+
+def _moments(segments: Iterable[Segment]) -> Iterator[Iterable[Kernel]]:
+    """Kernels that may run at the same time."""
+    for segment in segments:
+        yield from [segment.kernels] if segment.is_independent else ([k] for k in segment.kernels)
+
+
+def _recipe(value: Value, target: Target) -> tuple[str, list[Value]]:
+    """A key for how a value is made from its inputs, whatever they are called, and those inputs."""
+    values = in_order([value])
+    number = {v: i for i, v in enumerate(values)}
+    steps = [
+        (v.op.strides if isinstance(v.op, ir.Input) else v.op, v.dtype, v.shape)
+        + tuple(number[operand] for operand in v.operands)
+        for v in values
+    ]
+    key = hashlib.sha256(repr((target, steps)).encode()).hexdigest()
+    return key, [v for v in values if isinstance(v.op, ir.Input)]

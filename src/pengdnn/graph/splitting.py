@@ -1,0 +1,71 @@
+"""How a pass falls into tasks, as sizes that the program works out on every run.
+
+Large batches split by rows: each task takes a tile through every segment, with one fork and join.
+A small batch is one tile, and each segment is a phase of its own that splits by units.
+"""
+
+import os
+from dataclasses import dataclass
+
+from pengdnn.graph.schedule import Pass
+from pengdnn.graph.steps import Segment
+from pengdnn.graph.storage import ITEM_COUNT
+from pengdnn.jit.size import (
+    Size,
+    ceil_div,
+    maximum,
+    product,
+    substitute,
+    symbols_in,
+    total,
+)
+from pengdnn.kernels.gemm import Gemm
+from pengdnn.targets import Target
+
+# Below this, a tile's rows no longer pay for streaming the weights past them. Measured on Zen 3.
+_LEAST_MICRO_TILES = int(os.environ.get("LT", 8))
+# Fewer elements than this would leave elementwise kernels mostly in their tails.
+_LEAST_ELEMENTS = 64
+
+
+@dataclass(frozen=True)
+class Grain:
+    step: Size
+    """A tile's items are a multiple of this, so that only the last tile has ragged rows."""
+    most: Size
+    """The items that keep a tile in cache."""
+
+
+def grain_of(work: Pass, target: Target) -> Grain:
+    products = [k for k in work.kernels if isinstance(k, Gemm)]
+    if products:
+        heaviest = max(products, key=lambda k: _typical(k.cycles(target)))
+        rows = _for_items(product(heaviest.out.shape[:-1]), 1)
+        step = ceil_div(target.mr, maximum(rows, 1))
+        least = ceil_div(_LEAST_MICRO_TILES * target.mr, maximum(rows, 1))
+    else:
+        elements = maximum(1, *(_for_items(product(k.out.shape), 1) for k in work.kernels))
+        step = least = ceil_div(_LEAST_ELEMENTS, elements)
+    if work.arena.bytes == 0:
+        return Grain(step, maximum(work.items, 1))
+    return Grain(step, maximum(target.l2 // int(os.environ.get("LD", 2)) // maximum(work.arena.bytes, 1), least))
+
+
+def tile_items(items: Size, grain: Grain, threads: Size) -> Size:
+    """Equal tiles, in a number that the threads can share evenly."""
+    rounds = maximum(ceil_div(ceil_div(items, grain.most), threads), 1)
+    return maximum(ceil_div(ceil_div(items, rounds * threads), grain.step), 1) * grain.step
+
+
+def cycles(segments: tuple[Segment, ...], items: Size, target: Target) -> Size:
+    kernels = (kernel for segment in segments for kernel in segment.kernels)
+    return _for_items(total(kernel.cycles(target) for kernel in kernels), items)
+
+
+def _for_items(size: Size, items: Size) -> Size:
+    return substitute(size, {ITEM_COUNT.atom: items})
+
+
+def _typical(size: Size) -> Size:
+    """With every symbol at 64, to rank sizes that cannot be compared yet."""
+    return substitute(size, dict.fromkeys(symbols_in(size), 64))

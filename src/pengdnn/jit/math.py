@@ -1,0 +1,134 @@
+"""Math functions as formulas over vectors. NaN in gives NaN out.
+
+The polynomials are minimax fits for relative error, lowest power first.
+"""
+
+import math
+from collections.abc import Sequence
+
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.vector import Vec
+
+# (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
+_EXP = (0.49999997, 0.16666542, 0.0416672044, 0.00836670585, 0.00138824759)
+# (2 atanh(s) - 2 s) / s^3 in s^2, for |s| <= 3 - sqrt(8)
+_LOG = (0.666667759, 0.399774432, 0.298746109)
+# erf(x) / x in x^2, for |x| <= 1
+_ERF = (
+    *(1.12837911, -0.37612626, 0.112835854, -0.026853811),
+    *(0.00518832728, -0.000801018963, 7.85384764e-05),
+)
+# erfc(z) exp(z^2) / t in t = 2 / (2 + z), for 0 <= z <= 10.1
+_ERFC = (
+    *(0.282065213, 0.282842278, 0.238775641, 0.224896148, -0.0963580981),
+    *(0.417471737, -0.665289342, 0.425273031, -0.12166059, 0.0119839618),
+)
+# The high part has 15 bits, so that its product with any exponent is exact.
+_LN2_HIGH = 0.693145751953125
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+# Adding this rounds to an integer, and leaves it in the low bits, biased as an exponent.
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS
+
+
+def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result.fma(x, coefficient)
+    return result
+
+
+def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
+    """Bits whose low ones hold n + 127, and p, such that exp(x) = 2^n (1 + p)."""
+    rounded = x.fma(math.log2(math.e), _ROUNDER)
+    n = rounded - _ROUNDER
+    r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
+    return rounded.bits_as(DType.I32), (r * r).fma(polynomial(r, _EXP), r)
+
+
+def _power_of_two(biased: Vec) -> Vec:
+    return (biased << _MANTISSA_BITS).bits_as(DType.F32)
+
+
+def exp_of_negative(x: Vec) -> Vec:
+    """exp(x) for x <= 0. At -88 the exponent field is 0, so the result is exactly 0."""
+    biased, p = _exp_parts(x.maximum(-88.0))
+    scale = _power_of_two(biased)
+    return scale.fma(p, scale)
+
+
+def exp(x: Vec) -> Vec:
+    biased, p = _exp_parts(x.maximum(-104.0).minimum(89.0))
+    # 2^n is applied in two halves, as it may be out of range where the result is not.
+    twice_biased = biased - x.like(_ROUNDER - 2 * _EXPONENT_BIAS).bits_as(DType.I32)
+    half = twice_biased >> 1
+    return (p + 1.0) * _power_of_two(half) * _power_of_two(twice_biased - half)
+
+
+def expm1_of_negative(x: Vec) -> Vec:
+    biased, p = _exp_parts(x.maximum(-88.0))
+    scale = _power_of_two(biased)
+    return scale.fma(p, scale - 1.0)
+
+
+def log(x: Vec) -> Vec:
+    bits = x.bits_as(DType.I32)
+    exponent = (bits - x.like(math.sqrt(0.5)).bits_as(DType.I32)) >> _MANTISSA_BITS
+    mantissa = (bits - (exponent << _MANTISSA_BITS)).bits_as(DType.F32)
+    s, n = (mantissa - 1.0) / (mantissa + 1.0), exponent.cast(DType.F32)
+    near_one = (s * s * s).fma(polynomial(s * s, _LOG), s + s)
+    result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, near_one))
+    special = x.compare("==", 0.0).select(-math.inf, (x < 0.0).select(math.nan, x))
+    return ((x > 0.0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Vec) -> Vec:
+    u = x + 1.0
+    lost_in_rounding = (x - (u - 1.0)) / u
+    return log(u) + ((u > 0.0) & (u < 2.0**24)).select(lost_in_rounding, 0.0)
+
+
+def sigmoid(x: Vec) -> Vec:
+    """Small results keep their relative accuracy, since they decide ranks."""
+    e = exp_of_negative(-abs(x))
+    return (x < 0.0).select(e, 1.0) / (e + 1.0)
+
+
+def tanh(x: Vec) -> Vec:
+    t = expm1_of_negative(abs(x) * -2.0)
+    return (t / (t + 2.0)).intrinsic("copysign", x)
+
+
+def erfc(x: Vec) -> Vec:
+    z = abs(x).minimum(10.1)
+    t, square = 2.0 / (z + 2.0), z * z
+    tail = exp_of_negative(-square) * (t * polynomial(t, _ERFC))
+    tail = (-z).fma(z, square).fma(tail, tail)  # Makes up for the rounding of the square.
+    return (x < 0.0).select(2.0 - tail, tail)
+
+
+def erf(x: Vec) -> Vec:
+    far = (1.0 - erfc(abs(x))).intrinsic("copysign", x)
+    return (abs(x) < 1.0).select(x * polynomial(x * x, _ERF), far)
+
+
+def gelu(x: Vec) -> Vec:
+    return x * 0.5 * erfc(x * -math.sqrt(0.5))
+
+
+def gelu_tanh(x: Vec) -> Vec:
+    """Through (1 + tanh(y)) / 2 = sigmoid(2 y), which does not cancel for negative x."""
+    scale = 2 * math.sqrt(2 / math.pi)
+    return x * sigmoid(x * (x * x).fma(0.044715 * scale, scale))
+
+
+def silu(x: Vec) -> Vec:
+    return x * sigmoid(x)
+
+
+def softplus(x: Vec) -> Vec:
+    return x.maximum(0.0) + log1p(exp_of_negative(-abs(x)))
+
+
+def elu(x: Vec) -> Vec:
+    return (x < 0.0).select(expm1_of_negative(x), x)

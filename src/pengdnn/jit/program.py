@@ -1,0 +1,90 @@
+"""The stored form of a program. `native/runtime/program.h` mirrors these records.
+
+Fields are written in the order of declaration, so that order is the format.
+"""
+
+import struct
+import zlib
+from dataclasses import astuple, dataclass
+
+from pengdnn.jit.dtypes import DType
+
+MAGIC = b"PENGDNN\0"
+FORMAT_VERSION = 1
+
+SizeWord = int
+"""A constant if it is not negative, and otherwise the complement of a slot in the run's sizes."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    dtype: DType
+    read_by_phases: bool
+    dims: list[SizeWord]
+    strides: list[SizeWord]
+
+
+@dataclass(frozen=True)
+class Output:
+    dtype: DType
+    dims: list[SizeWord]
+
+
+@dataclass(frozen=True)
+class Check:
+    message: str
+    actual: SizeWord
+    expected: SizeWord
+    may_be_one: bool
+
+
+@dataclass(frozen=True)
+class Preparation:
+    key: str
+    sources: list[int]
+    bytes: int
+    scratch_bytes: int
+    entry: int
+
+
+@dataclass(frozen=True)
+class Phase:
+    entry: int
+    tasks: SizeWord
+    work: SizeWord
+
+
+@dataclass(frozen=True)
+class Description:
+    target: str
+    features: list[str]
+    tuned_for: int
+    vector_bits: int
+    size_count: int
+    plan_entry: int
+    shared_bytes: SizeWord
+    scratch_bytes: SizeWord
+    arguments: list[Argument]
+    outputs: list[Output]
+    checks: list[Check]
+    preparations: list[Preparation]
+    phases: list[Phase]
+    sites: list[str]
+
+
+def serialize(description: Description, image: bytes) -> bytes:
+    body = _encode(astuple(description)) + image
+    return MAGIC + _encode((FORMAT_VERSION, zlib.crc32(body))) + body
+
+
+def _encode(item: object) -> bytes:
+    match item:
+        case str():
+            text = item.encode()
+            return _encode(len(text)) + text
+        case list():
+            return _encode((len(item), *item))
+        case tuple():
+            return b"".join(map(_encode, item))
+    return struct.pack("<q", item)

@@ -1,0 +1,1 @@
+"""Kernel generators. Each is a hashable description that can emit itself for any target."""

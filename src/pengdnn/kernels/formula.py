@@ -1,0 +1,173 @@
+"""Elementwise expressions. One form serves alone, after a GEMM and before a reduction."""
+
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pengdnn.jit import math
+from pengdnn.jit.code import Code
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.vector import Vec, constant
+from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.view import View
+
+_FLOATS = (DType.F32,)
+_INTEGERS = (DType.I32, DType.I64)
+_NUMBERS = _FLOATS + _INTEGERS
+_BOOLS = (DType.BOOL,)
+
+
+@dataclass(frozen=True)
+class Function:
+    emit: Callable[..., Vec]
+    takes: tuple[DType, ...] = _FLOATS
+    """The types that its last argument may have."""
+    gives: DType | None = None
+    """Where that differs from its last argument's type."""
+    instructions: int = 1
+
+
+def _comparison(symbol: str) -> Function:
+    return Function(lambda a, b: a.compare(symbol, b), _NUMBERS, DType.BOOL)
+
+
+def _floor_divide(a: Vec, b: Vec) -> Vec:
+    """By a positive constant: anything else could trap."""
+    quotient = a / b
+    return (quotient * b > a).select(quotient - 1, quotient)
+
+
+FUNCTIONS = {
+    "add": Function(operator.add, _NUMBERS),
+    "sub": Function(operator.sub, _NUMBERS),
+    "mul": Function(operator.mul, _NUMBERS),
+    "div": Function(operator.truediv, instructions=8),
+    "floor_div": Function(_floor_divide, _INTEGERS, instructions=40),
+    "floor_mod": Function(lambda a, b: a - _floor_divide(a, b) * b, _INTEGERS, instructions=40),
+    "neg": Function(operator.neg, _NUMBERS),
+    "abs": Function(abs, _NUMBERS),
+    "maximum": Function(Vec.maximum, _NUMBERS),
+    "minimum": Function(Vec.minimum, _NUMBERS),
+    "square": Function(lambda x: x * x, _NUMBERS),
+    "sqrt": Function(lambda x: x.intrinsic("sqrt"), instructions=10),
+    "rsqrt": Function(lambda x: 1.0 / x.intrinsic("sqrt"), instructions=18),
+    "floor": Function(lambda x: x.intrinsic("floor")),
+    "ceil": Function(lambda x: x.intrinsic("ceil")),
+    "round": Function(lambda x: x.intrinsic("roundeven")),
+    "exp": Function(math.exp, instructions=20),
+    "log": Function(math.log, instructions=30),
+    "log1p": Function(math.log1p, instructions=45),
+    "erf": Function(math.erf, instructions=55),
+    "erfc": Function(math.erfc, instructions=40),
+    "relu": Function(lambda x: x.maximum(0), _NUMBERS),
+    "relu6": Function(lambda x: x.maximum(0).minimum(6), _NUMBERS, instructions=2),
+    "prelu": Function(lambda x, slope: (x < 0.0).select(x * slope, x), instructions=3),
+    "elu": Function(math.elu, instructions=16),
+    "sigmoid": Function(math.sigmoid, instructions=25),
+    "tanh": Function(math.tanh, instructions=25),
+    "softplus": Function(math.softplus, instructions=60),
+    "gelu": Function(math.gelu, instructions=45),
+    "gelu_tanh": Function(math.gelu_tanh, instructions=30),
+    "silu": Function(math.silu, instructions=26),
+    "equal": _comparison("=="),
+    "not_equal": _comparison("!="),
+    "less": _comparison("<"),
+    "less_equal": _comparison("<="),
+    "greater": _comparison(">"),
+    "greater_equal": _comparison(">="),
+    "and": Function(operator.and_, _BOOLS),
+    "or": Function(operator.or_, _BOOLS),
+    "not": Function(operator.invert, _BOOLS),
+    "select": Function(Vec.select, _NUMBERS + _BOOLS),
+    **{
+        f"to_{goal.name.lower()}": Function(partial(Vec.cast, dtype=goal), _NUMBERS + _BOOLS, goal)
+        for goal in _NUMBERS + _BOOLS
+    },
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    index: int
+
+
+@dataclass(frozen=True)
+class Literal:
+    dtype: DType
+    bits: bytes
+    """Not a float, which would make -0.0 equal to 0.0 and NaN unequal to itself."""
+
+    @staticmethod
+    def of(value: float, dtype: DType) -> "Literal":
+        return Literal(dtype, struct.pack("d" if dtype is DType.F32 else "q", value))
+
+    @property
+    def value(self) -> float:
+        return struct.unpack("d" if self.dtype is DType.F32 else "q", self.bits)[0]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Apply:
+    function: str
+    arguments: tuple[int, ...]
+    """Positions of earlier terms."""
+
+
+Term = Input | Literal | Apply
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Terms in the order of evaluation; the last is the result. Flat, so any length will do."""
+
+    terms: tuple[Term, ...]
+
+    @property
+    def instructions(self) -> int:
+        return sum(FUNCTIONS[t.function].instructions for t in self.terms if isinstance(t, Apply))
+
+    def evaluate(self, code: Code, load: Callable[[int], Vec]) -> Vec:
+        values: list[Vec] = []
+        for term in self.terms:
+            match term:
+                case Input(index):
+                    values.append(load(index))
+                case Literal(dtype):
+                    values.append(constant(code, term.value, dtype))
+                case Apply(function, arguments):
+                    values.append(FUNCTIONS[function].emit(*(values[a] for a in arguments)))
+        return values[-1]
+
+    def evaluate_at(self, spot: Spot, operands: Sequence[View]) -> Vec:
+        return self.evaluate(spot.code, lambda index: spot.load(operands[index]))
+
+
+IDENTITY = Formula((Input(0),))
+
+
+class FormulaBuilder:
+    """Methods return a term's position. A term that is added twice is evaluated once."""
+
+    def __init__(self) -> None:
+        self._positions: dict[Term, int] = {}
+
+    def add(self, term: Term) -> int:
+        return self._positions.setdefault(term, len(self._positions))
+
+    def inline(self, formula: Formula, input_position: Callable[[int], int]) -> int:
+        positions: list[int] = []
+        for term in formula.terms:
+            if isinstance(term, Input):
+                positions.append(input_position(term.index))
+            elif isinstance(term, Apply):
+                arguments = tuple(positions[a] for a in term.arguments)
+                positions.append(self.add(Apply(term.function, arguments)))
+            else:
+                positions.append(self.add(term))
+        return positions[-1]
+
+    def formula(self, result: int) -> Formula:
+        terms: Sequence[Term] = list(self._positions)
+        return Formula(tuple(terms[: result + 1]))

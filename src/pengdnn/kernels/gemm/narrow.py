@@ -1,0 +1,72 @@
+"""Products with one or two columns, as dot products: vectors run along K, where there is work."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+from pengdnn.jit import memory
+from pengdnn.jit.code import Code
+from pengdnn.jit.size import Size, ceil_div, product
+from pengdnn.jit.vector import Variable, Vec, constant, sum_each
+from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.gemm.tile import Result
+from pengdnn.kernels.gemm.wide import matrices
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.loops import Spot, strips
+from pengdnn.kernels.view import View
+from pengdnn.targets import Target
+
+_ROWS = 4
+_SUMS_PER_ROW = 2
+
+
+@dataclass(frozen=True)
+class NarrowGemm(Kernel):
+    """out = formula(a @ b, operands)."""
+
+    COLUMNS = (1, 2)
+
+    out: View
+    a: View
+    b: View
+    operands: tuple[View, ...]
+    formula: Formula
+
+    def emit(self, code: Code) -> None:
+        for a, b, result in matrices(code, self.a, self.b, self.out, self.formula, self.operands):
+            whole = code.let(a.shape[0] // _ROWS * _ROWS)
+            for start, stop, rows in (0, whole, _ROWS), (whole, a.shape[0], 1):
+                for row in code.loop(start, stop, rows):
+                    _dot_products(code, a, b, result, row, rows)
+
+    def cycles(self, target: Target) -> Size:
+        return product(self.out.shape) * (4 + ceil_div(self.a.shape[-1], target.lanes))
+
+
+def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows: int) -> None:
+    depth, columns = b.shape
+    assert isinstance(columns, int)
+    chains = _SUMS_PER_ROW // columns
+    sums = {
+        (i, j): [Variable(code) for _ in range(chains)] for i in range(rows) for j in range(columns)
+    }
+    for partial in (partial for chain in sums.values() for partial in chain):
+        partial.set(constant(code, 0))
+
+    def load(view: View, spot: Spot) -> Vec:
+        vector = spot.load(view)
+        is_whole = spot.count == code.target.lanes
+        return vector if is_whole else memory.first_lanes(code, spot.count).select(vector, 0.0)
+
+    for group in strips(code, depth, chains):
+        for chain, (k, count) in enumerate(group):
+            weights = [load(b, Spot(code, (k, j), 0, count)) for j in range(columns)]
+            for i in range(rows):
+                inputs = load(a, Spot(code, (row + i, k), 1, count))
+                for j in range(columns):
+                    partial = sums[i, j][chain]
+                    partial.set(inputs.fma(weights[j], partial.get()))
+
+    for j in range(columns):
+        totals = [reduce(add, (partial.get() for partial in sums[i, j])) for i in range(rows)]
+        result.finish(Spot(code, (row, j), 0, rows), sum_each(totals))

@@ -1,0 +1,146 @@
+"""The micro-kernel.
+
+It adds one K block's products to a tile of C that it holds in registers. Every element is one
+chain of FMAs in the order of k, whatever the tile's shape, and blocks pass their sums on through
+C unrounded. So a row's result does not depend on the rows around it.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pengdnn.jit import memory
+from pengdnn.jit.code import Code, Condition, Pointer, less
+from pengdnn.jit.size import Size, minimum
+from pengdnn.jit.vector import Variable, Vec, constant
+from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.gemm.blocking import K_UNROLL
+from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.view import View
+
+_LINE_FLOATS = 16
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Where B's elements are: in packed panels, or in place if its rows are contiguous."""
+
+    start: Pointer
+    first_column: Size
+    k_stride: Size
+    panel_stride: Size
+
+
+@dataclass(frozen=True)
+class Result:
+    """C, and the post-ops: a formula of the sum, as input 0, and of `operands`."""
+
+    c: View
+    formula: Formula
+    operands: tuple[View, ...]
+
+    def finish(self, spot: Spot, total: Vec) -> None:
+        value = self.formula.evaluate(
+            spot.code, lambda index: spot.load(self.operands[index - 1]) if index else total
+        )
+        spot.store(self.c, value)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One K block of a product."""
+
+    code: Code
+    a: View
+    b: Panels
+    result: Result
+    is_first: Condition
+    is_last: Condition
+
+    def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
+        """`column` starts a panel. A run-time count of `columns` is at most one panel's."""
+        code, lanes = self.code, self.code.target.lanes
+        width = columns if isinstance(columns, int) else code.target.nr
+        sums = [[Variable(code) for _ in range(0, width, lanes)] for _ in range(rows)]
+
+        def places() -> Iterator[tuple[Spot, Variable]]:
+            for j, offset in enumerate(range(0, width, lanes)):
+                for _ in code.when(offset == 0 or less(offset, columns)):
+                    count = code.let(minimum(columns - offset, lanes))
+                    for i in range(rows):
+                        yield Spot(code, (row + i, column + offset), 1, count), sums[i][j]
+
+        for total in (total for line in sums for total in line):
+            total.set(constant(code, 0))
+        for first in code.branch(self.is_first):
+            for spot, total in () if first else places():
+                total.set(spot.load(self.result.c))
+
+        self._multiply(sums, row, column)
+
+        for last in code.branch(self.is_last):
+            for spot, total in places():
+                if last:
+                    self.result.finish(spot, total.get())
+                else:
+                    spot.store(self.result.c, total.get())
+
+    def _multiply(self, sums: list[list[Variable]], row: Size, column: Size) -> None:
+        code, target, depth = self.code, self.code.target, self.a.shape[1]
+        row_stride, k_stride = self.a.strides
+        a = code.pin(self.a.pointer(code, (row,)))
+        panel = (column - self.b.first_column) // target.nr
+        b = code.pin(self.b.start + panel * self.b.panel_stride)
+        offsets = [
+            j // target.nr * self.b.panel_stride + j % target.nr
+            for j in range(0, len(sums[0]) * target.lanes, target.lanes)
+        ]
+
+        def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec]:
+            starts = [a + i * row_stride + k * k_stride for i in range(len(sums))]
+            if steps == target.fma_lanes > 1 and k_stride == 1:
+                vectors = [memory.load(code, start) for start in starts]
+                return lambda i, step: vectors[i].lane(step)
+            return lambda i, step: memory.load(code, starts[i] + step * k_stride, stride=0)
+
+        def advance(k: Size, steps: int) -> None:
+            totals = [[total.get() for total in line] for line in sums]
+            a_element = a_elements(k, steps)
+            for step in range(steps):
+                b_row = b + (k + step) * self.b.k_stride
+                if (d := int(os.environ.get("PF", 0))):
+                    for j, offset in enumerate(offsets):
+                        if j * target.lanes % _LINE_FLOATS == 0:
+                            code.prefetch(b_row + offset + d * self.b.k_stride)
+                _outer_product(
+                    totals,
+                    lambda i: a_element(i, step),  # noqa: B023
+                    lambda j: memory.load(code, b_row + offsets[j]),  # noqa: B023
+                )
+            for line, values in zip(sums, totals, strict=True):
+                for total, value in zip(line, values, strict=True):
+                    total.set(value)
+
+        unrolled = code.let(depth // K_UNROLL * K_UNROLL)
+        for k in code.loop(0, unrolled, K_UNROLL):
+            advance(k, K_UNROLL)
+        for k in code.loop(unrolled, depth):
+            advance(k, 1)
+
+
+def _outer_product(
+    totals: list[list[Vec]], a: Callable[[int], Vec], b: Callable[[int], Vec]
+) -> None:
+    """The shorter side stays in registers while the longer one streams past it."""
+    rows, vectors = range(len(totals)), range(len(totals[0]))
+    if len(vectors) <= len(rows):
+        held = [b(j) for j in vectors]
+        for i in rows:
+            element = a(i)
+            totals[i] = [held[j].fma(element, totals[i][j]) for j in vectors]
+    else:
+        held = [a(i) for i in rows]
+        for j in vectors:
+            vector = b(j)
+            for i in rows:
+                totals[i][j] = vector.fma(held[i], totals[i][j])

@@ -1,0 +1,140 @@
+"""The loops around the micro-kernel: batches, K blocks, row blocks, column groups, tiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
+from pengdnn.jit.size import Size, ceil_div, if_less, minimum, product
+from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.pack import pack_block
+from pengdnn.kernels.gemm.tile import Block, Panels, Result
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.loops import indices
+from pengdnn.kernels.view import View, collapse
+from pengdnn.targets import Target
+
+
+@dataclass(frozen=True)
+class Gemm(Kernel):
+    """out = formula(a @ b, operands), for the column groups from `first_group` to `last_group`."""
+
+    out: View
+    a: View
+    b: View
+    """Either packed and flat, or a matrix, or a matrix for each of a's."""
+    operands: tuple[View, ...]
+    formula: Formula
+    workspace: View | None
+    """Room to pack one group of one K block. None where `b` is packed already."""
+    first_group: Size
+    last_group: Size
+    """Exclusive."""
+
+    def blocking(self, target: Target) -> Blocking:
+        return Blocking(target, self.a.shape[-1], self.out.shape[-1])
+
+    def emit(self, code: Code) -> None:
+        for a, b, result in matrices(code, self.a, self.b, self.out, self.formula, self.operands):
+            self._product(code, a, b, result)
+
+    def cycles(self, target: Target) -> Size:
+        *rows, n = self.out.shape
+        # Reading B once costs about as much as three rows' arithmetic.
+        vectors = (product(rows) + 3) * self.a.shape[-1] * ceil_div(n, target.lanes)
+        return vectors // target.fma_pipes
+
+    def _product(self, code: Code, a: View, b: View, result: Result) -> None:
+        blocking, m = self.blocking(code.target), a.shape[0]
+        kc, group = blocking.kc, blocking.group
+        for k_block in code.loop(0, blocking.k_blocks):
+            k = k_block * kc
+            depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
+            depth = code.let(depth)
+            is_first, is_last = equal(k_block, 0), equal(k_block + 1, blocking.k_blocks)
+            for row in code.loop(0, m, blocking.mc):
+                row_end = code.let(minimum(row + blocking.mc, m))
+                for index in code.loop(self.first_group, self.last_group):
+                    column = index * group
+                    columns = code.let(minimum(group, blocking.n - column))
+                    if self.workspace is None:
+                        start = b.pointer(code) + k_block * blocking.block_floats + column * kc
+                        panels = Panels(start, column, code.target.nr, blocking.panel_floats)
+                    else:
+                        part = b.slice(0, k, depth).slice(1, column, columns)
+                        panels = _stage(code, part, column, row_end - row, self.workspace, blocking)
+                    block = Block(code, a.slice(1, k, depth), panels, result, is_first, is_last)
+                    _tiles(block, blocking, row, row_end, column, column + columns)
+
+
+def matrices(
+    code: Code, a: View, b: View, out: View, formula: Formula, operands: tuple[View, ...]
+) -> Iterator[tuple[View, View, Result]]:
+    """Loops over a batch of products. Where they share B, as many as possible become one."""
+    if b.rank > 2:
+        out, a, b, *rest = collapse([out, a, b, *operands], keep_last=2)
+    else:
+        merged = collapse([out, a, *operands], keep_last=1)
+        out, a, *rest = (v if v.rank > 1 else v.expand((1, *v.shape)) for v in merged)
+    for index in indices(code, out.shape[:-2]):
+        result = Result(out.at(index), formula, tuple(view.at(index) for view in rest))
+        yield a.at(index), b.at(index[: max(b.rank - 2, 0)]), result
+
+
+def _stage(
+    code: Code, b: View, column: Size, rows: Size, workspace: View, blocking: Blocking
+) -> Panels:
+    """Makes a group of an unpacked B readable. Packing only pays if enough rows reuse it."""
+    target, packed = code.target, workspace.pointer(code)
+    whole_vectors = blocking.n % target.lanes == 0 and isinstance(blocking.n, int)
+    compact = isinstance(b.strides[0], int) and 0 <= b.strides[0] <= blocking.group
+    if b.strides[1] == 1 and whole_vectors and compact:
+        return Panels(b.pointer(code), column, b.strides[0], target.nr)
+    if b.strides[1] != 1:
+        pack_block(code, packed, b, blocking)
+        return Panels(packed, column, target.nr, blocking.panel_floats)
+
+    # Tiles read whole vectors, so a ragged last panel is always packed.
+    ragged = 0 if whole_vectors else b.shape[1] % target.nr
+    packs = code.let(if_less(2 * target.mr, rows, 1, minimum(ragged, 1)))
+    start = code.slot(POINTER)
+    code.ir.store(code.address(b.pointer(code)), start)
+    for _ in code.when(less(0, packs)):
+        pack_block(code, packed, b, blocking)
+        code.ir.store(code.address(packed), start)
+    return Panels(
+        Pointer(code.ir.load(start), b.dtype),
+        column,
+        code.let(if_less(0, packs, target.nr, b.strides[0])),
+        code.let(if_less(0, packs, blocking.panel_floats, target.nr)),
+    )
+
+
+def _tiles(
+    block: Block, blocking: Blocking, row: Size, row_end: Size, column: Size, column_end: Size
+) -> None:
+    """Full tiles, a panel at a time, then the remaining rows while the panels are still cached."""
+    code, mr = block.code, block.code.target.mr
+    spare = code.let((row_end - row) % mr)
+    for _ in code.when(less(row + spare, row_end)):
+        for start, width in _strips(code, blocking.n, column, column_end, code.target.nr):
+            for first in code.loop(row, row_end - spare, mr):
+                block.tile(first, mr, start, width)
+    for rows in code.switch(spare, range(1, mr)):
+        for start, width in _strips(code, blocking.n, column, column_end, blocking.tile_columns(rows)):
+            block.tile(row_end - rows, rows, start, width)
+
+
+def _strips(code: Code, n: Size, start: Size, end: Size, width: int) -> Iterator[tuple[Size, Size]]:
+    """Covers a group's columns with tiles. Only N's last group can leave any over."""
+    whole = start
+    if less(n, width) is not True:
+        whole = code.let(end if n % width == 0 else start + (end - start) // width * width)
+        for column in code.loop(start, whole, width):
+            yield column, width
+    if not isinstance(n, int):
+        for column in code.loop(whole, end, code.target.nr):
+            yield column, code.let(minimum(code.target.nr, end - column))
+    elif n % width:
+        for _ in code.when(less(whole, end)):
+            yield n - n % width, n % width

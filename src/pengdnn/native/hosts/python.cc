@@ -1,0 +1,159 @@
+// Programs on NumPy arrays. NumPy's own C API is used because a call has 2 microseconds in all.
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "hosts/pool.h"
+#include "runtime/run.h"
+
+namespace nb = nanobind;
+
+namespace pengdnn {
+namespace {
+
+constexpr std::pair<DType, int> kNumpyTypes[] = {{DType::kF32, NPY_FLOAT32},
+                                                 {DType::kI32, NPY_INT32},
+                                                 {DType::kI64, NPY_INT64},
+                                                 {DType::kBool, NPY_BOOL}};
+
+uint64_t completed_runs = 0;  // Guarded by the GIL.
+
+Array ArrayOf(nb::handle object, const std::string& name) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  if (PyArray_CheckExact(array) && PyArray_ISBEHAVED_RO(array)) {
+    for (const auto& [dtype, number] : kNumpyTypes) {
+      if (number != PyArray_TYPE(array)) continue;
+      return {PyArray_DATA(array), dtype, static_cast<size_t>(PyArray_NDIM(array)),
+              PyArray_DIMS(array),
+              PyArray_IS_C_CONTIGUOUS(array) ? nullptr : PyArray_STRIDES(array)};
+    }
+  }
+  throw BadArgument(name + " is not an aligned NumPy array of a supported type");
+}
+
+std::pair<const char*, const char*> Extent(nb::handle object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  const char* low = PyArray_BYTES(array);
+  const char* high = low + PyArray_ITEMSIZE(array);
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    if (PyArray_DIM(array, axis) == 0) return {};
+    const npy_intp span = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+    (span < 0 ? low : high) += span;
+  }
+  return {low, high};
+}
+
+// A program with its trailing arguments, the weights, fixed and prepared.
+class Executable {
+ public:
+  Executable(nb::bytes program, nb::tuple weights)
+      : program_({std::string_view(program.c_str(), program.size())}) {
+    if (weights.size() > program_.arguments.size()) throw BadArgument("too many weights");
+    inputs_ = program_.arguments.size() - weights.size();
+    Run run(program_, Pool::Shared());
+    for (size_t i = inputs_; i < program_.arguments.size(); ++i) {
+      const nb::object weight = weights[i - inputs_];
+      run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
+      if (program_.arguments[i].read_by_phases) weights_.emplace_back(i, weight);
+    }
+    for (size_t i = 0; i < program_.preparations.size(); ++i) {
+      for (const size_t source : program_.preparations[i].sources) {
+        if (source < inputs_) throw BadArgument("too few weights");
+      }
+      prepared_.push_back(run.Prepare(i));
+    }
+  }
+
+  // Returns the one output, or a list of several. `out` stands for the first.
+  nb::object Call(nb::tuple inputs, nb::handle out) const {
+    if (inputs.size() != inputs_) throw BadArgument("wrong number of inputs");
+    Run run(program_, Pool::Shared());
+    for (size_t i = 0; i < inputs_; ++i) run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
+    for (const auto& [i, weight] : weights_) run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
+    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]);
+    run.Plan();
+
+    nb::object result = Output(run, 0, out);
+    if (!out.is_none()) RejectOverlap(inputs, out);
+    if (program_.outputs.size() > 1) {
+      nb::list all;
+      all.append(result);
+      for (size_t i = 1; i < program_.outputs.size(); ++i) all.append(Output(run, i, nb::none()));
+      result = all;
+    }
+    {
+      const nb::gil_scoped_release release;
+      run.Execute();
+    }
+    ++completed_runs;
+    return result;
+  }
+
+ private:
+  nb::object Output(Run& run, size_t index, nb::handle given) const {
+    const auto& output = program_.outputs[index];
+    const size_t rank = output.dims.size();
+    if (rank > NPY_MAXDIMS) throw BadArgument("the result has too many dimensions");
+    npy_intp dims[NPY_MAXDIMS];
+    for (size_t axis = 0; axis < rank; ++axis) dims[axis] = run.Value(output.dims[axis]);
+
+    nb::object result = nb::borrow(given);
+    if (given.is_none()) {
+      const auto* type = std::find_if(std::begin(kNumpyTypes), std::end(kNumpyTypes),
+                                      [&](const auto& pair) { return pair.first == output.dtype; });
+      result = nb::steal(PyArray_SimpleNew(rank, dims, type->second));
+      if (!result) throw nb::python_error();
+    } else {
+      const Array array = ArrayOf(given, "out");
+      if (array.dtype != output.dtype || array.byte_strides || array.rank != rank ||
+          !std::equal(dims, dims + rank, array.dims) ||
+          !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(given.ptr()))) {
+        throw BadArgument("out must be a writable, C-contiguous array like the result");
+      }
+    }
+    run.SetOutput(index, PyArray_DATA(reinterpret_cast<PyArrayObject*>(result.ptr())));
+    return result;
+  }
+
+  void RejectOverlap(const nb::tuple& inputs, nb::handle out) const {
+    const auto [low, high] = Extent(out);
+    for (size_t i = 0; i < inputs_; ++i) {
+      const auto [input_low, input_high] = Extent(inputs[i]);
+      if (low < input_high && input_low < high) {
+        throw BadArgument("out overlaps " + program_.arguments[i].name);
+      }
+    }
+  }
+
+  const Program program_;
+  size_t inputs_;
+  std::vector<std::pair<size_t, nb::object>> weights_;
+  std::vector<Pages> prepared_;
+};
+
+}  // namespace
+}  // namespace pengdnn
+
+NB_MODULE(_runtime, module) {
+  using namespace pengdnn;
+  using namespace nb::literals;
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  nb::set_leak_warnings(false);  // Layers in a user's globals outlive the module.
+
+  nb::class_<Executable>(module, "Executable")
+      .def(nb::init<nb::bytes, nb::tuple>())
+      .def("run", &Executable::Call, "inputs"_a, "out"_a.none() = nb::none());
+  module.def("completed_runs", [] { return completed_runs; });
+  module.def("cpu_features", [] { return Cpu::Host().features; });
+  module.def("cpu_model", [] { return Cpu::Host().model; });
+  module.def("counter_hertz", [] { return Counter::Host().hertz; });
+  module.def("counter_ticks", [] { return Counter::Host().ticks(); });
+  module.def("cycles_per_tick", [] { return Counter::Host().cycles_per_tick; });
+  module.def("thread_count", [] { return Pool::Shared().Count(); });
+  module.def("set_thread_count", [](int count) { Pool::Shared().Resize(count); });
+}

@@ -1,0 +1,62 @@
+#include "runtime/cost.h"
+
+#include <algorithm>
+#include <fstream>
+
+namespace pengdnn {
+namespace {
+
+#if defined(__aarch64__)
+
+uint64_t Ticks() {
+  uint64_t ticks;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+}
+
+int64_t Hertz() {
+  int64_t hertz;
+  asm volatile("mrs %0, cntfrq_el0" : "=r"(hertz));
+  return hertz;
+}
+
+#else
+
+uint64_t Ticks() { return __builtin_ia32_rdtsc(); }
+
+int64_t Hertz() { return 0; }
+
+#endif
+
+int Bucket(int64_t work) { return 63 - __builtin_clzll(work | 1); }
+
+}  // namespace
+
+double CyclesPerTick(int64_t counter_hertz, const std::string& sysfs) {
+  int64_t core_kilohertz = 0;
+  std::ifstream(sysfs + "/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq") >> core_kilohertz;
+  return counter_hertz > 0 && core_kilohertz > 0 ? 1e3 * core_kilohertz / counter_hertz : 1;
+}
+
+const Counter& Counter::Host() {
+  static const Counter host{Ticks, Hertz(), CyclesPerTick(Hertz())};
+  return host;
+}
+
+CostEstimate::CostEstimate() {
+  for (auto& estimate : cycles_per_unit_) estimate = 1;
+}
+
+double CostEstimate::Cycles(int64_t work) const {
+  return static_cast<double>(work) * cycles_per_unit_[Bucket(work)].load(std::memory_order_relaxed);
+}
+
+void CostEstimate::Record(int64_t work, double cycles) {
+  auto& estimate = cycles_per_unit_[Bucket(work)];
+  const float old = estimate.load(std::memory_order_relaxed);
+  // A thread that was descheduled reports milliseconds, so one sample may only pull so far.
+  const float sample = std::min<float>(cycles / std::max<int64_t>(work, 1), 4 * old);
+  estimate.store(std::max(old + (sample - old) / 8, 1e-3f), std::memory_order_relaxed);
+}
+
+}  // namespace pengdnn

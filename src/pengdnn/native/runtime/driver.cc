@@ -1,0 +1,93 @@
+#include "runtime/driver.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <tuple>
+
+namespace pengdnn {
+namespace {
+
+// The last task usually ends sooner than a sleeping thread would wake.
+constexpr std::chrono::microseconds kSpinBeforeSleep(100);
+
+thread_local Pages task_scratch;
+
+}  // namespace
+
+void Job::Help() noexcept {
+  if (next_.load(std::memory_order_relaxed) >= tasks_.count) return;
+  try {
+    Work(Scratch(task_scratch, tasks_.scratch_bytes).data());
+  } catch (const std::bad_alloc&) {
+    // Nothing was claimed, so the other threads do this one's share.
+  }
+}
+
+int64_t Job::Work(void* scratch) {
+  const FlushDenormals flush;
+  Fault fault;
+  int64_t ran = 0;
+  for (int64_t i; (i = next_.fetch_add(1, std::memory_order_relaxed)) < tasks_.count; ++ran) {
+    tasks_.function(tasks_.buffers, tasks_.sizes, i, scratch, &fault);
+  }
+  if (fault.site != Fault::kNone) {
+    const std::lock_guard lock(mutex_);
+    if (std::tie(fault.site, fault.position) < std::tie(fault_.site, fault_.position)) {
+      fault_ = fault;
+    }
+  }
+  if (ran > 0 && unfinished_.fetch_sub(ran, std::memory_order_acq_rel) == ran) {
+    const std::lock_guard lock(mutex_);
+    finished_.notify_one();
+  }
+  return ran;
+}
+
+Fault Job::Finish() {
+  const auto done = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+  const auto deadline = std::chrono::steady_clock::now() + kSpinBeforeSleep;
+  while (!done() && std::chrono::steady_clock::now() < deadline) Pause();
+  if (!done()) {
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, done);
+  }
+  return fault_;
+}
+
+Fault RunInline(const Tasks& tasks) {
+  const Scratch scratch(task_scratch, tasks.scratch_bytes);
+  const FlushDenormals flush;
+  Fault fault;
+  for (int64_t i = 0; i < tasks.count; ++i) {
+    tasks.function(tasks.buffers, tasks.sizes, i, scratch.data(), &fault);
+  }
+  return fault;
+}
+
+Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& threads,
+               const Counter& counter) {
+  const double available = std::min<int64_t>(threads.Count(), tasks.count);
+  if (available < 2) return RunInline(tasks);
+
+  const int helpers = static_cast<int>(std::min(available, cost.Cycles(work) / kCyclesPerThread)) - 1;
+  const auto record = [&](uint64_t start, int64_t ran) {
+    cost.Record(work, (counter.ticks() - start) * counter.cycles_per_tick * tasks.count / ran);
+  };
+  if (helpers < 1) {
+    const uint64_t start = counter.ticks();
+    const Fault fault = RunInline(tasks);
+    record(start, tasks.count);
+    return fault;
+  }
+
+  // Before lending: once a helper may be running, nothing here may throw.
+  const Scratch scratch(task_scratch, tasks.scratch_bytes);
+  const auto job = std::make_shared<Job>(tasks);
+  threads.Lend(job, helpers);
+  const uint64_t start = counter.ticks();
+  if (const int64_t ran = job->Work(scratch.data())) record(start, ran);
+  return job->Finish();
+}
+
+}  // namespace pengdnn

@@ -1,0 +1,66 @@
+// Runs one phase, on the calling thread and on whatever threads the host lends.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "runtime/cost.h"
+#include "runtime/program.h"
+
+namespace pengdnn {
+
+struct Tasks {
+  Task function;
+  void* const* buffers;
+  const int64_t* sizes;
+  int64_t count;
+  int64_t scratch_bytes;
+};
+
+// A phase in flight. Helpers share its ownership, since one may turn up after the run has ended;
+// it then finds no task to claim, and touches nothing of the run's.
+class Job {
+ public:
+  explicit Job(const Tasks& tasks) : tasks_(tasks), unfinished_(tasks.count) {}
+
+  // What a lent thread calls.
+  void Help() noexcept;
+
+  // Claims tasks until none is left, and returns how many it ran.
+  int64_t Work(void* scratch);
+  // Waits for the tasks that others have claimed. It never waits for a helper to start.
+  Fault Finish();
+
+ private:
+  const Tasks tasks_;
+  std::atomic<int64_t> next_{0};
+  std::atomic<int64_t> unfinished_;
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  Fault fault_;
+};
+
+// How a host lends its threads.
+class Threads {
+ public:
+  // How many may work on a phase, the caller included.
+  virtual int Count() const = 0;
+  // Has up to `helpers` other threads call job->Help(), now or later.
+  virtual void Lend(const std::shared_ptr<Job>& job, int helpers) noexcept = 0;
+
+ protected:
+  ~Threads() = default;
+};
+
+// A phase gets one thread for each of these in its estimated cost, so below twice this it runs
+// inline. Measured on AMD Zen 3; not measured on Arm.
+constexpr double kCyclesPerThread = 16000;
+
+Fault RunInline(const Tasks& tasks);
+Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& threads,
+               const Counter& counter = Counter::Host());
+
+}  // namespace pengdnn

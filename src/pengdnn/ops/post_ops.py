@@ -1,0 +1,66 @@
+"""Post-op chains as users write them: `["relu", ("scale", 0.5), ("add", array)]`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+
+from pengdnn.graph import Builder, Value
+from pengdnn.ops.arrays import Floats, as_floats
+
+PostOp: TypeAlias = "str | tuple[str, object]"
+
+ACTIVATIONS = {
+    **{name: name for name in ("relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu")},
+    "gelu_erf": "gelu",
+}
+WITH_OPERAND = {
+    **dict.fromkeys(("bias", "add"), "add"),
+    **dict.fromkeys(("scale", "mul"), "mul"),
+    **dict.fromkeys(("leaky_relu", "prelu"), "prelu"),
+    "sub": "sub",
+}
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Operands are arrays even where users gave numbers, so that no value is compiled in."""
+
+    functions: tuple[str, ...]
+    operands: dict[str, Floats]
+
+
+def parse_chain(bias: object, post_ops: Iterable[PostOp]) -> Chain:
+    if isinstance(post_ops, str):
+        raise TypeError(f"post_ops must be a list, such as [{post_ops!r}]")
+    functions = [] if bias is None else ["add"]
+    operands = {} if bias is None else {"bias": as_floats(bias, "bias")}
+    for index, post_op in enumerate(post_ops):
+        where = f"post_ops[{index}]"
+        match post_op:
+            case str(name) | [str(name)] if name in ACTIVATIONS:
+                functions.append(ACTIVATIONS[name])
+            case [str(name), operand] if name in WITH_OPERAND:
+                functions.append(WITH_OPERAND[name])
+                number = isinstance(operand, Real)
+                operands[where] = as_floats(np.float32(operand) if number else operand, where)  # type: ignore[arg-type]
+            case _:
+                raise ValueError(
+                    f"{where} is not a post-op. Give one of {', '.join(ACTIVATIONS)}, "
+                    f"or a pair of one of {', '.join(WITH_OPERAND)} and a number or array"
+                )
+    return Chain(tuple(functions), operands)
+
+
+def apply_chain(
+    build: Builder, x: Value, functions: Iterable[str], operands: Iterator[Value]
+) -> Value:
+    for function in functions:
+        arguments = [build.expand(next(operands), x.shape)] if function in _BINARY else []
+        x = build.apply(function, x, *arguments)
+    return x
+
+
+_BINARY = set(WITH_OPERAND.values())

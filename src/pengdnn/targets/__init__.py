@@ -1,0 +1,14 @@
+"""CPUs as data records, and which of them this machine is."""
+
+from pengdnn.targets.host import available_cpus, host_target, runs_here
+from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
+
+__all__ = [
+    "TARGETS",
+    "Target",
+    "available_cpus",
+    "baseline_of",
+    "host_target",
+    "runs_here",
+    "target_named",
+]
