@@ -79,7 +79,8 @@ class Builder:
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         if product(shape) != product(x.shape):
-            raise Unsupported("the element count is not known to stay the same")
+            flat = self.reshape(x, (product(x.shape),))
+            x = self.assume(flat, (product(shape),), "a reshape changes the element count")
         return self.view(ir.Reshape(), x, shape)
 
     def insert_axis(self, x: Value, axis: int) -> Value:
@@ -174,11 +175,11 @@ class Builder:
             raise Unsupported(f"no softmax kernel for {x.dtype.name.lower()}")
         return self.make(ir.Softmax(axis), (x,), x.dtype, x.shape)
 
-    def gather(self, table: Value, ids: Value) -> Value:
+    def gather(self, table: Value, ids: Value, axis: int = 0) -> Value:
         if not ids.dtype.is_integer or table.rank == 0:
             raise Unsupported("a lookup needs a table and integer ids")
-        shape = ids.shape + table.shape[1:]
-        return self.make(ir.Gather(self.site), (table, ids), table.dtype, shape)
+        shape = table.shape[:axis] + ids.shape + table.shape[axis + 1 :]
+        return self.make(ir.Gather(axis, self.site), (table, ids), table.dtype, shape)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         if len({(part.rank, part.dtype) for part in parts}) != 1:

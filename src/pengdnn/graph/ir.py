@@ -60,8 +60,9 @@ class Softmax(Op):
 
 @dataclass(frozen=True)
 class Gather(Op):
-    """Rows of a table, by ids."""
+    """Entries of a table along an axis, by ids."""
 
+    axis: int
     site: str = field(compare=False)
     """What the error for a bad id calls this lookup."""
 

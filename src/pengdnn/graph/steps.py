@@ -58,7 +58,8 @@ class Steps:
     def _kernels(self, value: Value) -> Iterator[Kernel]:
         tiling, storage = self.tilings.of[value], self.storage
         out = tile_of(storage.view(value), tiling)
-        operands = tuple(map(tile_of, map(storage.view, value.operands), self.tilings.reads(value)))
+        reads = self.tilings.reads(value)
+        operands = tuple(map(tile_of, map(storage.view, value.operands), reads))
         match value.op:
             case ir.Map(formula):
                 yield Elementwise(out, operands, formula)
@@ -71,16 +72,16 @@ class Steps:
                 yield Reduce(out.move_last(axis).expand(moved[0].shape), moved, formula, reducer)
             case ir.Softmax(axis):
                 yield Softmax(out.move_last(axis), operands[0].move_last(axis))
-            case ir.Gather(site):
+            case ir.Gather(axis, site):
                 ids = value.operands[1]
-                order = tile_of(View(None, ids.dtype, ids.shape, row_major(ids.shape)), tiling)
+                order = tile_of(View(None, ids.dtype, ids.shape, row_major(ids.shape)), reads[1])
                 self.sites.append(site)
                 number, first = Passed(len(self.sites) - 1), Passed(order.offset)
-                yield Gather(out, *operands[:2], _FAULT, number, first, order.strides)
+                yield Gather(out, operands[0], operands[1], axis, _FAULT, number, first, order.strides)
             case ir.Packed():
                 yield Pack(out, operands[0])
             case ir.MatMul(formula, "narrow"):
-                yield NarrowGemm(out, *operands[:2], operands[2:], formula)
+                yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
             case ir.MatMul(formula, form):
                 a, b, *rest = operands
                 room = None if form == "packed" else _workspace(Blocking(self.target, *b.shape[-2:]))

@@ -47,8 +47,8 @@ def operand_axes(value: Value, tiling: Tiling) -> list[int | None] | None:
             return [axis, axis if is_batched else None] + [axis] * (len(operands) - 2)
         case ir.Reduce(axis=own) | ir.Softmax(own) | ir.Concat(own) | ir.Slice(own) if own != axis:
             return [axis] * len(operands)
-        case ir.Gather() if axis < operands[1].rank:
-            return [None, axis]
+        case ir.Gather(own) if axis < own + operands[1].rank:
+            return [axis, None] if axis < own else [None, axis - own]
         case ir.Transpose(order):
             return [order[axis]]
         case ir.Expand() | ir.Assume() if operands[0].shape[axis] == value.shape[axis]:

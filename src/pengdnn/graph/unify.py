@@ -1,11 +1,12 @@
 """Uses a graph's checks as facts: inputs that must share a batch size get one symbol for it."""
 
 from dataclasses import replace
+from math import gcd
 
 from pengdnn.graph import ir
 from pengdnn.graph.builder import Builder
 from pengdnn.graph.ir import Check, Graph, Value, in_order
-from pengdnn.jit.size import Atom, Poly, Size, as_atom, substitute, symbols_in
+from pengdnn.jit.size import Atom, Poly, Size, as_atom, substitute, symbols_in, terms_of
 from pengdnn.kernels.kernel import rewrite
 
 
@@ -40,6 +41,8 @@ def _solve(checks: tuple[Check, ...]) -> dict[Atom, Size]:
         a, b = substitute(check.actual, known), substitute(check.expected, known)
         if check.may_be_one and not (b == 1 or (isinstance(a, int) and a != 1)):
             continue
+        if common := gcd(*(factor for size in (a, b) for _, factor in terms_of(size))):
+            a, b = a // common, b // common
         for unknown, value in (as_atom(a), b), (as_atom(b), a):
             if unknown and not unknown.function and unknown not in set(symbols_in(value)):
                 if any(unknown in symbols_in(size) for size in known.values()):

@@ -5,7 +5,7 @@ Fields are written in the order of declaration, so that order is the format.
 
 import struct
 import zlib
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 from pengdnn.jit.dtypes import DType
 
@@ -55,22 +55,22 @@ class Phase:
     work: SizeWord
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Description:
     target: str
     features: list[str]
-    tuned_for: int
-    vector_bits: int
-    size_count: int
+    tuned_for: int = 0
+    vector_bits: int = 0
+    size_count: int = 1
     plan_entry: int
-    shared_bytes: SizeWord
-    scratch_bytes: SizeWord
-    arguments: list[Argument]
+    shared_bytes: SizeWord = 0
+    scratch_bytes: SizeWord = 0
+    arguments: list[Argument] = field(default_factory=list)
     outputs: list[Output]
-    checks: list[Check]
-    preparations: list[Preparation]
+    checks: list[Check] = field(default_factory=list)
+    preparations: list[Preparation] = field(default_factory=list)
     phases: list[Phase]
-    sites: list[str]
+    sites: list[str] = field(default_factory=list)
 
 
 def serialize(description: Description, image: bytes) -> bytes:

@@ -13,11 +13,12 @@ _CYCLES_PER_MISS = 30  # With several misses in flight.
 
 @dataclass(frozen=True)
 class Gather(Kernel):
-    """out[i..., j...] = table[ids[i...], j...]. A bad id is recorded, and its row left as it was."""
+    """out[h..., i..., j...] = table[h..., ids[i...], j...]. A bad id is recorded and skipped."""
 
     out: View
     table: View
     ids: View
+    axis: int
     fault: View
     """The runtime's `Fault`: site, position, value and limit."""
     site: Passed
@@ -26,12 +27,13 @@ class Gather(Kernel):
     """With `first_position`, where each of `ids` stands among all the ids of the request."""
 
     def emit(self, code: Code) -> None:
-        limit = self.table.shape[0]
-        for index in indices(code, self.ids.shape):
+        limit = self.table.shape[self.axis]
+        for place in indices(code, self.table.shape[: self.axis] + self.ids.shape):
+            outer, index = place[: self.axis], place[self.axis :]
             row = code.load_integer(self.ids.pointer(code, index))
             for valid in code.branch(within(row, limit), likely=True):
                 if valid:
-                    Elementwise(self.out.at(index), (self.table.at([row]),)).emit(code)
+                    Elementwise(self.out.at(place), (self.table.at([*outer, row]),)).emit(code)
                 else:
                     steps = total(i * s for i, s in zip(index, self.position_strides, strict=True))
                     self._record(code, self.first_position.size + steps, row, limit)

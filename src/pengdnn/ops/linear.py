@@ -6,14 +6,16 @@ import numpy as np
 from pengdnn.graph import Builder, Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
-from pengdnn.native._runtime import Executable
+from pengdnn.native._runtime import Executable, Layer
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import Floats, as_floats, run_into
 from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
 
 
-class Linear:
+class Linear(Layer):
     """`post_ops(x @ weights_kn + bias)`, compiled for this layer and packed once.
+
+    Call it as `layer(x, out=None)`, where `x` is [..., K] and the result [..., N].
 
     It keeps its own copy of all that it is given, takes any batch size without compiling again,
     and may be called from several threads at once. The bias and the operands of post-ops are
@@ -38,14 +40,9 @@ class Linear:
         program = programs.program(linear_graph, self._k, self._n, chain.functions, shapes)
         copies = tuple(np.array(array, order="C") for array in (weights, *chain.operands.values()))
         self._program = Executable(program, copies)
-        self._run = self._program.run
+        super().__init__(self._program)
 
-    def __call__(self, x: object, out: Floats | None = None) -> Floats:
-        """`x` is [..., K], and the result [..., N]."""
-        try:
-            return self._run((x,), out)  # type: ignore[no-any-return]
-        except ValueError:  # Not a plain matrix. Finding out first would cost every call 1 µs.
-            pass
+    def _convert_and_call(self, x: object, out: Floats | None = None) -> Floats:
         array = as_floats(x, "x")
         if array.shape[-1:] != (self._k,):
             raise ValueError(f"x has shape {array.shape}, but its last size must be {self._k}")

@@ -1,6 +1,6 @@
 """CPUs as data records, and which of them this machine is."""
 
-from pengdnn.targets.host import available_cpus, host_target, runs_here
+from pengdnn.targets.host import available_cpus, cpu_name, host_target, runs_here
 from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "Target",
     "available_cpus",
     "baseline_of",
+    "cpu_name",
     "host_target",
     "runs_here",
     "target_named",

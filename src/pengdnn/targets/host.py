@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,13 @@ def host_target() -> Target:
     if not suitable:
         raise PengDNNError("pengdnn needs a CPU with AVX2 and FMA, or with NEON")
     return max(suitable, key=lambda t: (t.tuned_for, t.lanes, len(t.requires)))
+
+
+def cpu_name() -> str:
+    if model := _runtime.cpu_model():
+        return f"implementer {model >> 12:#x}, part {model & 0xFFF:#x}"
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return named[1] if named else "unknown"
 
 
 def available_cpus(root: Path = Path("/")) -> int:

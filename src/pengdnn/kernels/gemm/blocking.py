@@ -1,6 +1,5 @@
 """Block and tile sizes. They follow from K, N and the target, and never from the batch."""
 
-import os
 from dataclasses import dataclass
 
 from pengdnn.jit.size import Size, ceil_div, maximum, round_up
@@ -21,9 +20,11 @@ class Blocking:
     @property
     def kc(self) -> int:
         """The depth of a block. A known K is cut evenly, so that no block is a sliver."""
-        most = int(os.environ.get("KC", 1024))
-        if not isinstance(self.k, int):
-            return self.target.l1 // 2 // (self.target.nr * FLOAT_BYTES)
+        # A panel streams from L2. On Zen 3, blocks that fit L1 were 5% slower for the extra
+        # passes over C, and so was prefetching by hand.
+        most = self.target.l2 // 8 // (self.target.nr * FLOAT_BYTES) // 16 * 16
+        if not isinstance(self.k, int):  # B is packed on the fly, which should stay in L1.
+            return max(self.target.l1 // 2 // (self.target.nr * FLOAT_BYTES), 128)
         if self.k <= most:
             return max(self.k, 1)
         blocks = -(-self.k // most)
@@ -38,7 +39,7 @@ class Blocking:
     def mc(self) -> int:
         """As many rows of A as fit in half of L2."""
         mr = self.target.mr
-        return max(self.target.l2 // int(os.environ.get("MD", 2)) // (self.kc * FLOAT_BYTES) // mr, 1) * mr
+        return max(self.target.l2 // 2 // (self.kc * FLOAT_BYTES) // mr, 1) * mr
 
     @property
     def group(self) -> int:

@@ -5,7 +5,6 @@ chain of FMAs in the order of k, whatever the tile's shape, and blocks pass thei
 C unrounded. So a row's result does not depend on the rows around it.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -17,8 +16,6 @@ from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import K_UNROLL
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
-
-_LINE_FLOATS = 16
 
 
 @dataclass(frozen=True)
@@ -108,10 +105,6 @@ class Block:
             a_element = a_elements(k, steps)
             for step in range(steps):
                 b_row = b + (k + step) * self.b.k_stride
-                if (d := int(os.environ.get("PF", 0))):
-                    for j, offset in enumerate(offsets):
-                        if j * target.lanes % _LINE_FLOATS == 0:
-                            code.prefetch(b_row + offset + d * self.b.k_stride)
                 _outer_product(
                     totals,
                     lambda i: a_element(i, step),  # noqa: B023

@@ -21,6 +21,9 @@ constexpr std::pair<DType, int> kNumpyTypes[] = {{DType::kF32, NPY_FLOAT32},
                                                  {DType::kI64, NPY_INT64},
                                                  {DType::kBool, NPY_BOOL}};
 
+// In estimated cycles. A shorter run ends before another Python thread could have woken.
+constexpr int64_t kWorthReleasingGil = 30000;
+
 uint64_t completed_runs = 0;  // Guarded by the GIL.
 
 Array ArrayOf(nb::handle object, const std::string& name) {
@@ -70,8 +73,8 @@ class Executable {
   }
 
   // Returns the one output, or a list of several. `out` stands for the first.
-  nb::object Call(nb::tuple inputs, nb::handle out) const {
-    if (inputs.size() != inputs_) throw BadArgument("wrong number of inputs");
+  nb::object Call(PyObject* const* inputs, size_t count, nb::handle out) const {
+    if (count != inputs_) throw BadArgument("wrong number of inputs");
     Run run(program_, Pool::Shared());
     for (size_t i = 0; i < inputs_; ++i) run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
     for (const auto& [i, weight] : weights_) run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
@@ -86,7 +89,9 @@ class Executable {
       for (size_t i = 1; i < program_.outputs.size(); ++i) all.append(Output(run, i, nb::none()));
       result = all;
     }
-    {
+    if (run.Work() < kWorthReleasingGil) {
+      run.Execute();
+    } else {
       const nb::gil_scoped_release release;
       run.Execute();
     }
@@ -120,7 +125,7 @@ class Executable {
     return result;
   }
 
-  void RejectOverlap(const nb::tuple& inputs, nb::handle out) const {
+  void RejectOverlap(PyObject* const* inputs, nb::handle out) const {
     const auto [low, high] = Extent(out);
     for (size_t i = 0; i < inputs_; ++i) {
       const auto [input_low, input_high] = Extent(inputs[i]);
@@ -136,6 +141,31 @@ class Executable {
   std::vector<Pages> prepared_;
 };
 
+// A base for Python classes whose calls are too short to afford a Python frame. A call that is not
+// on arrays as the program takes them goes to the subclass's `_convert_and_call`.
+struct Layer {
+  const Executable& executable;
+
+  static PyObject* Call(PyObject* self, PyObject* arguments, PyObject* keywords) noexcept {
+    const Py_ssize_t count = PyTuple_GET_SIZE(arguments);
+    const Py_ssize_t named = keywords ? PyDict_GET_SIZE(keywords) : 0;
+    PyObject* out = named ? PyDict_GetItemString(keywords, "out") : Py_None;
+    if (count == 2 && !named) out = PyTuple_GET_ITEM(arguments, 1);
+    if (count >= 1 && count + named <= 2 && out && nb::inst_ready(self)) {
+      try {
+        const Executable& executable = nb::inst_ptr<Layer>(self)->executable;
+        return executable.Call(&PyTuple_GET_ITEM(arguments, 0), 1, out).release().ptr();
+      } catch (const std::exception&) {
+        // The other path either succeeds or raises the error in the user's terms.
+      }
+    }
+    const nb::object other = nb::steal(PyObject_GetAttrString(self, "_convert_and_call"));
+    return other ? PyObject_Call(other.ptr(), arguments, keywords) : nullptr;
+  }
+};
+
+PyType_Slot layer_slots[] = {{Py_tp_call, reinterpret_cast<void*>(Layer::Call)}, {0, nullptr}};
+
 }  // namespace
 }  // namespace pengdnn
 
@@ -147,7 +177,14 @@ NB_MODULE(_runtime, module) {
 
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<nb::bytes, nb::tuple>())
-      .def("run", &Executable::Call, "inputs"_a, "out"_a.none() = nb::none());
+      .def(
+          "run",
+          [](const Executable& self, nb::tuple inputs, nb::handle out) {
+            return self.Call(PySequence_Fast_ITEMS(inputs.ptr()), inputs.size(), out);
+          },
+          "inputs"_a, "out"_a.none() = nb::none());
+  nb::class_<Layer>(module, "Layer", nb::type_slots(layer_slots))
+      .def(nb::init<const Executable&>(), nb::keep_alive<1, 2>());
   module.def("completed_runs", [] { return completed_runs; });
   module.def("cpu_features", [] { return Cpu::Host().features; });
   module.def("cpu_model", [] { return Cpu::Host().model; });

@@ -134,7 +134,8 @@ class RegionOp : public tf::OpKernel {
       program_ = std::make_unique<Program>(
           std::vector<std::string_view>(programs.begin(), programs.end()));
     } catch (const std::exception& error) {
-      return context->SetStatus(absl::FailedPreconditionError(Message(error)));
+      context->SetStatus(absl::FailedPreconditionError(Message(error)));
+      return;
     }
     bool matches = program_->arguments.size() == static_cast<size_t>(num_inputs()) &&
                    program_->outputs.size() == static_cast<size_t>(num_outputs());

@@ -33,9 +33,9 @@ int64_t ItemSize(DType dtype) { return dtype == DType::kI64 ? 8 : dtype == DType
 Run::Run(const Program& program, Threads& threads)
     : program_(program),
       threads_(threads),
-      sizes_(program.size_count, kUnbound),
+      sizes_(program.size_count, kUnbound, &arena_),
       buffers_(program.arguments.size() + program.outputs.size() + program.preparations.size() +
-               1) {
+               1, &arena_) {
   sizes_[0] = threads.Count();
 }
 
@@ -87,6 +87,12 @@ void Run::Plan() {
       throw BadArgument(check.message + ": " + to_string(actual) + " and " + to_string(expected));
     }
   }
+}
+
+int64_t Run::Work() const {
+  int64_t work = 0;
+  for (const auto& phase : program_.phases) work += Value(phase.tasks) ? Value(phase.work) : 0;
+  return work;
 }
 
 Pages Run::Prepare(size_t preparation) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory_resource>
 #include <stdexcept>
 #include <vector>
 
@@ -35,6 +36,8 @@ class Run {
   // After every Bind. Checks the sizes against each other, and derives the outputs'.
   void Plan();
   int64_t Value(Size size) const { return size.In(sizes_.data()); }
+  // The compiler's guess at the run's cycles.
+  int64_t Work() const;
 
   // Runs a preparation, whose sources must be bound. The host keeps the result for later runs.
   Pages Prepare(size_t preparation);
@@ -48,8 +51,11 @@ class Run {
 
   const Program& program_;
   Threads& threads_;
-  std::vector<int64_t> sizes_;
-  std::vector<void*> buffers_;
+  // Most runs then make no heap allocation.
+  alignas(int64_t) char room_[2048];
+  std::pmr::monotonic_buffer_resource arena_{room_, sizeof room_};
+  std::pmr::vector<int64_t> sizes_;
+  std::pmr::vector<void*> buffers_;
 };
 
 int64_t ItemSize(DType dtype);

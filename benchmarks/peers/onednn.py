@@ -1,0 +1,38 @@
+"""oneDNN as a peer. Import this before NumPy, as conda-forge's build needs a newer libstdc++."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def _build() -> ctypes.CDLL:
+    root = Path(os.environ.get("ONEDNN_ROOT", "build/onednn")).resolve()
+    source = Path(__file__).with_name("onednn_linear.cc")
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/peer.so"
+        flags = ["-O2", "-std=c++17", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib"]
+        link = ["-ldnnl", f"-Wl,-rpath,{root}/lib"]
+        subprocess.run(["c++", *flags, source, *link, "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
+_peer = _build()
+_peer.create.argtypes = [ctypes.c_bool, *[ctypes.c_long] * 3, *[ctypes.c_void_p] * 4]
+_peer.create.restype = ctypes.c_void_p
+_peer.run.argtypes = [ctypes.c_void_p, ctypes.c_long]
+_peer.destroy.argtypes = [ctypes.c_void_p]
+
+
+@contextmanager
+def linear(as_matmul: bool, x: Any, weights: Any, bias: Any, out: Any) -> Iterator[Callable]:
+    pointers = (array.ctypes.data for array in (x, weights, bias, out))
+    layer = _peer.create(as_matmul, *x.shape, weights.shape[1], *pointers)
+    yield lambda times: _peer.run(layer, times)
+    _peer.destroy(layer)

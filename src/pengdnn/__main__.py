@@ -1,0 +1,3 @@
+from pengdnn.cli import main
+
+main()

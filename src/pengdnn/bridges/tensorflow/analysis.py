@@ -1,0 +1,184 @@
+"""Tries to translate every served node, to learn its shapes and what can be done with it."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pengdnn.bridges.tensorflow.body import ARGUMENT, CALLS, Node, Tensor
+from pengdnn.bridges.tensorflow.op_library import OP_NAME
+from pengdnn.bridges.tensorflow.scopes import Scope
+from pengdnn.bridges.tensorflow.translate import DTYPES, FOLDERS, TRANSLATORS, Call
+from pengdnn.bridges.tensorflow.translate.call import Known, Tensors
+from pengdnn.bridges.tensorflow.translate.sizes import MOST_ELEMENTS
+from pengdnn.bridges.tensorflow.variables import VARIABLES
+from pengdnn.graph import Builder, Unsupported, Value, ir
+from pengdnn.graph.builder import is_constant
+from pengdnn.jit.size import Atom, Shape, symbol
+
+SOURCES = (ARGUMENT, "Placeholder", "Const", *VARIABLES)
+
+
+class Role(Enum):
+    HOST = auto()
+    """TensorFlow runs it."""
+    FUSIBLE = auto()
+    """It belongs to one region."""
+    FREE = auto()
+    """It costs nothing to run: sizes, constants, work on weights, and views of the host's tensors.
+    Every region that reads it has its own copy, and it stays in the graph if the host reads it."""
+
+
+class Analysis:
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.nodes = scope, scope.body.nodes
+        self.build = Builder()
+        self.roles: dict[str, Role] = {}
+        self.reasons: dict[str, str] = {}
+        self.values: dict[Tensor, Value] = {}
+        self.origins: dict[Atom, Tensor] = {}
+        """The host's tensor that each symbol is a size of."""
+        self.folded: dict[Tensor, Known] = {}
+        self._shapes: dict[Tensor, Shape] = {}
+        self._read = {t for node in scope.served() for t in node.inputs} | set(scope.results)
+        self._used = self._used_for_data()
+        for node in scope.served():
+            self.roles[node.name] = Role.HOST
+            try:
+                if node.op not in SOURCES:
+                    self.roles[node.name] = self._examine(node)
+            except Unsupported as refusal:
+                self.reasons[node.name] = str(refusal)
+
+    def known(self, tensor: Tensor) -> Known | None:
+        if tensor not in self.folded:
+            node = self.nodes[tensor.node]
+            source = self.scope.source(node)
+            if source.op != "Const" or not self.scope.is_weight(node):
+                return None
+            proto = source.attr("value").tensor
+            if proto.dtype not in DTYPES or np.prod(self.shape(tensor)) > MOST_ELEMENTS:
+                return None
+            self.folded[tensor] = np.array(tf.make_ndarray(proto).tolist(), object)
+        return self.folded[tensor]
+
+    def shape(self, tensor: Tensor) -> Shape:
+        if tensor in self.values:
+            return self.values[tensor].shape
+        if tensor in self.folded:
+            return self.folded[tensor].shape
+        if tensor not in self._shapes:
+            declared = self._declared_shape(tensor)
+            if declared is None or declared.unknown_rank:
+                raise Unsupported("an input's rank is unknown")
+            sizes = [d.size if d.size >= 0 else self._fresh_size(tensor) for d in declared.dim]
+            self._shapes[tensor] = tuple(sizes)
+        return self._shapes[tensor]
+
+    def value(self, tensor: Tensor) -> Value:
+        if tensor not in self.values:
+            self.values[tensor] = self.outside_value(self.build, tensor, str(tensor))
+        return self.values[tensor]
+
+    def outside_value(self, build: Builder, tensor: Tensor, name: str) -> Value:
+        """A tensor that `build`'s graph does not compute: a literal, or else an input."""
+        node, known = self.nodes[tensor.node], self.known(tensor)
+        dtype = DTYPES.get(self.element_type(tensor))
+        if dtype is None:
+            raise Unsupported(f"no kernel takes {tf.as_dtype(self.element_type(tensor)).name}")
+        if known is not None:
+            if len(set(map(repr, known.flat))) == 1 and isinstance(known.flat[0], int | float):
+                return build.constant(known.flat[0], dtype, known.shape)
+            if self.roles[node.name] is Role.FREE:
+                raise Unsupported("it takes sizes as data")
+        return build.input(name, dtype, self.shape(tensor), self.scope.is_weight(node))
+
+    def element_type(self, tensor: Tensor) -> int:
+        """For a variable's handle, the type of what it holds."""
+        node = self.nodes[tensor.node]
+        source = self.scope.source(node)
+        dtype: int = source.attr("dtype").type if source.op == "VarHandleOp" else node.ports[tensor.port].dtype
+        return dtype
+
+    def _declared_shape(self, tensor: Tensor) -> Any:
+        node = self.nodes[tensor.node]
+        source = self.scope.source(node)
+        if source.op in ("VarHandleOp", "Const"):
+            return source.declared_shape(0)
+        return None if node.ports[tensor.port].dtype == tf.resource else node.declared_shape(tensor.port)
+
+    def _fresh_size(self, tensor: Tensor) -> Any:
+        size = symbol(f"s{len(self.origins)}")
+        self.origins[size.atom] = tensor
+        return size
+
+    def _used_for_data(self) -> set[str]:
+        """Not those that run for their errors alone, which only the host would then raise."""
+        served = self.scope.served()
+        roots = [tensor.node for tensor in self.scope.results]
+        roots += [node.name for node in served if node.op not in TRANSLATORS | FOLDERS]
+        return {n.name for n in self.scope.body.walk(roots, lambda n: [t.node for t in n.inputs])}
+
+    def _examine(self, node: Node) -> Role:
+        self._check_eligible(node)
+        if node.op in FOLDERS and not node.controls and self._fold(node):
+            return Role.FREE
+        if node.op not in TRANSLATORS:
+            raise Unsupported("its inputs are not known while compiling")
+        results = translate(node, self)
+        if any(Tensor(node.name, port) in self._read for port in range(len(results), len(node.ports))):
+            raise Unsupported("an output without a kernel is used")
+        is_free = not node.controls and all(self._is_free(value, node) for value in results)
+        if not is_free and node.name not in self._used:
+            raise Unsupported("its result is not used")
+        self.values |= {Tensor(node.name, port): value for port, value in enumerate(results)}
+        return Role.FREE if is_free else Role.FUSIBLE
+
+    def _check_eligible(self, node: Node) -> None:
+        if node.op in CALLS:
+            raise Unsupported("it calls a function that must stay whole")
+        if node.op == OP_NAME:
+            raise Unsupported("it is fused already")
+        if node.op not in TRANSLATORS and node.op not in FOLDERS:
+            raise Unsupported("there is no kernel for this op")
+        if node.name in self.scope.fed:
+            raise Unsupported("a signature feeds it")
+        if len(node.ports) > 1 and not self.scope.body.function:
+            if any(tensor.node == node.name for tensor in self.scope.results):
+                raise Unsupported("a signature names one of its several outputs")
+        if tf.DeviceSpec.from_string(node.proto.device).device_type not in (None, "CPU"):
+            raise Unsupported("it is placed on another device")
+        if node.ports[0].dtype not in DTYPES:
+            raise Unsupported(f"no kernel gives {tf.as_dtype(node.ports[0].dtype).name}")
+
+    def _fold(self, node: Node) -> bool:
+        call = Call(node, self)
+        if not call.dtype.is_integer:
+            return False
+        try:
+            result = np.array(FOLDERS[node.op](call), object)
+            call.check_attributes()
+        except (ValueError, IndexError):  # Unsupported, or what NumPy and TensorFlow both reject.
+            return False
+        limit = 2 ** (8 * call.dtype.itemsize - 1)
+        if any(isinstance(number, int) and not -limit <= number < limit for number in result.flat):
+            return False
+        for port, part in enumerate(result if node.op == "Unpack" else [result]):
+            self.folded[Tensor(node.name, port)] = np.array(part, object)
+        return True
+
+    def _is_free(self, value: Value, node: Node) -> bool:
+        if is_constant(value):
+            return True
+        reads_region = any(self.roles[t.node] is Role.FUSIBLE and t in self.values for t in node.inputs)
+        return not reads_region and (value.is_static or isinstance(value.root.op, ir.Input))
+
+
+def translate(node: Node, tensors: Tensors) -> Sequence[Value]:
+    call = Call(node, tensors)
+    tensors.build.site = f"{node.op} {node.name!r}"
+    results = TRANSLATORS[node.op](call)
+    call.check_attributes()
+    return [results] if isinstance(results, Value) else results

@@ -1,0 +1,107 @@
+"""SavedModel folders: reading the protobuf, and writing an edited copy whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.saved_model import fingerprinting_utils
+
+from pengdnn.errors import PengDNNError
+
+_PROTOBUF = "saved_model.pb"
+_FINGERPRINT = "fingerprint.pb"
+_NOT_SERVED = ("__saved_model_init_op", "__saved_model_train_op")
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    folder: Path
+    proto: Any
+    meta_graph: Any
+    """The one that is served. Any others are left alone."""
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.meta_graph.meta_info_def.tags)
+
+    @property
+    def signatures(self) -> dict[str, Any]:
+        """The default one first."""
+        every = self.meta_graph.signature_def
+        names = sorted(set(every) - set(_NOT_SERVED), key=lambda n: (n != "serving_default", n))
+        return {name: every[name] for name in names}
+
+
+def read_model(folder: Path) -> SavedModel:
+    if folder.suffix in (".keras", ".h5", ".hdf5") and not folder.is_dir():
+        raise PengDNNError(
+            f"{folder} is a Keras file, and a SavedModel folder is needed. Export one with: "
+            f"keras.models.load_model({str(folder)!r}).export({str(folder.with_suffix(''))!r})"
+        )
+    if not folder.exists():
+        raise PengDNNError(f"{folder} does not exist")
+    if not (folder / _PROTOBUF).is_file():
+        nearby = sorted(folder.glob(f"*/{_PROTOBUF}")) or sorted(folder.parent.glob(_PROTOBUF))
+        hint = f". Did you mean {nearby[-1].parent}?" if nearby else ""
+        raise PengDNNError(f"{folder} is not a SavedModel folder: it has no {_PROTOBUF}{hint}")
+    try:
+        proto = saved_model_pb2.SavedModel.FromString((folder / _PROTOBUF).read_bytes())
+    except DecodeError as error:
+        raise PengDNNError(f"{folder / _PROTOBUF} is damaged: {error}") from error
+    if not proto.meta_graphs:
+        raise PengDNNError(f"{folder / _PROTOBUF} is damaged: it holds no graph")
+    served = min(proto.meta_graphs, key=lambda graph: graph.meta_info_def.tags != ["serve"])
+    model = SavedModel(folder, proto, served)
+    if not model.signatures:
+        raise PengDNNError(
+            f"{folder} has no serving signature. Export it with tf.saved_model.save(..., "
+            "signatures=...) or with Keras's model.export(...)"
+        )
+    return model
+
+
+def tensor_names(info: Any) -> list[str]:
+    """A signature's input or output is one tensor, or the parts of a sparse or ragged one."""
+    if info.HasField("coo_sparse"):
+        return [name for _, name in info.coo_sparse.ListFields()]
+    if info.HasField("composite_tensor"):
+        return [name for part in info.composite_tensor.components for name in tensor_names(part)]
+    return [info.name]
+
+
+def check_destination(source: Path, destination: Path) -> None:
+    if destination.exists() or destination.is_symlink():
+        raise PengDNNError(f"{destination} already exists; remove it or choose another folder")
+    if destination.resolve().is_relative_to(source.resolve()):
+        raise PengDNNError(f"{destination} is inside the source model, which is never changed")
+
+
+@contextmanager
+def staged_copy(source: Path, destination: Path) -> Iterator[Path]:
+    """Yields a hidden copy, which becomes `destination` if all goes well."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".pengdnn-", dir=destination.parent) as hidden:
+        copy = Path(hidden) / "model"
+        _copy_tree(source, copy)
+        yield copy
+        check_destination(source, destination)
+        copy.rename(destination)
+
+
+def write_protobuf(model: SavedModel, folder: Path) -> None:
+    (folder / _PROTOBUF).write_bytes(model.proto.SerializeToString(deterministic=True))
+    if (folder / _FINGERPRINT).exists():
+        fingerprinting_utils.write_fingerprint(str(folder))
+
+
+def _copy_tree(source: Path, copy: Path) -> None:
+    """Without permissions, which shutil.copytree would carry over from a read-only source."""
+    copy.mkdir()
+    for entry in source.iterdir():
+        (_copy_tree if entry.is_dir() else shutil.copyfile)(entry, copy / entry.name)

@@ -1,0 +1,78 @@
+"""Products, softmax and normalisation."""
+
+from pengdnn.bridges.tensorflow.translate.call import Call, Translator, registrar
+from pengdnn.graph import Unsupported, Value
+from pengdnn.graph.einsum import einsum
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+
+@translates("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def _matmul(call: Call) -> Value:
+    call.ignore("grad_a", "grad_b", "grad_x", "grad_y")
+    flags = ("transpose_a", "transpose_b") if call.node.op == "MatMul" else ("adj_x", "adj_y")
+    a, b = call.values()
+    if min(a.rank, b.rank) < 2 or (call.node.op == "MatMul" and a.rank + b.rank != 4):
+        raise Unsupported("an operand is not a matrix")
+    if call.node.op == "BatchMatMul":  # The first version does not broadcast.
+        b = call.build.assume(b, a.shape[:-2] + b.shape[-2:], "the batch sizes differ")
+    a, b = (call.build.swap_last(x) if call.attr(f).b else x for x, f in zip((a, b), flags, strict=True))
+    return call.build.matmul(a, b)
+
+
+@translates("Einsum")
+def _einsum(call: Call) -> Value:
+    return einsum(call.build, call.attr("equation").s.decode(), call.values())
+
+
+@translates("Conv2D")
+def _pointwise_convolution(call: Call) -> Value:
+    call.ignore("use_cudnn_on_gpu", "dilations")
+    x, weights = call.values()
+    is_pointwise = weights.shape[:2] == (1, 1) and set(call.attr("strides").list.i) == {1}
+    if not is_pointwise or call.attr("padding").s == b"EXPLICIT" or x.shape[-1] != weights.shape[2]:
+        raise Unsupported("only 1x1 convolutions without strides or groups have a kernel")
+    return call.build.matmul(x, call.build.reshape(weights, weights.shape[2:]))
+
+
+@translates("BiasAdd")
+def _bias_add(call: Call) -> Value:
+    if call[0].rank < 2:
+        raise Unsupported("its operand is not a matrix")
+    return call.build.apply("add", call[0], _per_channel(call, 1))
+
+
+@translates("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def _batch_norm(call: Call) -> list[Value]:
+    """Gives only the first output. The others are for training."""
+    call.ignore("exponential_avg_factor")
+    if call.attr("is_training").b:
+        raise Unsupported("it is in training mode")
+    apply = call.build.apply
+    scale, shift, mean, variance = (_per_channel(call, position) for position in range(1, 5))
+    factor = apply("mul", apply("rsqrt", apply("add", variance, call.attr("epsilon").f)), scale)
+    return [apply("add", apply("mul", apply("sub", call[0], mean), factor), shift)]
+
+
+@translates("Softmax")
+def _softmax(call: Call) -> Value:
+    return call.build.softmax(call[0], _last_axis(call[0]))
+
+
+@translates("LogSoftmax")
+def _log_softmax(call: Call) -> Value:
+    build, axis = call.build, _last_axis(call[0])
+    shifted = build.apply("sub", call[0], build.reduce("max", call[0], axis))
+    total = build.reduce("sum", build.apply("exp", shifted), axis)
+    return build.apply("sub", shifted, build.apply("log", total))
+
+
+def _per_channel(call: Call, position: int) -> Value:
+    return call.build.assume(call[position], call[0].shape[-1:], "the channel counts differ")
+
+
+def _last_axis(x: Value) -> int:
+    if x.rank == 0:
+        raise Unsupported("its operand is a scalar")
+    return x.rank - 1

@@ -1,0 +1,123 @@
+"""Integer arithmetic on shapes, done on symbols while compiling, so that none is left to run."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pengdnn.bridges.tensorflow.translate.call import Call, axis_in, registrar
+from pengdnn.bridges.tensorflow.translate.slices import strided_index
+from pengdnn.graph import Unsupported
+from pengdnn.jit.size import exact_quotient, product
+
+MOST_ELEMENTS = 64
+FOLDERS: dict[str, Callable[[Call], Any]] = {}
+folds = registrar(FOLDERS)
+
+_ARITHMETIC = {"Add": operator.add, "AddV2": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+
+
+@folds("Shape")
+def _shape(call: Call) -> Any:
+    return call.shape(0)
+
+
+@folds("Size")
+def _size(call: Call) -> Any:
+    return product(call.shape(0))
+
+
+@folds("Rank")
+def _rank(call: Call) -> Any:
+    return len(call.shape(0))
+
+
+@folds("Identity")
+def _identity(call: Call) -> Any:
+    return call.known(0)
+
+
+@folds("Cast")
+def _cast(call: Call) -> Any:
+    numbers = call.known(0)
+    if any(type(n) in (float, bool) or (isinstance(n, int) and abs(n) >= 2**31) for n in numbers.flat):
+        raise Unsupported("not a size")
+    return numbers
+
+
+@folds(*_ARITHMETIC)
+def _arithmetic(call: Call) -> Any:
+    return _ARITHMETIC[call.node.op](call.known(0), call.known(1))
+
+
+@folds("FloorDiv")
+def _floor_divide(call: Call) -> Any:
+    quotients = [exact_quotient(size, call.number(1)) for size in call.known(0).flat]
+    if None in quotients or call.known(1).ndim:
+        raise Unsupported("not an exact division")
+    return np.array(quotients, object).reshape(call.known(0).shape)
+
+
+@folds("Prod")
+def _product(call: Call) -> Any:
+    if call.known(0).ndim != 1 or call.integers(1) not in ([0], [-1]):
+        raise Unsupported("not the product of a shape")
+    result = product(call.known(0))
+    return [result] if call.attr("keep_dims").b else result
+
+
+@folds("Pack")
+def _pack(call: Call) -> Any:
+    return np.stack([call.known(i) for i in range(len(call.node.inputs))], call.attr("axis").i)
+
+
+@folds("Unpack")
+def _unpack(call: Call) -> Any:
+    return np.moveaxis(call.known(0), call.attr("axis").i, 0)
+
+
+@folds("ConcatV2")
+def _concat(call: Call) -> Any:
+    parts = [call.known(i) for i in range(len(call.node.inputs) - 1)]
+    return np.concatenate(parts, call.number(-1))
+
+
+@folds("GatherV2")
+def _gather(call: Call) -> Any:
+    sizes, ids = call.known(0), np.array(call.integers(1), int).reshape(call.known(1).shape)
+    if (ids < 0).any():
+        raise Unsupported("a negative index")
+    return np.take(sizes, ids, call.number(2))
+
+
+@folds("StridedSlice")
+def _strided_slice(call: Call) -> Any:
+    return call.known(0)[strided_index(call)]
+
+
+@folds("Slice")
+def _slice(call: Call) -> Any:
+    sizes, (start,), (length,) = call.known(0), call.integers(1), call.integers(2)
+    stop = len(sizes) if length == -1 else start + length
+    if not 0 <= start <= stop <= len(sizes):
+        raise Unsupported("out of bounds")
+    return sizes[start:stop]
+
+
+@folds("Reshape")
+def _reshape(call: Call) -> Any:
+    return call.known(0).reshape(call.integers(1))
+
+
+@folds("ExpandDims")
+def _expand_dims(call: Call) -> Any:
+    return np.expand_dims(call.known(0), axis_in(call.number(1), call.known(0).ndim + 1))
+
+
+@folds("Range")
+def _range(call: Call) -> Any:
+    numbers = range(call.number(0), call.number(1), call.number(2))
+    if not 0 < len(numbers) <= MOST_ELEMENTS:
+        raise Unsupported("not a list of axes")
+    return list(numbers)

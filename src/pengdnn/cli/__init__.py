@@ -1,0 +1,26 @@
+"""The `pengdnn` command: arguments in, reports out."""
+
+import os
+import sys
+
+import typer
+
+from pengdnn.cli import bench, explain, info, kernel, optimize
+from pengdnn.errors import PengDNNError
+
+app = typer.Typer(
+    help="JIT-compiled CPU kernels for ranking models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in optimize.optimize, explain.explain, bench.bench, kernel.kernel, info.info:
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its errors reach us as exceptions too.
+    try:
+        app(prog_name="pengdnn")
+    except (PengDNNError, OSError) as error:
+        sys.exit(f"pengdnn: error: {error}")

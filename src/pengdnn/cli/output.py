@@ -1,0 +1,56 @@
+"""Console output. Names from a model are printed as text, and never read as markup or escapes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pengdnn.errors import PengDNNError
+
+
+def plain(content: object) -> Text:
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(content)))
+
+
+def say(line: str = "") -> None:
+    Console().print(plain(line), soft_wrap=True)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=None, pad_edge=False, show_header=any(columns))
+    for column in columns:
+        grid.add_column(column, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    console = Console()
+    Console(width=None if console.is_terminal else 200).print(grid)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, and a line for each step in a log."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda step: console.print(plain(f"{step} ..."), soft_wrap=True)
+        return
+    with console.status("") as status:
+        yield lambda step: status.update(plain(step))
+
+
+def check_writable(path: Path | None) -> None:
+    """Before the work, so that a typing slip does not cost its result."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise PengDNNError(f"cannot write {path}: it must be a file in a folder that exists")
+
+
+def write_json(path: Path | None, content: object) -> None:
+    if path:
+        path.write_text(json.dumps(content, indent=2) + "\n")

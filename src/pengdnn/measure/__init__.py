@@ -1,0 +1,1 @@
+"""Timing, for the commands and the benchmarks alike."""

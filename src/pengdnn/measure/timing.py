@@ -1,0 +1,46 @@
+"""Rivals take turns in one process, so that a noisy machine slows them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from itertools import repeat
+from typing import TypeAlias, TypeVar
+
+K = TypeVar("K")
+Loop: TypeAlias = Callable[[int], object]
+"""Does its work as many times as it is told."""
+
+_TURN_SECONDS = 0.01
+
+
+def looped(function: Callable[..., object], *arguments: object) -> Loop:
+    def loop(times: int) -> None:
+        for _ in repeat(None, times):
+            function(*arguments)
+
+    return loop
+
+
+def interleaved(rivals: Mapping[K, Loop], turns: int = 15) -> dict[K, float]:
+    """Each rival's median seconds for one call."""
+    counts = {name: _calls_per_turn(loop) for name, loop in rivals.items()}
+    samples: dict[K, list[float]] = {name: [] for name in rivals}
+    for _ in range(turns):
+        for name, loop in rivals.items():
+            loop(1)  # The previous rival has emptied the caches.
+            samples[name].append(_seconds(loop, counts[name]) / counts[name])
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _calls_per_turn(loop: Loop) -> int:
+    loop(2)
+    count = 1
+    while (elapsed := _seconds(loop, count)) < _TURN_SECONDS / 4:
+        count *= 4
+    return max(round(count * _TURN_SECONDS / elapsed), 1)
+
+
+def _seconds(loop: Loop, count: int) -> float:
+    start = time.perf_counter()
+    loop(count)
+    return time.perf_counter() - start
