@@ -45,7 +45,9 @@ def compare(title: str, layers: tuple[tuple[int, int], ...]) -> None:
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
             ratios[m].append(min(seconds["mm"], seconds["ip"]) / seconds["us"])
             shares[m].append(2 * m * k * n / seconds["us"] / (peak_flops / seconds["peak"]))
-            cells.append(f"{report.micros(seconds['us'])}, {ratios[m][-1]:.2f}x, {shares[m][-1]:.0%}")
+            cells.append(
+                f"{report.micros(seconds['us'])}, {ratios[m][-1]:.2f}x, {shares[m][-1]:.0%}"
+            )
         report.row(f"{k}x{n}", *cells)
     print(f"\nFMA peak: {peak_flops / seconds['peak'] / 1e9:.1f} GFLOP/s")
     for m in BATCHES:
@@ -55,7 +57,11 @@ def compare(title: str, layers: tuple[tuple[int, int], ...]) -> None:
 
 def call_overhead() -> None:
     """A 1x1 layer's whole call, which is an upper bound for what any call adds to its kernel."""
-    layer, x, out = pengdnn.Linear(aligned(1, 1), aligned(1), ["relu"]), aligned(1, 1), aligned(1, 1)
+    layer, x, out = (
+        pengdnn.Linear(aligned(1, 1), aligned(1), ["relu"]),
+        aligned(1, 1),
+        aligned(1, 1),
+    )
     seconds = interleaved({"with out": looped(layer, x, out), "allocating": looped(layer, x)})
     for name, time in seconds.items():
         print(f"Call overhead, {name}: {report.micros(time)} µs, target under 2 µs")

@@ -33,8 +33,10 @@ Layer* Create(memory x, memory weights, memory bias, memory out) {
   if constexpr (std::is_same_v<Primitive, dnnl::matmul>) {
     description = {engine, x.get_desc(), any, bias.get_desc(), out.get_desc(), attributes};
   } else {
-    description = {engine,          dnnl::prop_kind::forward_inference, x.get_desc(), any,
-                   bias.get_desc(), out.get_desc(),                     attributes};
+    description = {engine,          dnnl::prop_kind::forward_inference,
+                   x.get_desc(),    any,
+                   bias.get_desc(), out.get_desc(),
+                   attributes};
   }
   memory reordered(description.weights_desc(), engine);
   dnnl::reorder(weights, reordered).execute(stream, weights, reordered);
@@ -46,7 +48,8 @@ Layer* Create(memory x, memory weights, memory bias, memory out) {
                            {DNNL_ARG_BIAS, bias},
                            {DNNL_ARG_DST, out},
                            {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine}}}};
-  for (const auto& [role, buffer] : layer->memories) layer->arguments.push_back({role, buffer.get()});
+  for (const auto& [role, buffer] : layer->memories)
+    layer->arguments.push_back({role, buffer.get()});
   return layer;
 }
 

@@ -22,7 +22,10 @@ def kernel(
     if not (sizes := re.fullmatch(r"(\d{1,8})[xX](\d{1,8})", shape)):
         raise PengDNNError(f"{shape!r} is not of the form KxN, as in 512x256")
     k, n = map(int, sizes.groups())
-    names, known = [name.strip() for name in post_ops.split(",") if name], ACTIVATIONS | WITH_OPERAND
+    names, known = (
+        [name.strip() for name in post_ops.split(",") if name],
+        ACTIVATIONS | WITH_OPERAND,
+    )
     if unknown := [name for name in names if name not in known]:
         raise PengDNNError(f"unknown post-op {unknown[0]!r}; the post-ops are {', '.join(known)}")
     operands = tuple(

@@ -15,7 +15,8 @@ def optimize(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="OUT", help="The folder to create.")],
     inputs: Inputs = None,
     target: Annotated[
-        str | None, typer.Option(metavar="NAME,...", help="The CPUs to serve on. Default: this one.")
+        str | None,
+        typer.Option(metavar="NAME,...", help="The CPUs to serve on. Default: this one."),
     ] = None,
     json: Json = None,
 ) -> None:
@@ -38,6 +39,8 @@ def optimize(
         output.say(f"Target {name}: {state}")
     output.say(f"Largest error: {report.max_abs_error:.2g}")
     if (before := report.latency_before_us) and (after := report.latency_after_us):
-        output.say(f"Latency: {before:,.0f} us before, {after:,.0f} us after ({before / after:.2f}x)")
+        output.say(
+            f"Latency: {before:,.0f} us before, {after:,.0f} us after ({before / after:.2f}x)"
+        )
     output.say(f"Wrote {out}. To load it, first import pengdnn.tensorflow.")
     output.write_json(json, asdict(report))

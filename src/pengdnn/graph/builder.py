@@ -37,7 +37,9 @@ class Builder:
         operands = tuple(operands)
         key = op, operands, dtype, shape
         if key not in self._made:
-            static = op.is_weight if isinstance(op, ir.Input) else all(o.is_static for o in operands)
+            static = (
+                op.is_weight if isinstance(op, ir.Input) else all(o.is_static for o in operands)
+            )
             static = static and all(isinstance(size, int) for size in shape)
             self._made[key] = Value(op, operands, dtype, shape, static)
         return self._made[key]

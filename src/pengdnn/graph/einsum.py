@@ -38,9 +38,14 @@ def _contracted(build: Builder, a: _Labelled, b: _Labelled, result: str, hidden:
 
     batch = "".join(c for c in a[1] if c in b[1] and c in result)
     inner = "".join(c for c in a[1] if c not in result)
-    rows, columns = ("".join(c for c in own if c not in other) for own, other in ((a[1], b[1]), (b[1], a[1])))
+    rows, columns = (
+        "".join(c for c in own if c not in other) for own, other in ((a[1], b[1]), (b[1], a[1]))
+    )
     m, k, n = ([sizes[c] for c in labels] for labels in (rows, inner, columns))
-    left, right = _arranged(build, a, batch + rows + inner), _arranged(build, b, batch + inner + columns)
+    left, right = (
+        _arranged(build, a, batch + rows + inner),
+        _arranged(build, b, batch + inner + columns),
+    )
     left_rows = m if m and not batch else [product(m)]
     left = build.reshape(left, (*left.shape[: len(batch)], *left_rows, product(k)))
     right = build.reshape(right, (*right.shape[: len(batch)], product(k), product(n)))

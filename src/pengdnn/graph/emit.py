@@ -49,7 +49,9 @@ class _Emitter:
     def emit(self) -> Emitted:
         schedule, target, word = self.schedule, self.target, self.slots.word
         arguments = list(self._arguments())
-        outputs = [program.Output(v.dtype, list(map(word, v.shape))) for v in schedule.graph.outputs]
+        outputs = [
+            program.Output(v.dtype, list(map(word, v.shape))) for v in schedule.graph.outputs
+        ]
         checks = [
             program.Check(c.message, word(c.actual), word(c.expected), c.may_be_one)
             for c in self.checks
@@ -113,8 +115,12 @@ class _Emitter:
         row_shares = ceil_div(items, 2 * grain.step)
         by_units = 0
         if widest != 1:
-            by_units = define(if_less(minimum(THREADS, widest), 2 * row_shares, 0, minimum(items, 1)))
-        capacity = 1 if items == 1 else if_less(0, by_units, items, tile_items(items, grain, THREADS))
+            by_units = define(
+                if_less(minimum(THREADS, widest), 2 * row_shares, 0, minimum(items, 1))
+            )
+        capacity = (
+            1 if items == 1 else if_less(0, by_units, items, tile_items(items, grain, THREADS))
+        )
         capacity = define(capacity)
         self.thread_bytes.append(work.workspace_bytes + work.arena.bytes * capacity)
         self.lone_tile_bytes.append(work.arena.bytes * capacity * by_units)

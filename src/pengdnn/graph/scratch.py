@@ -34,7 +34,7 @@ def plan_arena(moments: Iterable[Iterable[Buffer]]) -> Arena:
         if not free:
             rooms.append(_Room(needed, last, [buffer]))
             continue
-        room = min(free, key=lambda r: _misfit(r.bytes - needed))  # noqa: B023
+        room = min(free, key=lambda r: _misfit(r.bytes - needed))
         room.bytes += maximum(needed - room.bytes, 0)
         room.free_after = last
         room.tenants.append(buffer)

@@ -48,7 +48,10 @@ def grain_of(work: Pass, target: Target) -> Grain:
         step = least = ceil_div(_LEAST_ELEMENTS, elements)
     if work.arena.bytes == 0:
         return Grain(step, maximum(work.items, 1))
-    return Grain(step, maximum(target.l2 // int(os.environ.get("LD", 2)) // maximum(work.arena.bytes, 1), least))
+    return Grain(
+        step,
+        maximum(target.l2 // int(os.environ.get("LD", 2)) // maximum(work.arena.bytes, 1), least),
+    )
 
 
 def tile_items(items: Size, grain: Grain, threads: Size) -> Size:

@@ -77,14 +77,18 @@ class Steps:
                 order = tile_of(View(None, ids.dtype, ids.shape, row_major(ids.shape)), reads[1])
                 self.sites.append(site)
                 number, first = Passed(len(self.sites) - 1), Passed(order.offset)
-                yield Gather(out, operands[0], operands[1], axis, _FAULT, number, first, order.strides)
+                yield Gather(
+                    out, operands[0], operands[1], axis, _FAULT, number, first, order.strides
+                )
             case ir.Packed():
                 yield Pack(out, operands[0])
             case ir.MatMul(formula, "narrow"):
                 yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
             case ir.MatMul(formula, form):
                 a, b, *rest = operands
-                room = None if form == "packed" else _workspace(Blocking(self.target, *b.shape[-2:]))
+                room = (
+                    None if form == "packed" else _workspace(Blocking(self.target, *b.shape[-2:]))
+                )
                 yield Gemm(out, a, b, tuple(rest), formula, room, FIRST_UNIT, LAST_UNIT)
 
 

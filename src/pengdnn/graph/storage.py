@@ -75,7 +75,9 @@ class Storage:
         view = self.view(value)
         return (view.buffer, view.offset) == (destination.buffer, destination.offset) and all(
             size == 1 or ours == theirs
-            for size, ours, theirs in zip(view.shape, view.strides, destination.strides, strict=True)
+            for size, ours, theirs in zip(
+                view.shape, view.strides, destination.strides, strict=True
+            )
         )
 
     def _place_parts(self, concat: Value) -> None:

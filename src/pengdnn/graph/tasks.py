@@ -69,7 +69,9 @@ class TaskWriter:
 
         return self._task(body)
 
-    def by_units(self, work: Pass, function: ir.Function, units: Size, tasks: Size, at: Size) -> str:
+    def by_units(
+        self, work: Pass, function: ir.Function, units: Size, tasks: Size, at: Size
+    ) -> str:
         """Task i runs its share of a segment on the only tile, which is `at` in shared scratch."""
 
         def body(code: Code, index: Size, scratch: Pointer) -> None:
@@ -80,7 +82,9 @@ class TaskWriter:
         return self._task(body)
 
     def _task(self, body: Callable[[Code, Size, Pointer], None]) -> str:
-        code = self.module.function("task", [POINTER, POINTER, I64, POINTER, POINTER], exported=True)
+        code = self.module.function(
+            "task", [POINTER, POINTER, I64, POINTER, POINTER], exported=True
+        )
         _, sizes, index, scratch, _ = code.function.args
         code.stored = self.slots.stored_at(sizes)
         body(code, code.named(index), Pointer(scratch, _BYTE))

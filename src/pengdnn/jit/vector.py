@@ -121,7 +121,9 @@ class Vec:
 
     def select(self, then: Operand, otherwise: Operand) -> "Vec":
         known = next((x for x in (then, otherwise) if isinstance(x, Vec)), constant(self.code, 0))
-        chosen = self.code.ir.select(self.value, known.like(then).value, known.like(otherwise).value)
+        chosen = self.code.ir.select(
+            self.value, known.like(then).value, known.like(otherwise).value
+        )
         return known._with(chosen)
 
     def fma(self, factor: Operand, addend: Operand) -> "Vec":

@@ -28,7 +28,9 @@ class Spot:
         return memory.load(self.code, pointer, self.count, view.strides[self.axis])
 
     def store(self, view: View, vector: Vec) -> None:
-        memory.store(view.pointer(self.code, self.index), vector, self.count, view.strides[self.axis])
+        memory.store(
+            view.pointer(self.code, self.index), vector, self.count, view.strides[self.axis]
+        )
 
 
 def indices(code: Code, shape: Shape) -> Iterator[Shape]:

@@ -7,7 +7,15 @@ from pengdnn.graph import Builder, Graph
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.gemm import NarrowGemm
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import Floats, KnownStrides, as_floats, known_strides, run_into, sizes, strided_input
+from pengdnn.ops.arrays import (
+    Floats,
+    KnownStrides,
+    as_floats,
+    known_strides,
+    run_into,
+    sizes,
+    strided_input,
+)
 from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
 
 

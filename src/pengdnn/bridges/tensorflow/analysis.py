@@ -99,7 +99,11 @@ class Analysis:
         """For a variable's handle, the type of what it holds."""
         node = self.nodes[tensor.node]
         source = self.scope.source(node)
-        dtype: int = source.attr("dtype").type if source.op == "VarHandleOp" else node.ports[tensor.port].dtype
+        dtype: int = (
+            source.attr("dtype").type
+            if source.op == "VarHandleOp"
+            else node.ports[tensor.port].dtype
+        )
         return dtype
 
     def _declared_shape(self, tensor: Tensor) -> Any:
@@ -107,7 +111,11 @@ class Analysis:
         source = self.scope.source(node)
         if source.op in ("VarHandleOp", "Const"):
             return source.declared_shape(0)
-        return None if node.ports[tensor.port].dtype == tf.resource else node.declared_shape(tensor.port)
+        return (
+            None
+            if node.ports[tensor.port].dtype == tf.resource
+            else node.declared_shape(tensor.port)
+        )
 
     def _fresh_size(self, tensor: Tensor) -> Any:
         size = symbol(f"s{len(self.origins)}")
@@ -128,7 +136,9 @@ class Analysis:
         if node.op not in TRANSLATORS:
             raise Unsupported("its inputs are not known while compiling")
         results = translate(node, self)
-        if any(Tensor(node.name, port) in self._read for port in range(len(results), len(node.ports))):
+        if any(
+            Tensor(node.name, port) in self._read for port in range(len(results), len(node.ports))
+        ):
             raise Unsupported("an output without a kernel is used")
         is_free = not node.controls and all(self._is_free(value, node) for value in results)
         if not is_free and node.name not in self._used:
@@ -172,7 +182,9 @@ class Analysis:
     def _is_free(self, value: Value, node: Node) -> bool:
         if is_constant(value):
             return True
-        reads_region = any(self.roles[t.node] is Role.FUSIBLE and t in self.values for t in node.inputs)
+        reads_region = any(
+            self.roles[t.node] is Role.FUSIBLE and t in self.values for t in node.inputs
+        )
         return not reads_region and (value.is_static or isinstance(value.root.op, ir.Input))
 
 

@@ -35,9 +35,14 @@ def bench(
     name = next(iter(given or models[0].signatures))
     signature = models[0].signatures[name]
     for model in models:
-        if name not in model.signatures or set(model.signatures[name].inputs) != set(signature.inputs):
+        if name not in model.signatures or set(model.signatures[name].inputs) != set(
+            signature.inputs
+        ):
             raise PengDNNError(f"{model.folder} has no signature {name!r} like {folders[0]}'s")
-        if any(op.name == op_library.OP_NAME for op in model.meta_graph.meta_info_def.stripped_op_list.op):
+        if any(
+            op.name == op_library.OP_NAME
+            for op in model.meta_graph.meta_info_def.stripped_op_list.op
+        ):
             op_library.register()
 
     with ExitStack() as stack:

@@ -179,13 +179,13 @@ def read_function(function: Any, library: Library) -> Body:
     return body
 
 
-def write_function(body: Body) -> None:
+def write_function(body: Body, function: Any) -> None:
     def spell(tensor: Tensor) -> str:
         node = body.nodes[tensor.node]
         port = node.ports[tensor.port]
         return node.name if node.op == ARGUMENT else f"{node.name}:{port.argument}:{port.position}"
 
-    function, nodes = body.function, [n for n in body.nodes.values() if n.op != ARGUMENT]
+    nodes = [n for n in body.nodes.values() if n.op != ARGUMENT]
     del function.node_def[:]
     function.node_def.extend(_disconnected(node, spell) for node in nodes)
     for output, tensor in zip(function.signature.output_arg, body.results, strict=True):

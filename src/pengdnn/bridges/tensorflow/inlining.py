@@ -7,7 +7,9 @@ from tensorflow.core.framework import node_def_pb2
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Body, Library, Node, Tensor, read_function
 
 V1_CONTROL_FLOW = {
-    f"{ref}{op}" for ref in ("", "Ref") for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")
+    f"{ref}{op}"
+    for ref in ("", "Ref")
+    for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 }
 
 
@@ -82,7 +84,11 @@ def loosen_order(body: Body, has_effect: Callable[[Node], bool]) -> None:
         merged = earlier.pop() if len(earlier) == 1 else frozenset[str]().union(*earlier)
         latest_effects[node.name] = frozenset([node.name]) if has_effect(node) else merged
         body.must_run += node.controls
-        implied = frozenset[str]().union(*(latest_effects[t.node] for t in node.inputs if node.controls))
-        node.controls = sorted({e for name in node.controls for e in latest_effects[name]} - implied)
+        implied = frozenset[str]().union(
+            *(latest_effects[t.node] for t in node.inputs if node.controls)
+        )
+        node.controls = sorted(
+            {e for name in node.controls for e in latest_effects[name]} - implied
+        )
     kept = (body.nodes[name] for name in dict.fromkeys(body.must_run))
     body.must_run = [node.name for node in kept if node.op not in ("NoOp", ARGUMENT)]

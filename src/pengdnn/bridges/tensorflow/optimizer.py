@@ -11,7 +11,12 @@ import tensorflow as tf
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
 from pengdnn.bridges.tensorflow.requests import read_request, sample_request, variations
-from pengdnn.bridges.tensorflow.saved_model import check_destination, read_model, staged_copy, write_protobuf
+from pengdnn.bridges.tensorflow.saved_model import (
+    check_destination,
+    read_model,
+    staged_copy,
+    write_protobuf,
+)
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
 from pengdnn.bridges.tensorflow.verify import Transcript
 from pengdnn.errors import PengDNNError
@@ -77,15 +82,17 @@ def optimize(
         progress("Copying the model")
         with staged_copy(source, destination) as staged:
             for chosen in [*trials, targets]:
-                plan.apply([[programs[n, t] for t in chosen] for n in range(len(plan.regions))])
-                write_protobuf(model, staged)
+                images = [[programs[n, t] for t in chosen] for n in range(len(plan.regions))]
+                write_protobuf(plan.apply(images), staged)
                 if any(map(runs_here, chosen)):
                     progress(f"Checking {', '.join(t.name for t in chosen)} against the source")
                     with Server(staged) as optimized:
                         errors.append(transcript.largest_error(optimized))
                         if chosen is targets and requests:
                             progress("Measuring latency")
-                            latency = _microseconds([stock, optimized], *next(iter(requests.items())))
+                            latency = _microseconds(
+                                [stock, optimized], *next(iter(requests.items()))
+                            )
 
     return Report(
         plan.nodes_before,
@@ -115,7 +122,9 @@ def _requests(
                 transcript.run(name, given[name])
                 requests[name] = given[name]
             else:
-                requests[name] = sample_request(transcript.run, name, signatures[name], plan.id_limits)
+                requests[name] = sample_request(
+                    transcript.run, name, signatures[name], plan.id_limits
+                )
         except tf.errors.OpError as error:
             skipped[name] = f"the source model rejects the request: {first_line(error)}"
         except PengDNNError as error:

@@ -8,6 +8,7 @@ from tensorflow.python.framework import op_def_registry
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
+from pengdnn.bridges.tensorflow.named_variables import add_session_twin
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
@@ -26,19 +27,18 @@ class Stay:
 
 
 class Plan:
-    """Planning changes nothing in the model. Only `apply` does."""
-
     def __init__(self, model: SavedModel, signatures: Collection[str] | None = None) -> None:
         self.model, self._library = model, Library(model.meta_graph)
         self.regions: list[Region] = []
         self.id_limits: dict[str, int] = {}
         """By the top graph's input node: the rows of the smallest table that it indexes."""
         self._nodes: list[Node] = []
-        self._edited: list[Scope] = []
+        self._scopes = list(scopes_of(model, self._library))
+        self._edited: set[str] = set()
         self.nodes_before = self.nodes_after = 0
         stays: dict[tuple[str, str], list[str]] = defaultdict(list)
 
-        for scope in list(scopes_of(model, self._library)):
+        for scope in self._scopes:
             analysis = Analysis(scope)
             self._note_id_limits(analysis)
             regions = regions_of(analysis, model.signatures if signatures is None else signatures)
@@ -46,7 +46,7 @@ class Plan:
             if regions:
                 self._nodes += replace_regions(analysis, regions, self._library, model.meta_graph)
                 self.regions += regions
-                self._edited.append(scope)
+                self._edited.add(scope.name)
             for node in self._running(scope):
                 self.nodes_after += node.op != ARGUMENT
                 is_followed = scope.body.function is None and self._library.callee(node)
@@ -54,26 +54,34 @@ class Plan:
                     reason = analysis.reasons.get(node.name, "a node that stays reads it")
                     stays[node.op, reason].append(node.name)
 
-        self.stays = sorted((Stay(*key, nodes) for key, nodes in stays.items()), key=lambda s: -len(s.nodes))
+        self.stays = sorted(
+            (Stay(*key, nodes) for key, nodes in stays.items()), key=lambda s: -len(s.nodes)
+        )
 
     @property
     def signatures(self) -> set[str]:
         """Those that run a region."""
         return {name for region in self.regions for name in region.signatures}
 
-    def apply(self, programs: Sequence[Sequence[bytes]]) -> None:
-        """Edits the protobuf. Each region has one program for each target."""
+    def apply(self, programs: Sequence[Sequence[bytes]]) -> SavedModel:
+        """A copy of the model with its protobuf edited. A region has a program for each target."""
         for node, images in zip(self._nodes, programs, strict=True):
             node.proto.attr["programs"].list.s[:] = images
-        meta_graph = self.model.meta_graph
-        for scope in self._edited:
-            if scope.body.function is None:
-                write_graph(scope.body, meta_graph.graph_def)
-            else:
-                write_function(scope.body)
-        listed = meta_graph.meta_info_def.stripped_op_list.op
+        model = self.model.copy()
+        graph = model.meta_graph.graph_def
+        top, *functions = self._scopes
+        edited = {scope.name: scope for scope in functions if scope.name in self._edited}
+        write_graph(top.body, graph)
+        for function in graph.library.function:
+            if scope := edited.get(function.signature.name):
+                write_function(scope.body, function)
+        if model.meta_graph.HasField("object_graph_def"):
+            for scope in edited.values():
+                add_session_twin(model.meta_graph, scope)
+        listed = model.meta_graph.meta_info_def.stripped_op_list.op
         if self.regions and all(op.name != OP_NAME for op in listed):
             listed.append(op_def_registry.get(OP_NAME))
+        return model
 
     @staticmethod
     def _running(scope: Scope) -> Iterator[Node]:

@@ -94,12 +94,16 @@ class _Draft:
                 self._translate(analysis.nodes[tensor.node])
                 self.build.site = site
             else:
-                self._values[tensor] = analysis.outside_value(self.build, tensor, self._name(tensor))
+                self._values[tensor] = analysis.outside_value(
+                    self.build, tensor, self._name(tensor)
+                )
                 self.inputs += [tensor] * (len(self.build.inputs) - len(self.inputs))
         return self._values[tensor]
 
     def finish(self, read: Container[Tensor]) -> Region | None:
-        produced = (Tensor(node.name, port) for node in self.nodes for port in range(len(node.ports)))
+        produced = (
+            Tensor(node.name, port) for node in self.nodes for port in range(len(node.ports))
+        )
         outputs = [tensor for tensor in produced if tensor in read]
         if not outputs:
             return None

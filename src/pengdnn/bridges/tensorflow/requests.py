@@ -58,7 +58,9 @@ def sample_request(
 def variations(request: Request, signature: Any) -> Iterator[Request]:
     """The request cut and repeated to other batch sizes, which take other paths in the kernels."""
     dims = {key: signature.inputs[key].tensor_shape.dim for key in request}
-    free = [key for key, x in request.items() if x.ndim and (not dims[key] or dims[key][0].size < 0)]
+    free = [
+        key for key, x in request.items() if x.ndim and (not dims[key] or dims[key][0].size < 0)
+    ]
     batch = max((len(request[key]) for key in free), default=0)
     for size in (1, 11, 131) if batch else ():
         rows = np.arange(size) % batch
@@ -83,7 +85,9 @@ def _conform(arrays: Mapping[str, NDArray[Any]], signature: Any) -> Request:
     if missing:
         spare = f", and has {_listed(unknown)} instead" if unknown else ""
         raise PengDNNError(f"it lacks {_listed(missing)}{spare}")
-    return {key: _converted(key, arrays[key], info) for key, info in sorted(signature.inputs.items())}
+    return {
+        key: _converted(key, arrays[key], info) for key, info in sorted(signature.inputs.items())
+    }
 
 
 def _converted(key: str, array: NDArray[Any], info: Any) -> NDArray[Any]:
@@ -93,7 +97,9 @@ def _converted(key: str, array: NDArray[Any], info: Any) -> NDArray[Any]:
     if not shape.is_compatible_with(array.shape):
         raise PengDNNError(f"{key!r} has shape {array.shape}, but {shape} is needed")
     if dtype == tf.string and array.dtype.kind in "SU":
-        return np.asarray(np.strings.encode(array) if array.dtype.kind == "U" else array).astype(object)
+        return np.asarray(np.strings.encode(array) if array.dtype.kind == "U" else array).astype(
+            object
+        )
     if dtype != tf.string and array.dtype.kind in "biuf":
         with np.errstate(invalid="ignore", over="ignore"):
             converted = array.astype(dtype.as_numpy_dtype, order="C")

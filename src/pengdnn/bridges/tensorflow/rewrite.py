@@ -82,7 +82,9 @@ def _is_weight_work(analysis: Analysis, name: str) -> bool:
     value = analysis.values.get(Tensor(name))
     node = analysis.nodes[name]
     reads_weight = node.inputs and analysis.scope.is_weight(analysis.nodes[node.inputs[0].node])
-    return analysis.roles.get(name) is Role.FREE and bool(value and value.is_static and reads_weight)
+    return analysis.roles.get(name) is Role.FREE and bool(
+        value and value.is_static and reads_weight
+    )
 
 
 def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:
@@ -90,7 +92,9 @@ def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:
     roots = [*(tensor.node for tensor in scope.results), *body.must_run]
     if body.function is not None:
         roots += [n.name for n in body.nodes.values() if n.op == ARGUMENT]
-        roots += [n.name for n in body.nodes.values() if n.name not in fused and scope.has_effect(n)]
+        roots += [
+            n.name for n in body.nodes.values() if n.name not in fused and scope.has_effect(n)
+        ]
     elif {"cond_context", "while_context"} & set(meta_graph.collection_def):
         return  # These name every node in a branch or loop. A session prunes unused nodes anyway.
     else:
@@ -103,7 +107,9 @@ def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:
 
     def needs(node: Node) -> list[str]:
         colocated = node.attr("_class")
-        names = (name.decode().removeprefix("loc:@") for name in (colocated.list.s if colocated else ()))
+        names = (
+            name.decode().removeprefix("loc:@") for name in (colocated.list.s if colocated else ())
+        )
         return node.predecessors + [name for name in names if name in body.nodes]
 
     kept = {node.name for node in body.walk(roots, needs)}

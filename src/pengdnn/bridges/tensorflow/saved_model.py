@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,14 @@ _NOT_SERVED = ("__saved_model_init_op", "__saved_model_train_op")
 class SavedModel:
     folder: Path
     proto: Any
-    meta_graph: Any
-    """The one that is served. Any others are left alone."""
+
+    def copy(self) -> "SavedModel":
+        return SavedModel(self.folder, deepcopy(self.proto))
+
+    @property
+    def meta_graph(self) -> Any:
+        """The one that is served. Any others are left alone."""
+        return min(self.proto.meta_graphs, key=lambda graph: graph.meta_info_def.tags != ["serve"])
 
     @property
     def tags(self) -> list[str]:
@@ -56,8 +63,7 @@ def read_model(folder: Path) -> SavedModel:
         raise PengDNNError(f"{folder / _PROTOBUF} is damaged: {error}") from error
     if not proto.meta_graphs:
         raise PengDNNError(f"{folder / _PROTOBUF} is damaged: it holds no graph")
-    served = min(proto.meta_graphs, key=lambda graph: graph.meta_info_def.tags != ["serve"])
-    model = SavedModel(folder, proto, served)
+    model = SavedModel(folder, proto)
     if not model.signatures:
         raise PengDNNError(
             f"{folder} has no serving signature. Export it with tf.saved_model.save(..., "

@@ -22,6 +22,7 @@ class Scope:
     """For each node that is served, the signatures that need it."""
     outer: dict[str, Node] = field(default_factory=dict)
     """For a function's arguments, the top graph's node that every caller passes."""
+    callers: list[str] = field(default_factory=list)
 
     def served(self) -> list[Node]:
         return self.body.walk(
@@ -53,7 +54,9 @@ class Scope:
             edges = [*node.inputs, *(Tensor(name, -1) for name in node.controls)]
             gates[node.name] = frozenset[Tensor]().union(
                 *(
-                    [edge] if self.body.nodes[edge.node].op in V1_CONTROL_FLOW else gates.get(edge.node, ())
+                    [edge]
+                    if self.body.nodes[edge.node].op in V1_CONTROL_FLOW
+                    else gates.get(edge.node, ())
                     for edge in edges
                 )
             )
@@ -91,6 +94,7 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
 
 def _function_scope(body: Body, sites: list[Node], top: Scope) -> Scope:
     scope = Scope(body.function.signature.name, body, body.results, top.written)
+    scope.callers = [site.name for site in sites]
     arguments = [node for node in body.nodes.values() if node.op == ARGUMENT]
     for position, argument in enumerate(arguments):
         first, *others = {site.inputs[position] for site in sites}

@@ -5,7 +5,13 @@ from functools import cache
 
 from pengdnn.bridges.tensorflow.body import CALLS, Body, Library, Node, read_function
 
-READERS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VarIsInitializedOp", "VariableShape")
+READERS = (
+    "ReadVariableOp",
+    "ResourceGather",
+    "ResourceGatherNd",
+    "VarIsInitializedOp",
+    "VariableShape",
+)
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 
 
@@ -25,7 +31,9 @@ def written_variables(top: Body, served: Iterable[Node], library: Library) -> se
                 positions = written_arguments(node.attr("f").func.name)
             else:
                 read_only = node.attr("_read_only_resource_inputs")
-                positions = set(range(len(node.inputs))) - set(read_only.list.i if read_only else ())
+                positions = set(range(len(node.inputs))) - set(
+                    read_only.list.i if read_only else ()
+                )
             takes_reference = any(argument.is_ref for argument in node.definition.input_arg)
             for tensor in (node.inputs[position] for position in positions):
                 is_reference = body.nodes[tensor.node].op in ("VariableV2", "Variable")

@@ -54,7 +54,9 @@ class Transcript:
         self, signature: str, request: Request, expected: list[Any], actual: list[Any]
     ) -> Iterator[float]:
         keys = self._source.output_names(signature).values()
-        for key, old, new in zip(keys, map(np.asarray, expected), map(np.asarray, actual), strict=True):
+        for key, old, new in zip(
+            keys, map(np.asarray, expected), map(np.asarray, actual), strict=True
+        ):
             if problem := _difference(old, new):
                 is_random = any(map(_difference, expected, self._source.run(signature, request)))
                 hint = ". The source also disagrees with itself: is it random, or in training mode?"

@@ -121,7 +121,9 @@ def _tiles(
             for first in code.loop(row, row_end - spare, mr):
                 block.tile(first, mr, start, width)
     for rows in code.switch(spare, range(1, mr)):
-        for start, width in _strips(code, blocking.n, column, column_end, blocking.tile_columns(rows)):
+        for start, width in _strips(
+            code, blocking.n, column, column_end, blocking.tile_columns(rows)
+        ):
             block.tile(row_end - rows, rows, start, width)
 
 

@@ -76,8 +76,10 @@ class Executable {
   nb::object Call(PyObject* const* inputs, size_t count, nb::handle out) const {
     if (count != inputs_) throw BadArgument("wrong number of inputs");
     Run run(program_, Pool::Shared());
-    for (size_t i = 0; i < inputs_; ++i) run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
-    for (const auto& [i, weight] : weights_) run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
+    for (size_t i = 0; i < inputs_; ++i)
+      run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
+    for (const auto& [i, weight] : weights_)
+      run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
     for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]);
     run.Plan();
 

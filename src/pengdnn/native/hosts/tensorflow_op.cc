@@ -34,7 +34,7 @@ class IntraOpThreads final : public Threads {
   const tf::DeviceBase::CpuWorkerThreads& pool_;
 };
 
-// The op's inputs, with each resource handle replaced by its variable's tensor. Variables stay
+// The program's arguments, with each variable standing for its tensor. Variables stay
 // under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
 class Arguments {
  public:
@@ -42,11 +42,21 @@ class Arguments {
     for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
   }
 
-  absl::Status Acquire(tf::OpKernelContext* context) TF_NO_THREAD_SAFETY_ANALYSIS {
-    tensors_.reserve(context->num_inputs());
-    variables_.reserve(context->num_inputs());
-    for (int i = 0; i < context->num_inputs(); ++i) {
-      const tf::Tensor* tensor = &context->input(i);
+  // For each argument, `names` has the name of a variable, or is empty to take the next input.
+  absl::Status Acquire(tf::OpKernelContext* context,
+                       const std::vector<std::string>& names) TF_NO_THREAD_SAFETY_ANALYSIS {
+    tensors_.reserve(names.size());
+    variables_.reserve(names.size());
+    const tf::ResourceMgr& resources = *context->resource_manager();
+    int next_input = 0;
+    for (const std::string& name : names) {
+      if (!name.empty()) {
+        tf::Var* variable;
+        TF_RETURN_IF_ERROR(resources.Lookup(resources.default_container(), name, &variable));
+        tensors_.push_back(variables_.emplace_back(variable)->tensor());
+        continue;
+      }
+      const tf::Tensor* tensor = &context->input(next_input++);
       if (tensor->dtype() == tf::DT_RESOURCE) {
         if (tensor->NumElements() != 1) return absl::InvalidArgumentError("expected one handle");
         TF_RETURN_IF_ERROR(tf::LookupResource(context, tensor->flat<tf::ResourceHandle>()(0),
@@ -137,7 +147,10 @@ class RegionOp : public tf::OpKernel {
       context->SetStatus(absl::FailedPreconditionError(Message(error)));
       return;
     }
-    bool matches = program_->arguments.size() == static_cast<size_t>(num_inputs()) &&
+    OP_REQUIRES_OK(context, context->GetAttr("variables", &variables_));
+    if (variables_.empty()) variables_.resize(num_inputs());
+    bool matches = program_->arguments.size() == variables_.size() &&
+                   std::count(variables_.begin(), variables_.end(), "") == num_inputs() &&
                    program_->outputs.size() == static_cast<size_t>(num_outputs());
     for (int i = 0; matches && i < num_outputs(); ++i) {
       matches = program_->outputs[i].dtype == DTypeOf(output_type(i));
@@ -165,10 +178,10 @@ class RegionOp : public tf::OpKernel {
 
   absl::Status Serve(tf::OpKernelContext* context) {
     Arguments arguments;
-    TF_RETURN_IF_ERROR(arguments.Acquire(context));
+    TF_RETURN_IF_ERROR(arguments.Acquire(context, variables_));
     IntraOpThreads threads(context);
     Run run(*program_, threads);
-    for (int i = 0; i < num_inputs(); ++i) {
+    for (size_t i = 0; i < variables_.size(); ++i) {
       const tf::Tensor& tensor = arguments[i];
       const auto dims = tensor.shape().dim_sizes();
       run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), dims.size(), dims.data(), nullptr});
@@ -212,6 +225,7 @@ class RegionOp : public tf::OpKernel {
   }
 
   std::unique_ptr<const Program> program_;
+  std::vector<std::string> variables_;
   std::shared_ptr<const Weights> weights_;
 };
 
@@ -239,6 +253,7 @@ REGISTER_OP("PengDnnRegion")
     .Attr("Tout: list(type)")
     .Attr("shapes: list(shape)")
     .Attr("programs: list(string)")
+    .Attr("variables: list(string) = []")
     .SetIsStateful()
     .SetShapeFn(OutputShapes);
 

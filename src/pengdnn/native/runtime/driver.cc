@@ -70,7 +70,8 @@ Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& th
   const double available = std::min<int64_t>(threads.Count(), tasks.count);
   if (available < 2) return RunInline(tasks);
 
-  const int helpers = static_cast<int>(std::min(available, cost.Cycles(work) / kCyclesPerThread)) - 1;
+  const int helpers =
+      static_cast<int>(std::min(available, cost.Cycles(work) / kCyclesPerThread)) - 1;
   const auto record = [&](uint64_t start, int64_t ran) {
     cost.Record(work, (counter.ticks() - start) * counter.cycles_per_tick * tasks.count / ran);
   };

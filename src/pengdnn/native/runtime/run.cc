@@ -34,8 +34,8 @@ Run::Run(const Program& program, Threads& threads)
     : program_(program),
       threads_(threads),
       sizes_(program.size_count, kUnbound, &arena_),
-      buffers_(program.arguments.size() + program.outputs.size() + program.preparations.size() +
-               1, &arena_) {
+      buffers_(program.arguments.size() + program.outputs.size() + program.preparations.size() + 1,
+               &arena_) {
   sizes_[0] = threads.Count();
 }
 

@@ -111,7 +111,11 @@ def _floor_divide(call: Call) -> Value:
 def _bucketize(call: Call) -> Value:
     """Counts the boundaries that x is not below, so NaN lands in the last bucket as it does there."""
     build, x, boundaries = call.build, call[0], list(call.attr("boundaries").list.f)
-    if x.dtype is not DType.F32 or not 0 < len(boundaries) <= 256 or boundaries != sorted(boundaries):
+    if (
+        x.dtype is not DType.F32
+        or not 0 < len(boundaries) <= 256
+        or boundaries != sorted(boundaries)
+    ):
         raise Unsupported("only up to 256 sorted boundaries on floats have a kernel")
     passed = (build.apply("not", build.apply("less", x, boundary)) for boundary in boundaries)
     return build.add_all(build.cast(step, DType.I32) for step in passed)

@@ -17,7 +17,9 @@ def _matmul(call: Call) -> Value:
         raise Unsupported("an operand is not a matrix")
     if call.node.op == "BatchMatMul":  # The first version does not broadcast.
         b = call.build.assume(b, a.shape[:-2] + b.shape[-2:], "the batch sizes differ")
-    a, b = (call.build.swap_last(x) if call.attr(f).b else x for x, f in zip((a, b), flags, strict=True))
+    a, b = (
+        call.build.swap_last(x) if call.attr(f).b else x for x, f in zip((a, b), flags, strict=True)
+    )
     return call.build.matmul(a, b)
 
 

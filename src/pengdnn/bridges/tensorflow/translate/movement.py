@@ -112,7 +112,14 @@ def _slice(call: Call) -> Value:
         length = size - start if length == -1 else length
         spare = size - start - length
         whole = (start, spare) == (0, 0)
-        if not (whole or (isinstance(length, int) and isinstance(spare, int) and min(start, length, spare) >= 0)):
+        if not (
+            whole
+            or (
+                isinstance(length, int)
+                and isinstance(spare, int)
+                and min(start, length, spare) >= 0
+            )
+        ):
             raise Unsupported("it is not known to stay within bounds")
         x = call.build.slice(x, axis, start, length)
     return x
@@ -155,7 +162,9 @@ def _gather(call: Call) -> Value:
 
 def _cut(call: Call, x: Value, axis: int, lengths: list[Size]) -> list[Value]:
     *starts, end = accumulate(lengths, initial=0)
-    x = call.build.assume(x, (*x.shape[:axis], end, *x.shape[axis + 1 :]), "the parts do not add up")
+    x = call.build.assume(
+        x, (*x.shape[:axis], end, *x.shape[axis + 1 :]), "the parts do not add up"
+    )
     return [call.build.slice(x, axis, *span) for span in zip(starts, lengths, strict=True)]
 
 

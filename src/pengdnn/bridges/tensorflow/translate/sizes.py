@@ -41,7 +41,9 @@ def _identity(call: Call) -> Any:
 @folds("Cast")
 def _cast(call: Call) -> Any:
     numbers = call.known(0)
-    if any(type(n) in (float, bool) or (isinstance(n, int) and abs(n) >= 2**31) for n in numbers.flat):
+    if any(
+        type(n) in (float, bool) or (isinstance(n, int) and abs(n) >= 2**31) for n in numbers.flat
+    ):
         raise Unsupported("not a size")
     return numbers
 
