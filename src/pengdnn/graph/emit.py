@@ -113,7 +113,7 @@ class _Emitter:
         grain = grain_of(work, self.target)
         widest = maximum(*(segment.units for segment in work.segments))
         row_shares = ceil_div(items, 2 * grain.step)
-        by_units = 0
+        by_units: Size = 0
         if widest != 1:
             by_units = define(
                 if_less(minimum(THREADS, widest), 2 * row_shares, 0, minimum(items, 1))

@@ -10,10 +10,11 @@ N = TypeVar("N", bound=Hashable)
 def find_regions(
     predecessors: Mapping[N, Iterable[N]], fusible: Mapping[N, Hashable]
 ) -> list[list[N]]:
-    """Connected groups of fusible nodes with equal contexts, which `fusible` maps them to.
+    """Groups of fusible nodes with equal contexts, which `fusible` maps them to.
 
     `predecessors` lists all nodes in order. Each goes into the latest region that it can, so
-    that lookups land with the layer that reads them.
+    that lookups land with the layer that reads them. Branches that never meet share a region too,
+    as one call costs less than several.
     """
     lead: dict[N, int] = defaultdict(int)  # How many regions must follow a node's own.
     for node in reversed(list(predecessors)):
@@ -21,22 +22,9 @@ def find_regions(
             is_boundary = node in fusible and fusible.get(earlier, _NONE) != fusible[node]
             lead[earlier] = max(lead[earlier], lead[node] + is_boundary)
 
-    leader = {node: node for node in fusible}
-
-    def find(node: N) -> N:
-        while leader[node] != node:
-            leader[node] = node = leader[leader[node]]
-        return node
-
-    for node in fusible:
-        for earlier in predecessors[node]:
-            if earlier in fusible and lead[earlier] == lead[node]:
-                leader[find(earlier)] = find(node)
-
-    regions: dict[N, list[N]] = defaultdict(list)
-    for node in predecessors:
-        if node in fusible:
-            regions[find(node)].append(node)
+    regions: dict[Hashable, list[N]] = defaultdict(list)
+    for node in filter(fusible.__contains__, predecessors):
+        regions[lead[node], fusible[node]].append(node)
     return list(regions.values())
 
 

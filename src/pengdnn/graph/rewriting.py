@@ -1,4 +1,4 @@
-"""Applies rules to a graph until none matches. A rule is a function from a value to a better one."""
+"""Applies rules to a graph until none matches. A rule is a function that improves a value."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -109,8 +109,12 @@ def _recipe(value: Value, target: Target) -> tuple[str, list[Value]]:
     values = in_order([value])
     number = {v: i for i, v in enumerate(values)}
     steps = [
-        (v.op.strides if isinstance(v.op, ir.Input) else v.op, v.dtype, v.shape)
-        + tuple(number[operand] for operand in v.operands)
+        (
+            v.op.strides if isinstance(v.op, ir.Input) else v.op,
+            v.dtype,
+            v.shape,
+            [number[o] for o in v.operands],
+        )
         for v in values
     ]
     key = hashlib.sha256(repr((target, steps)).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""A run's vector of sizes: the thread count, what the arguments bind, and what follows from them."""
+"""A run's vector of sizes: the thread count, what the arguments bind, and what follows."""
 
 from collections.abc import Callable
 

@@ -16,8 +16,8 @@ from pengdnn.jit.size import (
     maximum,
     product,
     substitute,
-    symbols_in,
     total,
+    typical,
 )
 from pengdnn.kernels.gemm import Gemm
 from pengdnn.targets import Target
@@ -39,7 +39,7 @@ class Grain:
 def grain_of(work: Pass, target: Target) -> Grain:
     products = [k for k in work.kernels if isinstance(k, Gemm)]
     if products:
-        heaviest = max(products, key=lambda k: _typical(k.cycles(target)))
+        heaviest = max(products, key=lambda k: typical(k.cycles(target)))
         rows = _for_items(product(heaviest.out.shape[:-1]), 1)
         step = ceil_div(target.mr, maximum(rows, 1))
         least = ceil_div(_LEAST_MICRO_TILES * target.mr, maximum(rows, 1))
@@ -67,8 +67,3 @@ def cycles(segments: tuple[Segment, ...], items: Size, target: Target) -> Size:
 
 def _for_items(size: Size, items: Size) -> Size:
     return substitute(size, {ITEM_COUNT.atom: items})
-
-
-def _typical(size: Size) -> Size:
-    """With every symbol at 64, to rank sizes that cannot be compared yet."""
-    return substitute(size, dict.fromkeys(symbols_in(size), 64))

@@ -48,7 +48,7 @@ class Storage:
         self._stage_of = {v: index for index, s in enumerate(tilings.stages) for v in s.values}
 
         # Outputs first, so that they get the first choice of what is written in place.
-        for value in sorted(reversed(tilings.computed), key=lambda v: v not in fixed):
+        for value in sorted(tilings.computed[::-1], key=lambda v: v not in fixed):
             if value not in self._homes:
                 self._homes[value] = next(v for v in self._layouts(value) if self._fits(value, v))
             if isinstance(value.op, ir.Concat | ir.Store):

@@ -1,4 +1,4 @@
-"""Writes the functions that the driver calls, and those of the segments between it and the kernels."""
+"""Writes the tasks that the driver calls, and the segments through which they call kernels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

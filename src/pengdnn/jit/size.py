@@ -67,6 +67,9 @@ class Poly:
     def __mod__(self, other: Size) -> Size:
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> Size:
+        return other - other // self * self
+
     def __repr__(self) -> str:
         def term(monomial: Monomial, factor: int) -> str:
             shown = [] if factor == 1 and monomial else [str(factor)]
@@ -184,6 +187,13 @@ def substitute(size: Size, values: Mapping[Atom, Size]) -> Size:
     if isinstance(size, int):
         return size
     return total(factor * product(map(replaced, monomial)) for monomial, factor in size.terms)
+
+
+def typical(size: Size, guess: int = 64) -> int:
+    """With a guess for every symbol, to rank sizes that cannot be compared yet."""
+    result = substitute(size, dict.fromkeys(symbols_in(size), guess))
+    assert isinstance(result, int)
+    return result
 
 
 def _collect(terms: Iterable[tuple[Monomial, int]]) -> Size:

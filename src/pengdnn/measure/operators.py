@@ -59,7 +59,7 @@ def run_suite(progress: Callable[[str], None]) -> Iterator[Result]:
 
 
 def _problems() -> Iterator[Problem]:
-    random = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    random: Any = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
 
     def linear(library: Library, arrays: list[Any]) -> Callable[[], Any]:
         x, weights, bias = map(library.convert, arrays)

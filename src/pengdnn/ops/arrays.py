@@ -19,7 +19,7 @@ def as_array(x: object, name: str) -> NDArray[Any]:
     if not isinstance(x, np.ndarray | np.generic):
         if not hasattr(x, "__dlpack__"):
             raise TypeError(f"{name} must be a NumPy or DLPack array, not {type(x).__name__}")
-        x = np.from_dlpack(x)  # type: ignore[arg-type]
+        x = np.from_dlpack(x)
     array = np.asarray(x)
     return array if array.flags.aligned else array.copy()
 

@@ -40,7 +40,7 @@ def parse_chain(bias: object, post_ops: Iterable[PostOp]) -> Chain:
     for index, post_op in enumerate(post_ops):
         where = f"post_ops[{index}]"
         match post_op:
-            case str(name) | [str(name)] if name in ACTIVATIONS:
+            case str(name) if name in ACTIVATIONS:
                 functions.append(ACTIVATIONS[name])
             case [str(name), operand] if name in WITH_OPERAND:
                 functions.append(WITH_OPERAND[name])

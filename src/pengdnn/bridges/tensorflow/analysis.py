@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,10 @@ class Analysis:
             if source.op != "Const" or not self.scope.is_weight(node):
                 return None
             proto = source.attr("value").tensor
-            if proto.dtype not in DTYPES or np.prod(self.shape(tensor)) > MOST_ELEMENTS:
+            if (
+                proto.dtype not in DTYPES
+                or prod(d.size for d in proto.tensor_shape.dim) > MOST_ELEMENTS
+            ):
                 return None
             self.folded[tensor] = np.array(tf.make_ndarray(proto).tolist(), object)
         return self.folded[tensor]
@@ -155,9 +159,9 @@ class Analysis:
             raise Unsupported("there is no kernel for this op")
         if node.name in self.scope.fed:
             raise Unsupported("a signature feeds it")
-        if len(node.ports) > 1 and not self.scope.body.function:
-            if any(tensor.node == node.name for tensor in self.scope.results):
-                raise Unsupported("a signature names one of its several outputs")
+        has_public_ports = len(node.ports) > 1 and not self.scope.body.function
+        if has_public_ports and any(tensor.node == node.name for tensor in self.scope.results):
+            raise Unsupported("a signature names one of its several outputs")
         if tf.DeviceSpec.from_string(node.proto.device).device_type not in (None, "CPU"):
             raise Unsupported("it is placed on another device")
         if node.ports[0].dtype not in DTYPES:

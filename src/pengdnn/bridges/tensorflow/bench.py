@@ -75,6 +75,10 @@ def measure_under_load(calls: Sequence[Callable[[], object]], clients: int) -> l
                 for times in pool.map(client, [call] * clients):
                     samples += times if turn else []  # The first turn warms up.
     return [
-        Measurement(*(1e6 * np.percentile(samples, [50, 99])), clients / float(np.mean(samples)))
+        Measurement(
+            median_us=1e6 * float(np.median(samples)),
+            p99_us=1e6 * float(np.percentile(samples, 99)),
+            requests_per_second=clients / float(np.mean(samples)),
+        )
         for samples in latencies
     ]

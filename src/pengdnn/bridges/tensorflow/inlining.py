@@ -1,4 +1,4 @@
-"""Flattens a function, so that regions can grow across the calls that Keras makes for each layer."""
+"""Flattens a function, so that regions grow across the calls that Keras makes for each layer."""
 
 from collections.abc import Callable
 

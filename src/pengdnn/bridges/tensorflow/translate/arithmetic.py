@@ -109,7 +109,7 @@ def _floor_divide(call: Call) -> Value:
 
 @translates("Bucketize")
 def _bucketize(call: Call) -> Value:
-    """Counts the boundaries that x is not below, so NaN lands in the last bucket as it does there."""
+    """Counts the boundaries that x is not below, which puts NaN last, as TensorFlow does."""
     build, x, boundaries = call.build, call[0], list(call.attr("boundaries").list.f)
     if (
         x.dtype is not DType.F32

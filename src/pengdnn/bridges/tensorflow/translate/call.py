@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 from tensorflow.core.framework import types_pb2
 
@@ -20,7 +19,7 @@ DTYPES = {
     types_pb2.DT_BOOL: DType.BOOL,
 }
 
-Known: TypeAlias = NDArray[np.object_]
+Known: TypeAlias = NDArray[Any]
 """A small tensor whose elements are numbers or symbolic sizes."""
 Translator: TypeAlias = Callable[["Call"], Value | Sequence[Value]]
 F = TypeVar("F")

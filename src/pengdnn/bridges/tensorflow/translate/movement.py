@@ -17,6 +17,12 @@ def _identity(call: Call) -> Value:
     return call[0]
 
 
+@translates("IdentityN")
+def _identities(call: Call) -> list[Value]:
+    call.ignore("T")
+    return call.values()
+
+
 @translates("ReadVariableOp")
 def _read_variable(call: Call) -> Value:
     if not call[0].is_static:

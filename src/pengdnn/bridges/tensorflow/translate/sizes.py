@@ -120,6 +120,6 @@ def _expand_dims(call: Call) -> Any:
 @folds("Range")
 def _range(call: Call) -> Any:
     numbers = range(call.number(0), call.number(1), call.number(2))
-    if not 0 < len(numbers) <= MOST_ELEMENTS:
+    if len(numbers) > MOST_ELEMENTS:
         raise Unsupported("not a list of axes")
     return list(numbers)

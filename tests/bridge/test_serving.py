@@ -1,0 +1,125 @@
+"""The op at run time: bad requests, threads and foreign programs."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2, saved_model_pb2
+
+from pengdnn.targets import host_target
+from support.arrays import floats
+from support.models import Loaded, assert_same, export, optimized, spec, variable
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    table, w1, w2 = variable(100, 16), variable(20, 512), variable(512, 256)
+
+    def model(ids, x):
+        return tf.nn.relu(tf.concat([tf.gather(table, ids), x], 1) @ w1) @ w2
+
+    specs = {"ids": spec(None, dtype=tf.int64), "x": spec(None, 4)}
+    return optimized(export(tmp_path_factory.mktemp("serving"), model, specs, [table, w1, w2]))
+
+
+def request(batch):
+    return {"ids": np.arange(batch) % 100, "x": floats(batch, 4)}
+
+
+@pytest.mark.parametrize("bad", [100, -1, 2**32, -(2**63)])
+def test_the_first_bad_id_is_named(pair, bad):
+    broken = request(900)
+    broken["ids"][[411, 850]] = bad, 777
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=rf"indices\[411\] = {bad} is not in \[0, 100\)"
+    ):
+        pair.fast(broken)
+    pair.assert_fused(request(900))
+
+
+def test_batches_that_differ_are_an_invalid_argument(pair):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"has shape \[\d(, 4)?\], but"):
+        pair.fast({"ids": np.arange(3), "x": floats(4, 4)})
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (3,), (3, 4, 1), ()])
+def test_shapes_that_only_python_would_check_are_an_invalid_argument(pair, shape):
+    signature = pair.fast.signatures["serving_default"]
+    feeds = [signature.inputs[key].name for key in ("ids", "x")]
+    options = config_pb2.CallableOptions(feed=feeds, fetch=[signature.outputs["y00"].name])
+    call = pair.fast.session._make_callable_from_options(options)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        call(np.arange(3), np.zeros(shape, np.float32))
+
+
+def test_a_score_is_bit_identical_in_any_batch(pair):
+    whole = request(300)
+    (scores,) = pair.fast(whole)
+    for rows in slice(0, 1), slice(5, 13), slice(100, 231):
+        (part,) = pair.fast({key: array[rows] for key, array in whole.items()})
+        np.testing.assert_array_equal(part, scores[rows])
+
+
+def test_concurrent_clients_each_get_their_own_result(pair):
+    requests = [request(batch) for batch in (1, 2, 9, 33, 257, 700)] * 20
+    with ThreadPoolExecutor(8) as clients:
+        for each, result in zip(requests, clients.map(pair.fast, requests), strict=True):
+            assert_same(result, pair.stock(each))
+
+
+def test_no_more_threads_than_stock(tmp_path):
+    weights = [variable(128, 256, seed=seed) for seed in range(16)]
+    specs = {"x": spec(None, 128)}
+    pair = optimized(source := export(tmp_path, lambda x: [x @ w for w in weights], specs, weights))
+    script = """
+import os, sys, numpy as np, tensorflow as tf, pengdnn.tensorflow
+from concurrent.futures import ThreadPoolExecutor
+config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=2, inter_op_parallelism_threads=8)
+with ThreadPoolExecutor(8) as clients:
+    for path in sys.argv[1:]:
+        session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
+        def serve(_):
+            feeds = {signature.inputs["x"].name: np.ones((300, 128))}
+            session.run([output.name for output in signature.outputs.values()], feeds)
+            return len(os.listdir("/proc/self/task"))
+        list(clients.map(serve, range(16)))
+        print(max(clients.map(serve, range(64))))
+        session.close()
+"""
+    command = [sys.executable, "-c", script, source, pair.path]
+    stock, ours = map(int, subprocess.run(command, capture_output=True, check=True).stdout.split())
+    assert ours <= stock
+    assert pair.fast.executed_ops({"x": floats(3, 128)})["PengDnnRegion"] >= 1
+
+
+def test_a_damaged_program_is_refused(pair, tmp_path):
+    copy = shutil.copytree(pair.path, tmp_path / "damaged")
+    model = saved_model_pb2.SavedModel.FromString((copy / "saved_model.pb").read_bytes())
+    for function in model.meta_graphs[0].graph_def.library.function:
+        for node in (node for node in function.node_def if node.op == "PengDnnRegion"):
+            programs = node.attr["programs"].list.s
+            programs[0] = programs[0][:-40] + bytes(40)
+    (copy / "saved_model.pb").write_bytes(model.SerializeToString())
+    with pytest.raises(tf.errors.FailedPreconditionError, match="damaged"):
+        Loaded(copy)(request(1))
+
+
+def test_a_model_for_another_architecture_says_so(tmp_path):
+    w, other = variable(4, 9), "neon" if host_target().arch == "x86_64" else "avx2"
+    pair = optimized(export(tmp_path, lambda x: x @ w, {"x": spec(None, 4)}, [w]), targets=[other])
+    assert pair.report.targets == {other: False}
+    with pytest.raises(tf.errors.FailedPreconditionError, match=f"compiled for {other}.*this CPU"):
+        pair.fast({"x": floats(1, 4)})
+
+
+def test_one_model_serves_a_mixed_fleet(tmp_path):
+    w, targets = variable(4, 9), ["kunpeng920", "kunpeng920b", "avx2"]
+    pair = optimized(export(tmp_path, lambda x: x @ w, {"x": spec(None, 4)}, [w]), targets=targets)
+    assert list(pair.report.targets) == [*targets, "neon"]
+    assert pair.report.targets["avx2"] != pair.report.targets["neon"]
+    pair.assert_fused({"x": floats(3, 4)})
