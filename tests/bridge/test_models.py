@@ -13,7 +13,6 @@ from support.arrays import floats
 from support.models import (
     Loaded,
     assert_same,
-    assert_same_outcome,
     export,
     optimized,
     spec,
@@ -75,7 +74,7 @@ def test_tables_and_assets_survive(tmp_path):
     (source / "assets.extra/note").write_text("kept")
     pair = optimized(source)
     request = {"word": np.array([b"blue", b"pink", b"red"], object)}
-    (y,) = pair.assert_fused(request, leaving=["HashTableV2", "LookupTableFindV2"])
+    (y,) = pair.assert_fused(request, leaving=["LookupTableFindV2"])
     assert_same([y], [table.numpy()[[2, 3, 0]] @ w.numpy()])
     assert_same(
         tf.saved_model.load(pair.path).signatures["serving_default"](**request).values(), [y]
@@ -145,20 +144,17 @@ def test_an_assertion_still_guards(tmp_path):
         pair.fast({"x": 1e4 * X["x"]})
 
 
-def test_a_lookup_that_runs_only_for_its_errors_stays(tmp_path):
+def test_an_unused_lookup_fails_no_request_that_stock_serves(tmp_path):
     table, w = variable(20, 12), variable(12, 5)
 
     def model(x, ids):
-        with tf.control_dependencies([tf.gather(table, ids)]):
-            return x @ w
+        tf.gather(table, ids)
+        return x @ w
 
     pair = optimized(
         export(tmp_path, model, SPECS | {"ids": spec(None, dtype=tf.int64)}, [table, w])
     )
-    assert [(stay.op, stay.reason) for stay in pair.report.left] == [
-        ("ResourceGather", "its result is not used")
-    ]
-    assert_same_outcome(pair, X | {"ids": [20]})
+    pair.assert_fused(X | {"ids": [20]})
 
 
 def save_v1(path, signatures):

@@ -61,6 +61,9 @@ class Builder:
         formula = terms.formula(terms.add(Literal.of(number, dtype)))
         return self.make(ir.Map(formula), (), dtype, shape)
 
+    def iota(self, length: Size, dtype: DType) -> Value:
+        return self.make(ir.Iota(), (), dtype, (length,))
+
     def require(self, actual: Size, expected: Size, what: str, may_be_one: bool = False) -> None:
         if actual == expected or (may_be_one and actual == 1):
             return
@@ -75,7 +78,7 @@ class Builder:
             return self.make(x.op, (), x.dtype, shape)
         if shape == x.shape and isinstance(op, ir.Reshape | ir.Expand | ir.Assume):
             return x
-        if isinstance(op, ir.Reshape) and isinstance(x.op, ir.Reshape):
+        if isinstance(op, ir.Reshape | ir.Expand) and x.op == op:
             return self.view(op, x.operands[0], shape)
         return self.make(op, (x,), x.dtype, shape)
 
@@ -114,6 +117,12 @@ class Builder:
         for own, goal in zip(x.shape, shape, strict=True):
             self.require(own, goal, "sizes do not broadcast", may_be_one=True)
         return self.view(ir.Expand(), x, shape)
+
+    def repeat(self, x: Value, axis: int, count: Size) -> Value:
+        shape = with_size(x.shape, axis, x.shape[axis] * count)
+        if 1 in (x.shape[axis], count) or is_constant(x):
+            return self.view(ir.Expand(), x, shape)
+        return self.make(ir.Repeat(axis, count), (x,), x.dtype, shape)
 
     def assume(self, x: Value, shape: Shape, what: str) -> Value:
         if x.rank != len(shape):

@@ -7,7 +7,8 @@ from pengdnn.graph.fusion import fuse
 from pengdnn.graph.ir import Graph
 from pengdnn.graph.layouts import layout_rules
 from pengdnn.graph.rewriting import rewrite_graph
-from pengdnn.graph.rules import CANONICAL
+from pengdnn.graph.rules import CANONICAL, reshape_before_matmul
+from pengdnn.graph.savings import SAVINGS
 from pengdnn.graph.schedule import Schedule, schedule
 from pengdnn.graph.unify import unify_sizes
 from pengdnn.jit import cache, llvm, program
@@ -16,8 +17,14 @@ from pengdnn.log import verbose
 from pengdnn.targets import Target
 
 
+def simplified(graph: Graph) -> Graph:
+    """All that does not depend on the target, short of fusion."""
+    graph = rewrite_graph(unify_sizes(graph), [reshape_before_matmul, *SAVINGS])
+    return rewrite_graph(graph, CANONICAL)
+
+
 def schedule_of(graph: Graph, target: Target) -> Schedule:
-    graph = rewrite_graph(unify_sizes(graph), CANONICAL)
+    graph = simplified(graph)
     graph = rewrite_graph(fuse(graph), layout_rules(target))
     return schedule(graph, target)
 

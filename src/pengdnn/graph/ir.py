@@ -73,6 +73,19 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
+class Iota(Op):
+    """0, 1, 2, ..."""
+
+
+@dataclass(frozen=True)
+class Repeat(Op):
+    """Its operand tiled along an axis. Rules move work in front of it, and then spell it out."""
+
+    axis: int
+    count: Size
+
+
+@dataclass(frozen=True)
 class Store(Op):
     """An output's buffer. Only the scheduler makes these."""
 

@@ -1,6 +1,7 @@
 """Rules that bring a graph into the form that fuses best. They change no arithmetic."""
 
 from pengdnn.graph import ir
+from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.size import product
@@ -30,4 +31,13 @@ def flatten_concat(build: Rewriter, value: Value) -> Value | None:
     return None
 
 
-CANONICAL: list[Rule] = [reshape_before_matmul, flatten_concat]
+def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
+    match value:
+        case Value(ir.Repeat(axis, count), (x,)):
+            spread = build.insert_axis(x, axis)
+            copies = build.view(ir.Expand(), spread, with_size(spread.shape, axis, count))
+            return build.reshape(copies, value.shape)
+    return None
+
+
+CANONICAL: list[Rule] = [reshape_before_matmul, flatten_concat, spell_out_repeat]

@@ -13,6 +13,7 @@ from pengdnn.jit.size import Size, symbol
 from pengdnn.kernels.elementwise import Elementwise
 from pengdnn.kernels.gather import Gather
 from pengdnn.kernels.gemm import Blocking, Gemm, NarrowGemm, Pack
+from pengdnn.kernels.iota import Iota
 from pengdnn.kernels.kernel import Kernel, Passed
 from pengdnn.kernels.reduce import Reduce
 from pengdnn.kernels.softmax import Softmax
@@ -80,6 +81,8 @@ class Steps:
                 yield Gather(
                     out, operands[0], operands[1], axis, _FAULT, number, first, order.strides
                 )
+            case ir.Iota():
+                yield Iota(out)
             case ir.Packed():
                 yield Pack(out, operands[0])
             case ir.MatMul(formula, "narrow"):

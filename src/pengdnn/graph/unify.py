@@ -19,7 +19,11 @@ def unify_sizes(graph: Graph) -> Graph:
     builder = Builder()
     made: dict[Value, Value] = {}
     for value in in_order([*graph.inputs, *graph.outputs]):
-        op = rewrite(value.op, Poly, solved) if isinstance(value.op, ir.Slice) else value.op
+        op = (
+            rewrite(value.op, Poly, solved)
+            if isinstance(value.op, ir.Slice | ir.Repeat)
+            else value.op
+        )
         operands, shape = [made[o] for o in value.operands], tuple(map(solved, value.shape))
         if isinstance(op, ir.ViewOp):
             made[value] = builder.view(op, operands[0], shape)

@@ -1,6 +1,7 @@
 """Tries to translate every served node, to learn its shapes and what can be done with it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from math import prod
 from typing import Any
@@ -20,6 +21,11 @@ from pengdnn.graph.builder import is_constant
 from pengdnn.jit.size import Atom, Shape, symbol
 
 SOURCES = (ARGUMENT, "Placeholder", "Const", *VARIABLES)
+# Elementwise, and often on strings. Knowing their shapes keeps the batch one symbol across them.
+SHAPE_KEEPING = (
+    *("Equal", "NotEqual", "AsString", "StringLower", "LookupTableFindV2"),
+    *("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"),
+)
 
 
 class Role(Enum):
@@ -42,16 +48,26 @@ class Analysis:
         self.origins: dict[Atom, Tensor] = {}
         """The host's tensor that each symbol is a size of."""
         self.folded: dict[Tensor, Known] = {}
-        self._shapes: dict[Tensor, Shape] = {}
+        self.shapes: dict[Tensor, Shape] = {}
+        """Of the host's tensors."""
         self._read = {t for node in scope.served() for t in node.inputs} | set(scope.results)
-        self._used = self._used_for_data()
-        for node in scope.served():
-            self.roles[node.name] = Role.HOST
-            try:
-                if node.op not in SOURCES:
-                    self.roles[node.name] = self._examine(node)
-            except Unsupported as refusal:
-                self.reasons[node.name] = str(refusal)
+
+    def visit(self, node: Node) -> None:
+        """After its predecessors."""
+        self.roles[node.name] = Role.HOST
+        try:
+            if node.op not in SOURCES:
+                self.roles[node.name] = self._examine(node)
+        except Unsupported as refusal:
+            self.reasons[node.name] = str(refusal)
+            if node.op in SHAPE_KEEPING and node.name not in self.scope.fed:
+                with suppress(Unsupported):
+                    self._keep_shape(node)
+
+    def set_shape(self, tensor: Tensor, shape: Shape) -> None:
+        """Overrides whatever was made of the tensor."""
+        self.values.pop(tensor, None)
+        self.roles[tensor.node], self.shapes[tensor] = Role.HOST, shape
 
     def known(self, tensor: Tensor) -> Known | None:
         if tensor not in self.folded:
@@ -73,13 +89,13 @@ class Analysis:
             return self.values[tensor].shape
         if tensor in self.folded:
             return self.folded[tensor].shape
-        if tensor not in self._shapes:
+        if tensor not in self.shapes:
             declared = self._declared_shape(tensor)
             if declared is None or declared.unknown_rank:
                 raise Unsupported("an input's rank is unknown")
             sizes = [d.size if d.size >= 0 else self._fresh_size(tensor) for d in declared.dim]
-            self._shapes[tensor] = tuple(sizes)
-        return self._shapes[tensor]
+            self.shapes[tensor] = tuple(sizes)
+        return self.shapes[tensor]
 
     def value(self, tensor: Tensor) -> Value:
         if tensor not in self.values:
@@ -93,6 +109,8 @@ class Analysis:
         if dtype is None:
             raise Unsupported(f"no kernel takes {tf.as_dtype(self.element_type(tensor)).name}")
         if known is not None:
+            if node.op == "Range" and list(known) == list(range(len(known))):
+                return build.iota(len(known), dtype)
             if len(set(map(repr, known.flat))) == 1 and isinstance(known.flat[0], int | float):
                 return build.constant(known.flat[0], dtype, known.shape)
             if self.roles[node.name] is Role.FREE:
@@ -126,12 +144,11 @@ class Analysis:
         self.origins[size.atom] = tensor
         return size
 
-    def _used_for_data(self) -> set[str]:
-        """Not those that run for their errors alone, which only the host would then raise."""
-        served = self.scope.served()
-        roots = [tensor.node for tensor in self.scope.results]
-        roots += [node.name for node in served if node.op not in TRANSLATORS | FOLDERS]
-        return {n.name for n in self.scope.body.walk(roots, lambda n: [t.node for t in n.inputs])}
+    def _keep_shape(self, node: Node) -> None:
+        operands = node.inputs[node.op == "LookupTableFindV2" :]
+        first, *others = sorted(map(self.shape, operands), key=len, reverse=True)
+        if not any(others):
+            self.shapes[Tensor(node.name)] = first
 
     def _examine(self, node: Node) -> Role:
         self._check_eligible(node)
@@ -145,8 +162,6 @@ class Analysis:
         ):
             raise Unsupported("an output without a kernel is used")
         is_free = not node.controls and all(self._is_free(value, node) for value in results)
-        if not is_free and node.name not in self._used:
-            raise Unsupported("its result is not used")
         self.values |= {Tensor(node.name, port): value for port, value in enumerate(results)}
         return Role.FREE if is_free else Role.FUSIBLE
 

@@ -74,7 +74,7 @@ def loosen_order(body: Body, has_effect: Callable[[Node], bool]) -> None:
     """Keeps only the control edges that order effects.
 
     tf.function makes each result wait for every variable read. If nothing writes the variable,
-    that orders nothing, and would only cut regions apart. Such nodes still have to run.
+    that orders nothing, and would only cut regions apart.
     """
     if has_v1_control_flow(body):  # There, control edges also say which branch a node is in.
         return
@@ -83,12 +83,10 @@ def loosen_order(body: Body, has_effect: Callable[[Node], bool]) -> None:
         earlier = {latest_effects[name] for name in node.predecessors}
         merged = earlier.pop() if len(earlier) == 1 else frozenset[str]().union(*earlier)
         latest_effects[node.name] = frozenset([node.name]) if has_effect(node) else merged
-        body.must_run += node.controls
         implied = frozenset[str]().union(
             *(latest_effects[t.node] for t in node.inputs if node.controls)
         )
         node.controls = sorted(
             {e for name in node.controls for e in latest_effects[name]} - implied
         )
-    kept = (body.nodes[name] for name in dict.fromkeys(body.must_run))
-    body.must_run = [node.name for node in kept if node.op not in ("NoOp", ARGUMENT)]
+    body.must_run = sorted({effect for name in body.must_run for effect in latest_effects[name]})

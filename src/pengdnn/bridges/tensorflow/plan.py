@@ -14,6 +14,7 @@ from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
+from pengdnn.bridges.tensorflow.sparse import densify
 from pengdnn.graph import ir
 
 _PLUMBING = (*SOURCES, "NoOp", "Identity", OP_NAME)
@@ -36,13 +37,17 @@ class Plan:
         self._scopes = list(scopes_of(model, self._library))
         self._edited: set[str] = set()
         self.nodes_before = self.nodes_after = 0
+        allowed = model.signatures if signatures is None else signatures
         stays: dict[tuple[str, str], list[str]] = defaultdict(list)
 
         for scope in self._scopes:
-            analysis = Analysis(scope)
-            self._note_id_limits(analysis)
-            regions = regions_of(analysis, model.signatures if signatures is None else signatures)
             self.nodes_before += sum(node.op != ARGUMENT for node in scope.served())
+            densify(scope, self._library, allowed)
+            analysis = Analysis(scope)
+            for node in scope.served():
+                analysis.visit(node)
+            self._note_id_limits(analysis)
+            regions = regions_of(analysis, allowed)
             if regions:
                 self._nodes += replace_regions(analysis, regions, self._library, model.meta_graph)
                 self.regions += regions
@@ -71,7 +76,8 @@ class Plan:
         graph = model.meta_graph.graph_def
         top, *functions = self._scopes
         edited = {scope.name: scope for scope in functions if scope.name in self._edited}
-        write_graph(top.body, graph)
+        if top.name in self._edited:
+            write_graph(top.body, graph)
         for function in graph.library.function:
             if scope := edited.get(function.signature.name):
                 write_function(scope.body, function)

@@ -31,14 +31,17 @@ class Region:
 
 def regions_of(analysis: Analysis, allowed: Container[str]) -> list[Region]:
     """Only what an `allowed` signature needs is fused. Nodes that stay get a reason."""
-    scope, roles, contexts = analysis.scope, analysis.roles, analysis.scope.contexts()
+    scope, roles, gates = analysis.scope, analysis.roles, analysis.scope.gates()
     needs: dict[str, dict[str, None]] = {}
     for node in scope.served():  # Free nodes are looked through.
         needs[node.name] = {}
         for name in filter(roles.__contains__, node.predecessors):
             needs[node.name] |= needs.get(name, {}) if roles[name] is Role.FREE else {name: None}
     solid = {name: earlier for name, earlier in needs.items() if roles[name] is not Role.FREE}
-    fusible = {name: contexts[name] for name in solid if roles[name] is Role.FUSIBLE}
+    # Nodes may share a region only if they always run together.
+    fusible = {
+        name: (scope.signatures[name], gates[name]) for name in solid if roles[name] is Role.FUSIBLE
+    }
 
     groups = []
     for names in find_regions(solid, fusible):

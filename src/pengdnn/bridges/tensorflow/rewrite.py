@@ -33,8 +33,7 @@ def replace_regions(
         owner |= dict.fromkeys((member.name for member in region.nodes), node.name)
 
     def waits_for(names: list[str], waiter: str | None) -> list[str]:
-        """Reading or computing weights orders nothing, and need not happen for its own sake."""
-        needed = (owner.get(name, name) for name in names if not _is_weight_work(analysis, name))
+        needed = (owner.get(name, name) for name in names)
         return [name for name in dict.fromkeys(needed) if name != waiter]
 
     # What no signature needs, such as a training loss, keeps reading the original nodes.
@@ -78,15 +77,6 @@ def _alias(old: Node, source: Tensor, library: Library) -> Node:
     return node
 
 
-def _is_weight_work(analysis: Analysis, name: str) -> bool:
-    value = analysis.values.get(Tensor(name))
-    node = analysis.nodes[name]
-    reads_weight = node.inputs and analysis.scope.is_weight(analysis.nodes[node.inputs[0].node])
-    return analysis.roles.get(name) is Role.FREE and bool(
-        value and value.is_static and reads_weight
-    )
-
-
 def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:
     scope, body = analysis.scope, analysis.scope.body
     roots = [*(tensor.node for tensor in scope.results), *body.must_run]
@@ -100,6 +90,7 @@ def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:
     else:
         spent = fused | {name for name, role in analysis.roles.items() if role is Role.FREE}
         spent |= {name for name in analysis.roles if body.nodes[name].op == "Const"}
+        spent |= scope.retired
         roots += [name for name in body.nodes if name not in spent]
         # Collections hold names, both plainly and inside serialized records of variables.
         listed = b"".join(c.SerializeToString() for c in meta_graph.collection_def.values())

@@ -1,13 +1,22 @@
 """The graphs that a model's signatures run: the top graph, and each function that it calls."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Body, Library, Node, Tensor, read_graph
 from pengdnn.bridges.tensorflow.inlining import V1_CONTROL_FLOW, loosen_order, read_inlined
 from pengdnn.bridges.tensorflow.saved_model import SavedModel, tensor_names
 from pengdnn.bridges.tensorflow.variables import READERS, VARIABLES, written_variables
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How a signature enters a graph."""
+
+    roots: list[str]
+    cut: frozenset[str] = frozenset()
+    """Nodes that it feeds, and whose inputs it therefore does not need."""
 
 
 @dataclass
@@ -18,16 +27,27 @@ class Scope:
     written: set[str]
     """The top graph's variables that some signature writes."""
     fed: set[str] = field(default_factory=set)
-    signatures: dict[str, frozenset[str]] = field(default_factory=dict)
-    """For each node that is served, the signatures that need it."""
     outer: dict[str, Node] = field(default_factory=dict)
     """For a function's arguments, the top graph's node that every caller passes."""
     callers: list[str] = field(default_factory=list)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    signatures: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For each node that is served, the signatures that need it. Predecessors come first."""
+
+    retired: set[str] = field(default_factory=set)
+    """Nodes that an edit added or served, and that no signature needs now."""
+
+    def trace(self) -> None:
+        """Finds what is served. Call it again after an edit."""
+        needed: dict[str, frozenset[str]] = defaultdict(frozenset)
+        for signature, entry in self.entries.items():
+            for node in self.body.ancestors(entry.roots, entry.cut):
+                needed[node.name] |= {signature}
+        order = self.body.walk(needed, lambda node: [n for n in node.predecessors if n in needed])
+        self.signatures = {node.name: needed[node.name] for node in order}
 
     def served(self) -> list[Node]:
-        return self.body.walk(
-            self.signatures, lambda node: [n for n in node.predecessors if n in self.signatures]
-        )
+        return [self.body.nodes[name] for name in self.signatures]
 
     def source(self, node: Node) -> Node:
         return self.outer.get(node.name, node)
@@ -36,9 +56,9 @@ class Scope:
         source = self.source(node)
         if source.name in self.fed or source.controls:
             return False
-        is_ours = source is node and self.body.function is not None
+        is_local = source is node and self.body.function is not None
         return source.op == "Const" or (
-            source.op in VARIABLES and not is_ours and source.name not in self.written
+            source.op in VARIABLES and not is_local and source.name not in self.written
         )
 
     def has_effect(self, node: Node) -> bool:
@@ -47,20 +67,14 @@ class Scope:
         takes_reference = any(argument.is_ref for argument in node.definition.input_arg)
         return bool(node.definition.is_stateful) or takes_reference
 
-    def contexts(self) -> dict[str, Hashable]:
-        """Nodes may share a region only if they always run together, which equal contexts mean."""
-        gates: dict[str, frozenset[Tensor]] = {}
+    def gates(self) -> dict[str, frozenset[Tensor]]:
+        """The nearest edges of TF1 control flow above each node, which decide if and when it runs."""
+        gates: dict[str, frozenset[Tensor]] = defaultdict(frozenset)
         for node in self.served():
-            edges = [*node.inputs, *(Tensor(name, -1) for name in node.controls)]
-            gates[node.name] = frozenset[Tensor]().union(
-                *(
-                    [edge]
-                    if self.body.nodes[edge.node].op in V1_CONTROL_FLOW
-                    else gates.get(edge.node, ())
-                    for edge in edges
-                )
-            )
-        return {name: (self.signatures[name], gate) for name, gate in gates.items()}
+            for edge in [*node.inputs, *(Tensor(name, -1) for name in node.controls)]:
+                is_gate = self.body.nodes[edge.node].op in V1_CONTROL_FLOW
+                gates[node.name] |= {edge} if is_gate else gates[edge.node]
+        return gates
 
 
 def scopes_of(model: SavedModel, library: Library) -> Iterator[Scope]:
@@ -85,9 +99,9 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
         scope.fed |= fed
         scope.results += fetches
         # A node with several outputs still runs when just one of them is fed.
-        cut = {node.name for node in scope.body.walk(fed, lambda _: []) if len(node.ports) == 1}
-        for node in scope.body.ancestors((tensor.node for tensor in fetches), cut):
-            scope.signatures[node.name] = scope.signatures.get(node.name, frozenset()) | {name}
+        cut = frozenset(n.name for n in scope.body.walk(fed, lambda _: []) if len(n.ports) == 1)
+        scope.entries[name] = Entry([tensor.node for tensor in fetches], cut)
+    scope.trace()
     scope.written = written_variables(scope.body, scope.served(), library)
     return scope
 
@@ -102,11 +116,8 @@ def _function_scope(body: Body, sites: list[Node], top: Scope) -> Scope:
         if not others and (source.name not in top.fed or source.op == "Placeholder"):
             scope.outer[argument.name] = source
     loosen_order(body, scope.has_effect)
-    roots = [
-        *(tensor.node for tensor in body.results),
-        *body.must_run,
-        *(node.name for node in body.nodes.values() if scope.has_effect(node)),
-    ]
-    signatures = frozenset[str]().union(*(top.signatures[site.name] for site in sites))
-    scope.signatures = {node.name: signatures for node in body.ancestors(roots)}
+    effects = [node.name for node in body.nodes.values() if scope.has_effect(node)]
+    entry = Entry([*(tensor.node for tensor in body.results), *body.must_run, *effects])
+    scope.entries = {name: entry for site in sites for name in sorted(top.signatures[site.name])}
+    scope.trace()
     return scope

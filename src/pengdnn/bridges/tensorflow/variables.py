@@ -11,8 +11,10 @@ READERS = (
     "ResourceGatherNd",
     "VarIsInitializedOp",
     "VariableShape",
+    "LookupTableFindV2",
+    "LookupTableSizeV2",
 )
-VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable", "HashTableV2")
 
 
 def written_variables(top: Body, served: Iterable[Node], library: Library) -> set[str]:

@@ -138,10 +138,29 @@ def _strided_slice(call: Call) -> Value:
 
 @translates("Tile")
 def _tile(call: Call) -> Value:
-    x, pairs = call[0], list(zip(_valid(call.sizes(1)), call[0].shape, strict=True))
-    spread = call.build.reshape(x, tuple(n for _, size in pairs for n in (1, size)))
-    repeated = call.build.expand(spread, tuple(n for pair in pairs for n in pair))
-    return call.build.reshape(repeated, tuple(count * size for count, size in pairs))
+    x, counts = call[0], _valid(call.sizes(1))
+    if len(counts) != x.rank:
+        raise Unsupported("it needs a count for each axis")
+    for axis, count in enumerate(counts):
+        x = call.build.repeat(x, axis, count)
+    return x
+
+
+@translates("Range")
+def _range(call: Call) -> Value:
+    if not call.dtype.is_integer or (call.number(0), call.number(2)) != (0, 1):
+        raise Unsupported("only ranges that count up from 0 have a kernel")
+    (length,) = _valid(call.sizes(1))
+    return call.build.iota(length, call.dtype)
+
+
+@translates("OneHot")
+def _one_hot(call: Call) -> Value:
+    build, ids, (depth,) = call.build, call[0], _valid(call.sizes(1))
+    axis = axis_in(call.attr("axis").i, ids.rank + 1)
+    classes = build.reshape(build.iota(depth, ids.dtype), (depth, *[1] * (ids.rank - axis)))
+    is_hot = build.apply("equal", build.insert_axis(ids, axis), classes)
+    return build.apply("select", is_hot, call[2], call[3])
 
 
 @translates("BroadcastTo")

@@ -9,7 +9,7 @@ import numpy as np
 from pengdnn.bridges.tensorflow.translate.call import Call, axis_in, registrar
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
 from pengdnn.graph import Unsupported
-from pengdnn.jit.size import exact_quotient, product
+from pengdnn.jit.size import product
 
 MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
@@ -53,12 +53,13 @@ def _arithmetic(call: Call) -> Any:
     return _ARITHMETIC[call.node.op](call.known(0), call.known(1))
 
 
-@folds("FloorDiv")
+@folds("FloorDiv", "FloorMod")
 def _floor_divide(call: Call) -> Any:
-    quotients = [exact_quotient(size, call.number(1)) for size in call.known(0).flat]
-    if None in quotients or call.known(1).ndim:
-        raise Unsupported("not an exact division")
-    return np.array(quotients, object).reshape(call.known(0).shape)
+    if call.number(1) <= 0:
+        raise Unsupported("the divisor is not positive")
+    call.sizes(0)  # Not negative.
+    divide = operator.floordiv if call.node.op == "FloorDiv" else operator.mod
+    return divide(call.known(0), call.known(1))
 
 
 @folds("Prod")

@@ -1,0 +1,129 @@
+"""Ops that compute on a list's entries, and those that turn a list back into rows."""
+
+from pengdnn.bridges.tensorflow.analysis import SHAPE_KEEPING
+from pengdnn.bridges.tensorflow.body import Tensor
+from pengdnn.bridges.tensorflow.sparse.listed import (
+    Coordinates,
+    Listed,
+    Positions,
+    Result,
+    RowNumbers,
+    UniquePositions,
+    Values,
+)
+from pengdnn.bridges.tensorflow.sparse.step import Step, require
+from pengdnn.bridges.tensorflow.sparse.structure import Rule, picked
+from pengdnn.bridges.tensorflow.translate.call import registrar
+from pengdnn.graph import Unsupported
+
+RULES: dict[str, Rule] = {}
+follows = registrar(RULES)
+
+# These fail on no input, so it does not matter what stands where the mask is false.
+_TOTAL = (
+    *("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "Abs", "Square", "Sqrt", "Maximum"),
+    *("Minimum", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"),
+    *("LogicalNot", "SelectV2", "ZerosLike", "OnesLike", *SHAPE_KEEPING),
+)
+
+
+@follows(*_TOTAL, "Select", "FloorDiv", "FloorMod", "Pow", "Cast")
+def _elementwise(step: Step) -> list[Result]:
+    node, write = step.node, step.write
+    if node.op == "Cast" and isinstance(step[0], RowNumbers | Positions | UniquePositions):
+        require(step.call.dtype.is_integer)
+        return [step[0]]
+    if node.op in ("FloorDiv", "FloorMod", "Pow"):
+        require(step.call.number(1) > 0)
+    lists = {i: step.listed(i, Values) for i in range(len(node.inputs)) if step[i] is not None}
+    require(len({(v.entries, len(step.inner(v))) for v in lists.values()}) == 1)
+    for position in set(range(node.op == "LookupTableFindV2", len(node.inputs))) - set(lists):
+        require(step.call.shape(position) == ())
+    inputs = [lists[i].dense if i in lists else tensor for i, tensor in enumerate(node.inputs)]
+    dense = write.op("SelectV2", *inputs) if node.op == "Select" else write.like(node, inputs)
+    return [Values(next(iter(lists.values())).entries, dense)]
+
+
+@follows("Identity")
+def _identity(step: Step) -> list[Result]:
+    return [step.listed(0, Listed)]
+
+
+@follows("Fill")
+def _filled(step: Step) -> list[Result]:
+    sizes = step.call.sizes(0)
+    require(len(sizes) == 1)
+    entries = step.write.entries_counted_by(sizes[0])
+    return [
+        Values(entries, step.write.op("Fill", step.write.dense_shape(entries.mask), step.dense(1)))
+    ]
+
+
+@follows("Reshape")
+def _reshape(step: Step) -> list[Result]:
+    source = step.listed(0, Listed)
+    require(step.call.sizes(1))
+    count, *inner = step.call.sizes(1)
+    require(count in (-1, step.call.shape(0)[0]) and -1 not in inner)
+    if isinstance(source, Positions):
+        require(not inner)
+        return [source]
+    values = step.listed(0, Values)
+    return [
+        Values(values.entries, step.write.regrid(values.dense, values.entries.mask, tuple(inner)))
+    ]
+
+
+@follows("GatherV2", "ResourceGather")
+def _gather(step: Step) -> list[Result]:
+    require(step.node.attr("batch_dims").i == 0)
+    require(step.node.op == "ResourceGather" or step.call.number(2) == 0)
+    if not isinstance(ids := step[1], Values):
+        return [picked(step)]
+    inputs = [step.dense(0), _zero_elsewhere(step, ids), *step.node.inputs[2:]]
+    return [Values(ids.entries, step.write.like(step.node, inputs))]
+
+
+@follows("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+def _bag(step: Step) -> list[Result]:
+    write = step.write
+    if isinstance(ids := step[1], Values):
+        require(not step.inner(ids))
+        rows = Values(
+            ids.entries, write.op("GatherV2", step.dense(0), _zero_elsewhere(step, ids), 0)
+        )
+    elif not isinstance(rows := picked(step), Values):  # type: ignore[assignment]
+        raise Unsupported("not a list of values")
+    total = _row_sums(step, rows, step.listed(2, RowNumbers))
+    if step.node.op == "SparseSegmentSum" or write.shape(rows.entries.mask)[1] == 1:
+        return [total]
+    counts = write.op("Sum", write.op("Cast", rows.entries.mask, DstT=write.dtype(total)), 1)
+    for _ in step.inner(rows):
+        counts = write.op("ExpandDims", counts, -1)
+    is_mean = step.node.op == "SparseSegmentMean"
+    return [write.op("RealDiv", total, counts if is_mean else write.op("Sqrt", counts))]
+
+
+@follows("SegmentSum")
+def _segment_sum(step: Step) -> list[Result]:
+    return [_row_sums(step, step.listed(0, Values), step.listed(1, RowNumbers))]
+
+
+@follows("SparseToDense")
+def _scatter(step: Step) -> list[Result]:
+    where, values = step.listed(0, Coordinates), step.listed(2, Values)
+    require(where.entries is values.entries and step.has_shape_of(1, where.grid))
+    return [
+        step.write.masked(where.grid, step.write.regrid(values.dense, where.grid), step.dense(3))
+    ]
+
+
+def _zero_elsewhere(step: Step, values: Values) -> Tensor:
+    entries = values.entries
+    return values.dense if entries.is_full else step.write.masked(entries.mask, values.dense, 0)
+
+
+def _row_sums(step: Step, values: Values, rows: RowNumbers) -> Tensor:
+    """Without an entry in every row, the number of rows would depend on the data."""
+    require(values.entries is rows.entries and rows.entries.covers_rows)
+    return step.write.op("Sum", _zero_elsewhere(step, values), 1)

@@ -1,0 +1,69 @@
+from collections.abc import Container
+
+from pengdnn.bridges.tensorflow.analysis import Analysis
+from pengdnn.bridges.tensorflow.body import Library, Node, Tensor
+from pengdnn.bridges.tensorflow.scopes import Scope
+from pengdnn.bridges.tensorflow.sparse import contents, structure
+from pengdnn.bridges.tensorflow.sparse.listed import Coordinates, Listed, Positions, Values
+from pengdnn.bridges.tensorflow.sparse.step import Step
+from pengdnn.bridges.tensorflow.sparse.writer import Writer
+from pengdnn.bridges.tensorflow.translate import Call
+from pengdnn.graph import Unsupported
+from pengdnn.jit.size import Shape
+
+_RULES = structure.RULES | contents.RULES
+_ENDS = (
+    "SparseSegmentSum",
+    "SparseSegmentMean",
+    "SparseSegmentSqrtN",
+    "SegmentSum",
+    "SparseToDense",
+)
+
+
+def densify(scope: Scope, library: Library, allowed: Container[str]) -> None:
+    """Edits the scope. Whatever no rule follows keeps reading the sparse nodes, which then stay."""
+    served = scope.served()
+    if not any(node.op in _ENDS for node in served):
+        return
+    analysis, gates = Analysis(scope), scope.gates()
+    writer = Writer(analysis, library)
+    lists: dict[Tensor, Listed] = {}
+    moved: dict[Tensor, Tensor] = {}
+    for node in served:
+        node.inputs = [moved.get(tensor, tensor) for tensor in node.inputs]
+        analysis.visit(node)
+        is_plain = not (node.controls or gates[node.name] or scope.has_effect(node))
+        is_checked = any(signature in allowed for signature in scope.signatures[node.name])
+        if node.op not in _RULES or node.name in scope.fed or not (is_plain and is_checked):
+            continue
+        writer.stem, step = node.name, Step(node, writer, lists, Call(node, analysis))
+        try:
+            for port, result in enumerate(_RULES[node.op](step)):
+                tensor = Tensor(node.name, port)
+                if isinstance(result, Listed):
+                    analysis.set_shape(tensor, _shape(step, result, node))
+                    lists[tensor] = result
+                elif result and tensor not in scope.results:
+                    writer.shape(result)  # Raises if the dense form is not understood.
+                    moved[tensor] = result
+        except Unsupported:
+            continue
+    scope.trace()
+    scope.retired = analysis.roles.keys() - scope.signatures
+
+
+def _shape(step: Step, result: Listed, node: Node) -> Shape:
+    """All lists of the same entries get one symbol for their length."""
+    count = step.write.count_of(result.entries)
+    if isinstance(result, Values):
+        return count, *step.inner(result)
+    if isinstance(result, Coordinates):
+        return count, len(step.write.shape(result.grid))
+    if isinstance(result, Positions) and node.op == "Where":
+        return count, 1
+    return (
+        (count, *step.call.shape(0)[1:])
+        if node.op in ("Identity", "Cast", "DynamicPartition")
+        else (count,)
+    )

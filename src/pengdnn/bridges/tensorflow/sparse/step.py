@@ -1,0 +1,47 @@
+"""What a rule sees of its node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pengdnn.bridges.tensorflow.body import Node, Tensor
+from pengdnn.bridges.tensorflow.sparse.listed import Listed, Values
+from pengdnn.bridges.tensorflow.sparse.writer import Writer
+from pengdnn.bridges.tensorflow.translate import Call
+from pengdnn.graph import Unsupported
+from pengdnn.jit.size import Shape
+
+L = TypeVar("L", bound=Listed)
+
+
+@dataclass
+class Step:
+    node: Node
+    write: Writer
+    lists: Mapping[Tensor, Listed]
+    call: Call
+
+    def __getitem__(self, position: int) -> Listed | None:
+        return self.lists.get(self.node.inputs[position])
+
+    def listed(self, position: int, kind: type[L]) -> L:
+        operand = self[position]
+        if not isinstance(operand, kind):
+            raise Unsupported("not a list that is being followed")
+        return operand
+
+    def dense(self, position: int) -> Tensor:
+        require(self[position] is None)
+        return self.node.inputs[position]
+
+    def inner(self, values: Values) -> Shape:
+        """The shape of one entry."""
+        return self.write.shape(values.dense)[len(self.write.shape(values.entries.mask)) :]
+
+    def has_shape_of(self, position: int, grid: Tensor) -> bool:
+        return tuple(self.call.sizes(position)) == self.write.shape(grid)
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Unsupported("not a form that is known to keep the entries in place")

@@ -1,0 +1,184 @@
+"""Ops that make lists, or change which entries they have."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import tensorflow as tf
+
+from pengdnn.bridges.tensorflow.body import Tensor
+from pengdnn.bridges.tensorflow.sparse.listed import (
+    Coordinates,
+    Entries,
+    Listed,
+    Positions,
+    Result,
+    RowNumbers,
+    UniquePositions,
+    Values,
+)
+from pengdnn.bridges.tensorflow.sparse.step import Step, require
+from pengdnn.bridges.tensorflow.translate.call import registrar
+from pengdnn.bridges.tensorflow.translate.slices import strided_index
+from pengdnn.graph.ranges import enumerates_grid
+from pengdnn.jit.size import product
+
+Rule = Callable[[Step], Sequence[Result]]
+RULES: dict[str, Rule] = {}
+follows = registrar(RULES)
+
+
+@follows("Where")
+def _where(step: Step) -> list[Result]:
+    if step[0] is not None:
+        kept = step.listed(0, Values)
+        require(not step.inner(kept) and step.write.dtype(kept.dense) == tf.bool)
+        return [Positions(_narrowed(step, kept.entries, kept.dense), kept.entries)]
+    mask = step.dense(0)
+    require(step.write.dtype(mask) == tf.bool and step.write.shape(mask))
+    is_vector = len(step.write.shape(mask)) == 1
+    return [Positions(Entries(mask), None) if is_vector else Coordinates(Entries(mask), mask)]
+
+
+@follows("ParseExampleV2")
+def _parse_example(step: Step) -> list[Result]:
+    """Its sparse outputs are ordered, and as wide as the longest row."""
+    count, write = step.node.attr("num_sparse").i, step.write
+    outputs = [Tensor(step.node.name, port) for port in range(3 * count)]
+    results: list[Result] = [None] * len(outputs)
+    for feature in range(count if len(step.call.shape(0)) == 1 else 0):
+        indices, values, shape = outputs[feature::count]
+        blank = b"" if write.dtype(values) == tf.string else 0
+        mask, dense = (
+            write.op("SparseToDense", indices, shape, *fill, validate_indices=False, rank=2)
+            for fill in ((True, False), (values, blank))
+        )
+        write.analysis.shapes[dense] = write.shape(mask)
+        entries = Entries(mask)
+        results[feature::count] = (
+            Coordinates(entries, mask),
+            Values(entries, dense),
+            write.dense_shape(mask),
+        )
+    return results
+
+
+@follows("GatherNd")
+def _gather_nd(step: Step) -> list[Result]:
+    where, x = step.listed(1, Coordinates), step.dense(0)
+    require(step.write.shape(x) == step.write.shape(where.grid))
+    return [Values(where.entries, step.write.regrid(x, where.entries.mask))]
+
+
+@follows("SparseReshape")
+def _sparse_reshape(step: Step) -> list[Result]:
+    write, where = step.write, step[0] or _full_grid(step)
+    require(isinstance(where, Coordinates))
+    assert isinstance(where, Coordinates)
+    require(step.has_shape_of(1, where.grid))
+    grid = write.op("Reshape", where.grid, step.dense(2))
+    require(product(write.shape(grid)) == product(write.shape(where.grid)))
+    return [Coordinates(where.entries, grid), write.dense_shape(grid)]
+
+
+@follows("SparseFillEmptyRows")
+def _fill_empty_rows(step: Step) -> list[Result]:
+    write, where, values = step.write, step.listed(0, Coordinates), step.listed(1, Values)
+    require(where.entries is values.entries and step.has_shape_of(2, where.grid))
+    require(len(write.shape(where.grid)) == 2 and not step.inner(values))
+    mask, default = where.grid, step.dense(3)
+    dense = write.op("SelectV2", mask, write.regrid(values.dense, mask), default)
+    empty = write.op("LogicalNot", write.op("Any", mask, 1, keep_dims=True))
+    if write.shape(mask)[1] == 1:
+        entries = Entries(write.op("Fill", write.dense_shape(mask), True), True, True)
+    else:  # A column of its own, since the rows may turn out to have no width at all.
+        entries = Entries(write.concat([mask, empty], 1), covers_rows=True)
+        dense = write.concat([dense, write.op("Fill", write.dense_shape(empty), default)], 1)
+    flags = write.op("Reshape", empty, [-1])
+    return [Coordinates(entries, entries.mask), Values(entries, dense), flags]
+
+
+@follows("StridedSlice")
+def _first_coordinate(step: Step) -> list[Result]:
+    where = step.listed(0, Coordinates)
+    require(strided_index(step.call) == (slice(None, None, 1), 0))
+    require(step.write.shape(where.grid) == step.write.shape(where.entries.mask))
+    return [RowNumbers(where.entries)]
+
+
+@follows("Unique")
+def _unique(step: Step) -> list[Result]:
+    values = step.listed(0, Values)
+    require(not step.inner(values) and tf.as_dtype(step.write.dtype(values.dense)).is_integer)
+    unique = replace(values.entries, covers_rows=False)
+    return [Values(unique, values.dense), UniquePositions(values.entries, unique)]
+
+
+@follows("Range")
+def _own_positions(step: Step) -> list[Result]:
+    require((step.call.number(0), step.call.number(2)) == (0, 1))
+    (count,) = step.call.sizes(1)
+    entries = step.write.entries_counted_by(count)
+    return [Positions(entries, entries)]
+
+
+@follows("DynamicPartition")
+def _partition(step: Step) -> list[Result]:
+    write, data, parts = step.write, step.listed(0, Listed), step.listed(1, Values)
+    require(data.entries is parts.entries and isinstance(data, Values | Positions))
+    require(not step.inner(parts))
+    # The lookup changes nothing, but rejects a number that is out of range, as the op does.
+    numbers = write.op("Range", 0, len(step.node.ports), 1)
+    part = write.op("GatherV2", numbers, write.masked(parts.entries.mask, parts.dense, 0), 0)
+    subsets = [
+        _narrowed(step, parts.entries, write.op("Equal", part, i))
+        for i in range(len(step.node.ports))
+    ]
+    write.partitions[tuple(subsets)] = parts.entries
+    return [replace(data, entries=subset) for subset in subsets]
+
+
+@follows("DynamicStitch", "ParallelDynamicStitch")
+def _stitch(step: Step) -> list[Result]:
+    count = len(step.node.inputs) // 2
+    places = [step.listed(i, Positions) for i in range(count)]
+    parts = [step.listed(count + i, Values) for i in range(count)]
+    whole = step.write.partitions.get(tuple(part.entries for part in parts))
+    require(whole and places == [Positions(part.entries, whole) for part in parts])
+    assert whole
+    dense = parts[0].dense
+    for part in parts[1:]:
+        dense = step.write.masked(part.entries.mask, part.dense, dense)
+    return [Values(whole, dense)]
+
+
+def picked(step: Step) -> Listed:
+    """A gather of entries by their positions."""
+    write, source, places = step.write, step[0], step[1]
+    if isinstance(places, UniquePositions):
+        unique = step.listed(0, Values)
+        require(unique.entries is places.unique)
+        return Values(places.entries, unique.dense)
+
+    places = step.listed(1, Positions)
+    require(len(step.call.shape(1)) == 1)
+    entries, mask = places.entries, places.entries.mask
+    if source is None:
+        require(places.within is None and step.call.shape(0)[:1] == write.shape(mask))
+        return Values(entries, step.dense(0))
+    require(source.entries is places.within or (source.entries.is_full and not places.within))
+    if isinstance(source, Coordinates):
+        return Coordinates(entries, write.regrid(mask, source.grid))
+    values = step.listed(0, Values)
+    return Values(entries, write.regrid(values.dense, mask, step.inner(values)))
+
+
+def _narrowed(step: Step, entries: Entries, keep: Tensor) -> Entries:
+    mask = keep if entries.is_full else step.write.op("LogicalAnd", entries.mask, keep)
+    return step.write.subsets.setdefault((entries, mask), Entries(mask))
+
+
+def _full_grid(step: Step) -> Coordinates:
+    """Indices that were computed to list every element, as a bucketized column's are."""
+    require(enumerates_grid(step.call[0], tuple(step.call.sizes(1))))
+    mask = step.write.op("Fill", step.dense(1), True)
+    return Coordinates(Entries(mask, is_full=True), mask)

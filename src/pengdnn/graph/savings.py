@@ -1,0 +1,166 @@
+"""Rules that do less arithmetic than the graph asks for. They may change the order of a sum."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+
+from pengdnn.graph import ir
+from pengdnn.graph.builder import with_size
+from pengdnn.graph.ir import Value
+from pengdnn.graph.rewriting import Rewriter, Rule
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Shape, broadcast, total, typical
+from pengdnn.kernels.formula import Apply, Input
+
+# A part of a layer's input must be this wide to repay a product of its own.
+_LEAST_SHARED_COLUMNS = 8
+
+
+def copies_as_broadcast(build: Rewriter, value: Value) -> Value | None:
+    """concat(x, x, ...) is x tiled. A tile whose length is checked to be its count had one row."""
+    match value:
+        case Value(ir.Concat(axis), (first, *rest)) if all(part is first for part in rest):
+            return build.repeat(first, axis, len(rest) + 1)
+        case Value(ir.Assume(), (Value(ir.Repeat(axis, count), (x,)) as tiled,)) if (
+            value.shape == with_size(tiled.shape, axis, count)
+        ):
+            return build.view(ir.Expand(), x, value.shape)
+    return None
+
+
+def map_before_broadcast(build: Rewriter, value: Value) -> Value | None:
+    if not isinstance(value.op, ir.Map) or not value.operands:
+        return None
+    first, *_ = value.operands
+    if isinstance(first.op, ir.Repeat) and len(value.operands) == 1:
+        (x,) = first.operands
+        return build.repeat(
+            build.make(value.op, [x], value.dtype, x.shape), first.op.axis, first.op.count
+        )
+    sources = [_unexpanded(operand) for operand in value.operands]
+    shape = tuple(broadcast(*sizes) for sizes in zip(*(x.shape for x in sources), strict=True))
+    if shape == value.shape or shape not in (x.shape for x in sources):
+        return None
+    small = build.make(
+        value.op, [build.view(ir.Expand(), x, shape) for x in sources], value.dtype, shape
+    )
+    return build.view(ir.Expand(), small, value.shape)
+
+
+def matmul_before_broadcast(build: Rewriter, value: Value) -> Value | None:
+    match value:
+        case Value(ir.MatMul(), (Value(ir.Expand(), (x,)) as a, b)) if (
+            b.rank == 2 and x.shape[-1] == a.shape[-1]
+        ):
+            return build.view(ir.Expand(), build.matmul(x, b), value.shape)
+        case Value(ir.MatMul(), (Value(ir.Repeat(axis, count), (x,)), b)) if (
+            b.rank == 2 and axis < x.rank - 1
+        ):
+            return build.repeat(build.matmul(x, b), axis, count)
+    return None
+
+
+def fold_dependent_parts(build: Rewriter, value: Value) -> Value | None:
+    """In a layer on concat(q, k, q - k, ...), the weights of q - k go to those of q and of k."""
+    blocks = _blocks(build, value)
+    for part, weights in blocks.items():
+        function = _function_of(part)
+        if function in ("add", "sub") and all(operand in blocks for operand in part.operands):
+            left, right = part.operands
+            blocks[left] = build.apply("add", blocks[left], weights)
+            blocks[right] = build.apply(function, blocks[right], weights)
+            del blocks[part]
+            return _layer(build, list(blocks.items()))
+    return None
+
+
+def split_off_shared_parts(build: Rewriter, value: Value) -> Value | None:
+    """A layer on concat(tile(user), items) is one row for the user, added to the items' product."""
+    groups: dict[Shape, list[tuple[Value, Value]]] = defaultdict(list)
+    for part, weights in _blocks(build, value).items():
+        source = _unexpanded(part)
+        source = source if source.shape[-1] == part.shape[-1] else part
+        groups[source.shape[:-1]].append((source, weights))
+    own = groups.pop(value.shape[:-1], [])
+    widths = (typical(total(part.shape[-1] for part, _ in group)) for group in groups.values())
+    if max(widths, default=0) < _LEAST_SHARED_COLUMNS:
+        return None
+    products = [_layer(build, group) for group in (own, *groups.values()) if group]
+    return build.add_all(build.view(ir.Expand(), product, value.shape) for product in products)
+
+
+def fold_scale_into_weights(build: Rewriter, value: Value) -> Value | None:
+    """(x @ W + b) * s is x @ (W * s) + b * s, which takes a batch norm out of every run."""
+    layer, scale = _with_constant_row(build, value, "mul")
+    product, bias = _with_constant_row(build, layer, "add") if layer else (None, None)
+    product = product or layer
+    if not (scale and product and isinstance(product.op, ir.MatMul) and build.has_one_use(product)):
+        return None
+    a, weights = product.operands
+    if not weights.is_static or weights.rank != 2:
+        return None
+    scaled = build.matmul(a, build.apply("mul", weights, scale))
+    return build.apply("add", scaled, build.apply("mul", bias, scale)) if bias else scaled
+
+
+def sum_parts_in_place_of_concat(build: Rewriter, value: Value) -> Value | None:
+    match value:
+        case Value(ir.Reduce("sum", axis), (Value(ir.Concat(joined), parts) as whole,)) if (
+            axis == joined and build.has_one_use(whole) and all(p.shape[axis] == 1 for p in parts)
+        ):
+            return build.add_all(parts)
+    return None
+
+
+SAVINGS: list[Rule] = [
+    copies_as_broadcast,
+    map_before_broadcast,
+    matmul_before_broadcast,
+    fold_dependent_parts,
+    split_off_shared_parts,
+    fold_scale_into_weights,
+    sum_parts_in_place_of_concat,
+]
+
+
+def _unexpanded(value: Value) -> Value:
+    return value.operands[0] if isinstance(value.op, ir.Expand) else value
+
+
+def _function_of(value: Value) -> str | None:
+    """The name, if the value is one function of two different operands, in their order."""
+    match value.op:
+        case ir.Map(formula) if formula.terms[:-1] == (Input(0), Input(1)):
+            last = formula.terms[-1]
+            return last.function if isinstance(last, Apply) and last.arguments == (0, 1) else None
+    return None
+
+
+def _blocks(build: Rewriter, layer: Value) -> dict[Value, Value]:
+    """For a product of a concat with weights: each part, and the rows of weights that it meets."""
+    match layer:
+        case Value(ir.MatMul(), (Value(ir.Concat(axis), parts) as a, weights)) if (
+            axis == a.rank - 1 and weights.is_static and weights.rank == 2 and not layer.is_static
+        ):
+            widths = [part.shape[-1] for part in parts]
+            if len(set(parts)) == len(parts) and all(isinstance(width, int) for width in widths):
+                spans = zip(parts, accumulate(widths, initial=0), widths, strict=False)
+                return {part: build.slice(weights, 0, *span) for part, *span in spans}
+    return {}
+
+
+def _layer(build: Rewriter, blocks: Sequence[tuple[Value, Value]]) -> Value:
+    parts, weights = zip(*blocks, strict=True)
+    return build.matmul(build.concat(parts, parts[0].rank - 1), build.concat(weights, 0))
+
+
+def _with_constant_row(
+    build: Rewriter, value: Value, function: str
+) -> tuple[Value | None, Value | None]:
+    """If the value is function(x, row), with x used nowhere else: x, and the row as [1, N]."""
+    if _function_of(value) == function and value.dtype is DType.F32 and value.rank:
+        for x, other in value.operands, value.operands[::-1]:
+            row = _unexpanded(other)
+            if row.is_static and set(row.shape[:-1]) <= {1} and build.has_one_use(x):
+                return x, build.reshape(row, (1, row.shape[-1]))
+    return None, None

@@ -1,0 +1,175 @@
+"""Feature columns: nothing but string ops and table lookups is left to TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support.arrays import floats
+from support.models import assert_same_outcome, export, optimized, spec, v1, variable
+
+fc = tf.feature_column
+STRING_WORK = {
+    *("NotEqual", "StringToHashBucketFast", "LookupTableFindV2", "LookupTableSizeV2"),
+    *("ExpandDims", "ParseExampleV2", "SparseToDense"),
+}
+WORDS = np.array([b"", b"", b"red", b"green", b"blue", b"pink"], object)
+INPUTS = {
+    "word": (tf.string, (None, 1)),
+    "flat": (tf.string, (None,)),
+    "tags": (tf.string, (None, None)),
+    "ids": (tf.int64, (None, 3)),
+    "weights": (tf.float32, (None, 3)),
+    "pair": (tf.float32, (None, 2)),
+}
+
+
+def request(batch, tags=4):
+    rng = np.random.default_rng([batch, tags])
+    ids = rng.integers(-1, 9, (batch, 3))
+    ids[1::4] = -1
+    return {
+        "word": rng.choice(WORDS, (batch, 1)),
+        "flat": rng.choice(WORDS, batch),
+        "tags": rng.choice(WORDS, (batch, tags)),
+        "ids": ids,
+        "weights": np.where(ids < 0, 0, floats(batch, 3)),
+        "pair": floats(batch, 2),
+    }
+
+
+def hashed(name, buckets=23):
+    return fc.categorical_column_with_hash_bucket(name, buckets)
+
+
+def vocabulary(name, **options):
+    return fc.categorical_column_with_vocabulary_list(name, ["red", "green"], **options)
+
+
+def identity(**options):
+    return fc.categorical_column_with_identity("ids", 9, **options)
+
+
+def buckets():
+    return fc.bucketized_column(fc.numeric_column("pair", (2,)), [-0.5, 0.0, 1.0])
+
+
+COLUMNS = {
+    "combiners": lambda: [
+        fc.embedding_column(hashed(name), 5, combiner)
+        for name, combiner in (("word", "mean"), ("tags", "sqrtn"), ("flat", "sum"))
+    ],
+    "pruned ids": lambda: [fc.embedding_column(vocabulary("tags"), 4)],
+    "buckets for unknown words": lambda: [
+        fc.embedding_column(vocabulary("tags", num_oov_buckets=2), 4)
+    ],
+    "identity": lambda: [fc.embedding_column(identity(), 3)],
+    "identity with a default": lambda: [fc.embedding_column(identity(default_value=2), 3)],
+    "shared": lambda: v1.feature_column.shared_embedding_columns(
+        [hashed("word"), hashed("tags")], 6
+    ),
+    "indicators": lambda: [fc.indicator_column(c) for c in (vocabulary("tags"), identity())],
+    "bucketized": lambda: [buckets(), fc.embedding_column(buckets(), 3)],
+}
+
+
+def save(path, inputs, features, columns, linear=(), **scope_options):
+    with v1.variable_scope("model", **scope_options):
+        y = v1.feature_column.input_layer(features, columns)
+        outputs = {
+            "deep": y @ v1.get_variable("w", (y.shape[1], 4), partitioner=lambda **_: [1, 1])
+        }
+        if linear:
+            outputs["wide"] = v1.feature_column.linear_model(features, linear, units=2)
+    with v1.Session() as session:
+        for seed, each in enumerate(v1.global_variables()):
+            session.run(each.initializer, {each.initial_value: floats(*each.shape, seed=seed)})
+        v1.saved_model.simple_save(session, str(path), inputs, outputs, v1.tables_initializer())
+    return path
+
+
+def placeholders():
+    return {name: v1.placeholder(*kind, name) for name, kind in INPUTS.items()}
+
+
+def check(pair, requests):
+    assert {stay.op for stay in pair.report.left} <= STRING_WORK, pair.report.left
+    for each in requests:
+        pair.assert_agree(each)
+    ops = pair.fast.executed_ops(requests[0])
+    assert ops["PengDnnRegion"] >= 1 and not ops["Where"] and not ops["SparseFillEmptyRows"]
+
+
+REQUESTS = [request(7), request(1), request(90, tags=11), request(3, tags=1)]
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_columns(name, tmp_path):
+    with tf.Graph().as_default():
+        inputs = placeholders()
+        source = save(tmp_path / "model", inputs, inputs, COLUMNS[name](), use_resource=False)
+    check(optimized(source), REQUESTS)
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_wide_and_deep_with_partitioned_tables(use_resource, tmp_path):
+    options = {"partitioner": v1.fixed_size_partitioner(3), "use_resource": use_resource}
+    with tf.Graph().as_default():
+        inputs, wide = placeholders(), [hashed("word"), hashed("tags"), identity(), buckets()]
+        deep = [fc.embedding_column(column, 4) for column in wide]
+        source = save(tmp_path / "model", inputs, inputs, deep, wide, **options)
+    check(pair := optimized(source), REQUESTS)
+    for bad in 9, 10**6:
+        assert not assert_same_outcome(pair, request(5) | {"ids": np.full((5, 3), bad)})
+
+
+def test_examples(tmp_path):
+    def example(row):
+        def feature(words):
+            return tf.train.Feature(bytes_list={"value": [word for word in words if word]})
+
+        features = {name: feature(request(40)[name][row]) for name in ("word", "tags")}
+        features["pair"] = tf.train.Feature(float_list={"value": request(40)["pair"][row]})
+        features["ids"] = tf.train.Feature(int64_list={"value": range(row % 4)})
+        return tf.train.Example(features={"feature": features}).SerializeToString()
+
+    with tf.Graph().as_default():
+        wide = [hashed("word"), vocabulary("tags"), identity()]
+        deep = [*(fc.embedding_column(column, 4) for column in wide), buckets()]
+        examples = v1.placeholder(tf.string, (None,))
+        features = tf.io.parse_example(examples, fc.make_parse_example_spec(deep))
+        source = save(tmp_path / "model", {"examples": examples}, features, deep, wide)
+    rows = np.array([example(row) for row in range(40)], object)
+    pair = optimized(source, {"examples": rows[1:4].astype("S")})
+    check(pair, [{"examples": rows}, *({"examples": rows[i : i + 1]} for i in range(8))])
+
+
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+@pytest.mark.parametrize("default_id", [None, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_safe_embedding_lookup_sparse(combiner, default_id, weighted, tmp_path):
+    table = variable(9, 5)
+
+    def model(ids, weights):
+        where, shape = tf.where(ids != 8), tf.shape(ids, tf.int64)
+        weights = tf.ensure_shape(weights, ids.shape) + tf.zeros_like(ids, tf.float32)
+        lists = [tf.SparseTensor(where, tf.gather_nd(x, where), shape) for x in (ids, weights)]
+        return tf.nn.safe_embedding_lookup_sparse(
+            table, *lists[: 1 + weighted], combiner=combiner, default_id=default_id
+        )
+
+    specs = {"ids": spec(None, None, dtype=tf.int64), "weights": spec(None, None)}
+    requests = [{name: each[name] for name in specs} for each in REQUESTS]
+    requests.append({name: array[:, :0] for name, array in requests[0].items()})
+    check(optimized(export(tmp_path, model, specs, [table])), requests)
+
+
+def test_a_list_whose_rows_depend_on_the_data_stays(tmp_path):
+    table, w = variable(9, 5), variable(5, 2)
+
+    def model(ids):
+        where = tf.where(ids >= 0)
+        return tf.sparse.segment_sum(table, tf.gather_nd(ids, where), where[:, 0]) @ w
+
+    pair = optimized(export(tmp_path, model, {"ids": spec(None, 2, dtype=tf.int64)}, [table, w]))
+    (y,) = pair.assert_agree({"ids": [[1, 2], [-1, -1], [3, -1], [-1, -1]]})
+    assert len(y) == 3 and "SparseSegmentSum" in {stay.op for stay in pair.report.left}
