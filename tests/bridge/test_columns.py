@@ -151,7 +151,7 @@ def test_safe_embedding_lookup_sparse(combiner, default_id, weighted, tmp_path):
 
     def model(ids, weights):
         where, shape = tf.where(ids != 8), tf.shape(ids, tf.int64)
-        weights = tf.ensure_shape(weights, ids.shape) + tf.zeros_like(ids, tf.float32)
+        weights = tf.reshape(weights, shape)
         lists = [tf.SparseTensor(where, tf.gather_nd(x, where), shape) for x in (ids, weights)]
         return tf.nn.safe_embedding_lookup_sparse(
             table, *lists[: 1 + weighted], combiner=combiner, default_id=default_id

@@ -36,7 +36,8 @@ def _where(step: Step) -> list[Result]:
     mask = step.dense(0)
     require(step.write.dtype(mask) == tf.bool and step.write.shape(mask))
     is_vector = len(step.write.shape(mask)) == 1
-    return [Positions(Entries(mask), None) if is_vector else Coordinates(Entries(mask), mask)]
+    entries = step.write.derived(None, Entries(mask))
+    return [Positions(entries, None) if is_vector else Coordinates(entries, mask)]
 
 
 @follows("ParseExampleV2")
@@ -93,6 +94,7 @@ def _fill_empty_rows(step: Step) -> list[Result]:
     else:  # A column of its own, since the rows may turn out to have no width at all.
         entries = Entries(write.concat([mask, empty], 1), covers_rows=True)
         dense = write.concat([dense, write.op("Fill", write.dense_shape(empty), default)], 1)
+    entries = write.derived(where.entries, entries)
     flags = write.op("Reshape", empty, [-1])
     return [Coordinates(entries, entries.mask), Values(entries, dense), flags]
 
@@ -174,7 +176,7 @@ def picked(step: Step) -> Listed:
 
 def _narrowed(step: Step, entries: Entries, keep: Tensor) -> Entries:
     mask = keep if entries.is_full else step.write.op("LogicalAnd", entries.mask, keep)
-    return step.write.subsets.setdefault((entries, mask), Entries(mask))
+    return step.write.derived(entries, Entries(mask))
 
 
 def _full_grid(step: Step) -> Coordinates:

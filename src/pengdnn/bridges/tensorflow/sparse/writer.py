@@ -22,13 +22,16 @@ class Writer:
         self.analysis, self._library = analysis, library
         self.stem = ""
         """The name of the node being replaced."""
-        self.subsets: dict[tuple[Entries, Tensor], Entries] = {}
-        """Equal selections from one list are the same entries."""
+        self._derived: dict[tuple[Entries | None, Tensor], Entries] = {}
         self.partitions: dict[tuple[Entries, ...], Entries] = {}
         """Subsets that are known to make up a list, each entry in just one of them."""
         self._counts: dict[Entries, Size] = {}
         self._counted: dict[Size, Entries] = {}
         self._added: dict[object, Tensor] = {}
+
+    def derived(self, source: Entries | None, entries: Entries) -> Entries:
+        """Ids and weights are pruned and filled by separate nodes, yet stay the same entries."""
+        return self._derived.setdefault((source, entries.mask), entries)
 
     def count_of(self, entries: Entries) -> Size:
         if entries not in self._counts:

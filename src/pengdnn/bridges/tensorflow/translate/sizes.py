@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -116,6 +117,13 @@ def _reshape(call: Call) -> Any:
 @folds("ExpandDims")
 def _expand_dims(call: Call) -> Any:
     return np.expand_dims(call.known(0), axis_in(call.number(1), call.known(0).ndim + 1))
+
+
+@folds("Fill")
+def _fill(call: Call) -> Any:
+    if prod(call.integers(0)) > MOST_ELEMENTS:
+        raise Unsupported("not a shape")
+    return np.full(call.integers(0), call.number(1))
 
 
 @folds("Range")
