@@ -2,15 +2,33 @@
 
 import io
 from dataclasses import dataclass
+from enum import IntEnum
 
 from elftools.elf.constants import SH_FLAGS
-from elftools.elf.descriptions import describe_reloc_type
 from elftools.elf.elffile import ELFFile
 
 _PAGE = 4096  # ADRP's, whatever the system's page size.
+
+
+class _Relocation(IntEnum):
+    """By their numbers in the two ABIs, which do not overlap. pyelftools lacks some of them."""
+
+    X86_64_PC32 = 2
+    X86_64_PLT32 = 4
+    AARCH64_ADR_PREL_PG_HI21 = 275
+    AARCH64_ADD_ABS_LO12_NC = 277
+    AARCH64_LDST8_ABS_LO12_NC = 278
+    AARCH64_JUMP26 = 282
+    AARCH64_CALL26 = 283
+    AARCH64_LDST16_ABS_LO12_NC = 284
+    AARCH64_LDST32_ABS_LO12_NC = 285
+    AARCH64_LDST64_ABS_LO12_NC = 286
+    AARCH64_LDST128_ABS_LO12_NC = 299
+
+
 _LOW_12_SHIFTS = {
-    "R_AARCH64_ADD_ABS_LO12_NC": 0,
-    **{f"R_AARCH64_LDST{8 << shift}_ABS_LO12_NC": shift for shift in range(5)},
+    _Relocation.AARCH64_ADD_ABS_LO12_NC: 0,
+    **{_Relocation[f"AARCH64_LDST{8 << shift}_ABS_LO12_NC"]: shift for shift in range(5)},
 }
 
 
@@ -39,7 +57,7 @@ def link(object_code: bytes) -> Image:
         for entry in section.iter_relocations():
             place = starts[section["sh_info"]] + entry["r_offset"]
             goal = addresses[entry["r_info_sym"]] + entry["r_addend"]
-            field = _field(describe_reloc_type(entry["r_info_type"], elf), place, goal)
+            field = _field(_Relocation(entry["r_info_type"]), place, goal)
             word = int.from_bytes(image[place : place + 4], "little") | field
             image[place : place + 4] = word.to_bytes(4, "little")
 
@@ -48,14 +66,14 @@ def link(object_code: bytes) -> Image:
     return Image(bytes(image), entries)
 
 
-def _field(kind: str, place: int, goal: int) -> int:
+def _field(kind: _Relocation, place: int, goal: int) -> int:
     """The bits that a relocation sets in the 32-bit word at `place`."""
     match kind:
-        case "R_X86_64_PC32" | "R_X86_64_PLT32":
+        case _Relocation.X86_64_PC32 | _Relocation.X86_64_PLT32:
             return (goal - place) & 0xFFFFFFFF
-        case "R_AARCH64_CALL26" | "R_AARCH64_JUMP26":
+        case _Relocation.AARCH64_CALL26 | _Relocation.AARCH64_JUMP26:
             return (goal - place) >> 2 & 0x3FFFFFF
-        case "R_AARCH64_ADR_PREL_PG_HI21":
+        case _Relocation.AARCH64_ADR_PREL_PG_HI21:
             pages = goal // _PAGE - place // _PAGE
             return (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5
     return goal % _PAGE >> _LOW_12_SHIFTS[kind] << 10
