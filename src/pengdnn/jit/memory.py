@@ -5,7 +5,7 @@
 
 from llvmlite import ir
 
-from pengdnn.jit.code import I8, I32, STORED_AS, Code, Pointer
+from pengdnn.jit.code import I8, I32, POINTER, STORED_AS, Code, Pointer
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, minimum
 from pengdnn.jit.vector import Vec, mangled, shuffle, splat, vector_type
@@ -19,6 +19,20 @@ def first_lanes(code: Code, count: Size) -> Vec:
         return Vec(code, mask, DType.BOOL)
     numbers = Vec(code, vector_type(code, DType.I32)(list(range(lanes))), DType.I32)
     return numbers < Vec(code, splat(code, code.ir.trunc(code.integer(count), I32)), DType.I32)
+
+
+def anchor(code: Code, pointer: Pointer) -> Pointer:
+    """The same address, as a base for several accesses just past it.
+
+    Left alone, LLVM derives all of a loop's addresses from one register. Where offsets are short,
+    that costs an addition and a register for each access, and then spills. An empty `asm` hides
+    how the address came about.
+    """
+    if not code.target.short_offsets:
+        return pointer
+    identity = ir.FunctionType(POINTER, [POINTER])
+    hidden = code.ir.asm(identity, "", "=r,0", [code.address(pointer)], side_effect=False)
+    return Pointer(hidden, pointer.dtype)
 
 
 def load(code: Code, pointer: Pointer, count: Size | None = None, stride: Size = 1) -> Vec:

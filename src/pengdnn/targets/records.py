@@ -30,6 +30,8 @@ class Target:
     """Whether loads and stores can be predicated, and if that beats splitting them."""
     fma_lanes: int = 1
     """How many elements of A one register supplies, where FMA can multiply by a lane."""
+    short_offsets: bool = False
+    """Whether a load's constant offset is too short to reach from one matrix row to the next."""
     max_keeps_nan: bool
     """Whether the maximum instruction returns NaN for either operand."""
     fma_pipes: int = 2
@@ -89,6 +91,7 @@ _NEON = Target(
     max_keeps_nan=True,
     l1=64 * KIB,
     l2=512 * KIB,
+    # With a sixth row LLVM runs short of registers, and copies or spills sums inside the loop.
     mr=5,
     nr=16,
 )
@@ -104,14 +107,14 @@ def _sve(bits: int) -> Target:
         lanes=bits // 32,
         masks="fast",
         fma_lanes=1,
+        short_offsets=True,  # A broadcast load reaches 252 bytes.
         l2=1024 * KIB,
-        mr=6,
         nr=bits // 8,
     )
 
 
 # At 128 bits the arithmetic is NEON's, whose FMA takes a lane of any register. SVE adds predicates.
-_SVE128 = replace(_sve(128), fma_lanes=_NEON.fma_lanes, mr=_NEON.mr, fma_pipes=4)
+_SVE128 = replace(_sve(128), fma_lanes=_NEON.fma_lanes, short_offsets=False, fma_pipes=4)
 
 TARGETS = {
     target.name: target

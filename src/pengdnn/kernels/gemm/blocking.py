@@ -63,9 +63,8 @@ class Blocking:
         return self.k_blocks * self.block_floats
 
     def tile_columns(self, rows: int) -> int:
-        """Fewer rows leave registers for more panels."""
-        target, columns = self.target, self.group
-        operands = rows + 1 if target.fma_lanes > 1 else min(rows, 3) + 1
-        while columns > target.nr and rows * columns // target.lanes + operands > target.registers:
+        """Fewer rows leave registers for more panels, up to the main tile's number of sums."""
+        columns = self.group
+        while rows * columns > self.target.mr * self.target.nr:
             columns //= 2
         return columns

@@ -7,6 +7,7 @@ C unrounded. So a row's result does not depend on the rows around it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from pengdnn.jit import memory
 from pengdnn.jit.code import Code, Condition, Pointer, less
@@ -88,28 +89,34 @@ class Block:
         a = code.pin(self.a.pointer(code, (row,)))
         panel = (column - self.b.first_column) // target.nr
         b = code.pin(self.b.start + panel * self.b.panel_stride)
-        offsets = [
-            j // target.nr * self.b.panel_stride + j % target.nr
-            for j in range(0, len(sums[0]) * target.lanes, target.lanes)
-        ]
+        places = [divmod(j * target.lanes, target.nr) for j in range(len(sums[0]))]
 
         def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec]:
             starts = [a + i * row_stride + k * k_stride for i in range(len(sums))]
+            if steps > 1 and k_stride == 1:
+                starts = [memory.anchor(code, start) for start in starts]
             if steps == target.fma_lanes > 1 and k_stride == 1:
                 vectors = [memory.load(code, start) for start in starts]
-                return lambda i, step: vectors[i].lane(step)
-            return lambda i, step: memory.load(code, starts[i] + step * k_stride, stride=0)
+                return lambda step, i: vectors[i].lane(step)
+            return lambda step, i: memory.load(code, starts[i] + step * k_stride, stride=0)
+
+        def b_vectors(k: Size) -> Callable[[int, int], Vec]:
+            starts = [
+                memory.anchor(code, b + i * self.b.panel_stride + k * self.b.k_stride)
+                for i in range(places[-1][0] + 1)
+            ]
+
+            def b_vector(step: int, j: int) -> Vec:
+                panel, offset = places[j]
+                return memory.load(code, starts[panel] + step * self.b.k_stride + offset)
+
+            return b_vector
 
         def advance(k: Size, steps: int) -> None:
             totals = [[total.get() for total in line] for line in sums]
-            a_element = a_elements(k, steps)
+            a_element, b_vector = a_elements(k, steps), b_vectors(k)
             for step in range(steps):
-                b_row = b + (k + step) * self.b.k_stride
-                _outer_product(
-                    totals,
-                    lambda i: a_element(i, step),  # noqa: B023
-                    lambda j: memory.load(code, b_row + offsets[j]),  # noqa: B023
-                )
+                _outer_product(totals, partial(a_element, step), partial(b_vector, step))
             for line, values in zip(sums, totals, strict=True):
                 for total, value in zip(line, values, strict=True):
                     total.set(value)
