@@ -96,9 +96,11 @@ Parsed Parse(std::string_view bytes) {
   return {std::move(d), in.rest()};
 }
 
-// A tuning for this very CPU, then the widest vectors, then anything over another CPU's tuning.
+// A tuning for this very CPU, then the widest vectors, then the most features, then anything over
+// another CPU's tuning.
 auto Merit(const Description& d, const Cpu& cpu) {
-  return std::tuple(d.tuned_for != 0 && d.tuned_for == cpu.model, d.vector_bits, d.tuned_for == 0);
+  return std::tuple(d.tuned_for != 0 && d.tuned_for == cpu.model, d.vector_bits, d.features.size(),
+                    d.tuned_for == 0);
 }
 
 std::string Join(const std::vector<std::string>& words) {
