@@ -6,6 +6,9 @@
 namespace pengdnn {
 namespace {
 
+// A core's rate outside these is a firmware's placeholder, or in another unit.
+constexpr int64_t kSlowestKilohertz = 100'000, kFastestKilohertz = 20'000'000;
+
 #if defined(__aarch64__)
 
 uint64_t Ticks() {
@@ -35,7 +38,8 @@ int Bucket(int64_t work) { return 63 - __builtin_clzll(work | 1); }
 double CyclesPerTick(int64_t counter_hertz, const std::string& sysfs) {
   int64_t core_kilohertz = 0;
   std::ifstream(sysfs + "/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq") >> core_kilohertz;
-  return counter_hertz > 0 && core_kilohertz > 0 ? 1e3 * core_kilohertz / counter_hertz : 1;
+  const bool plausible = core_kilohertz >= kSlowestKilohertz && core_kilohertz <= kFastestKilohertz;
+  return counter_hertz > 0 && plausible ? 1e3 * core_kilohertz / counter_hertz : 1;
 }
 
 const Counter& Counter::Host() {
