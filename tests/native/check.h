@@ -1,0 +1,21 @@
+// Just enough of a test framework. A process runs the one test that its argument names.
+#pragma once
+
+#include <functional>
+
+namespace pengdnn::testing {
+
+bool Register(const char* name, void (*body)());
+[[noreturn]] void Fail(const char* file, int line, const char* condition);
+// Whether `condition` comes to hold before a deadline that only a hang would miss.
+bool Eventually(const std::function<bool()>& condition);
+
+}  // namespace pengdnn::testing
+
+#define TEST(name)                                                         \
+  void name();                                                             \
+  const bool name##Registered = ::pengdnn::testing::Register(#name, name); \
+  void name()
+
+#define CHECK(condition) \
+  ((condition) ? void() : ::pengdnn::testing::Fail(__FILE__, __LINE__, #condition))

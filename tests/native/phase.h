@@ -1,0 +1,50 @@
+// A phase whose tasks are a C++ function, in place of generated code.
+#pragma once
+
+#include <functional>
+#include <utility>
+
+#include "runtime/driver.h"
+
+namespace pengdnn::testing {
+
+class Phase {
+ public:
+  using Body = std::function<void(int64_t index, void* scratch, Fault& fault)>;
+  static constexpr int64_t kScratchBytes = 64;
+
+  Phase(int64_t count, Body body) : count_(count), body_(std::move(body)) {}
+  Phase(const Phase&) = delete;
+
+  Tasks tasks() const { return {Call, &buffer_, nullptr, count_, kScratchBytes}; }
+
+  // With an estimate so high that every thread is asked to help.
+  Fault RunShared(Threads& threads) const {
+    CostEstimate cost;
+    return RunPhase(tasks(), int64_t{1} << 40, cost, threads);
+  }
+
+ private:
+  static void Call(void* const* buffers, const int64_t*, int64_t index, void* scratch,
+                   Fault* fault) {
+    (*static_cast<Body*>(buffers[0]))(index, scratch, *fault);
+  }
+
+  const int64_t count_;
+  Body body_;
+  void* const buffer_ = &body_;
+};
+
+// Threads that are asked for and never turn up, so that the caller runs every task.
+struct AbsentThreads final : Threads {
+  int Count() const override { return 8; }
+  void Lend(const std::shared_ptr<Job>& job, int helpers) noexcept override {
+    last_job = job;
+    requested = helpers;
+  }
+
+  std::shared_ptr<Job> last_job;
+  int requested = 0;
+};
+
+}  // namespace pengdnn::testing
