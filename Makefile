@@ -59,3 +59,5 @@ bench-models: $(INSTALLED) build/models/exported
 
 bench-threads: $(INSTALLED) build/models/exported
 	$(BIN)/python -m benchmarks.threads build/models $(MODELS)
+
+include tests/arm/arm.mk
