@@ -30,6 +30,8 @@ class Softmax(Kernel):
 
 def _normalise(line: Line, out: View, x: View) -> None:
     def larger(a: Vec, b: Vec) -> Vec:
+        if line.code.target.max_keeps_nan:
+            return a.maximum(b)
         return (a < b).select(b, a)  # May drop a NaN, which still spoils the sum below.
 
     peak = line.fold(larger, constant(line.code, -math.inf), lambda spot: spot.load(x))
