@@ -206,7 +206,22 @@ def sum_each(vectors: Sequence[Vec]) -> Vec:
 
 
 def transpose(rows: Sequence[Vec]) -> Sequence[Vec]:
-    """A square of lanes. Each round swaps one bit of the row number with that of the lane's."""
+    """A square of lanes."""
+    # SVE has few two-register permutes, and LLVM sends the others through the stack, lane by lane.
+    return _transpose_by_zips(rows) if rows[0].code.target.vscale else _transpose_by_swaps(rows)
+
+
+def _transpose_by_zips(rows: Sequence[Vec]) -> Sequence[Vec]:
+    """Each round interleaves the upper half of the rows with the lower."""
+    lanes, half = len(rows), len(rows) // 2
+    zips = [[start + i // 2 + i % 2 * lanes for i in range(lanes)] for start in (0, half)]
+    for _ in range(lanes.bit_length() - 1):
+        rows = [rows[i].permute(order, rows[half + i]) for i in range(half) for order in zips]
+    return rows
+
+
+def _transpose_by_swaps(rows: Sequence[Vec]) -> Sequence[Vec]:
+    """Each round swaps one bit of the row number with that of the lane's."""
     lanes, rows = len(rows), list(rows)
     for bit in (1 << level for level in range(lanes.bit_length() - 1)):
         low = [lanes + i - bit if i & bit else i for i in range(lanes)]
