@@ -44,11 +44,11 @@ def optimized(tmp_path_factory):
 
 @pytest.mark.parametrize("target", ["kunpeng920", "kunpeng920b"])
 def test_agrees_with_stock_tensorflow(target, optimized, tmp_path):
-    random, expected = np.random.default_rng(0), {}
+    stock, random, expected = Ranker(), np.random.default_rng(0), {}
     for batch in BATCHES:
         request = {"ids": random.integers(0, ROWS, (batch, FIELDS)), "dense": floats(batch, DENSE)}
         np.savez(tmp_path / f"request-{batch}.npz", **request)
-        expected[batch] = Ranker().serve(**request)
+        expected[batch] = stock.serve(**request)
 
     # The package builds its op as on any first use. The compiler that it starts is not emulated.
     script = Path(__file__).with_name("serve_model.py")
