@@ -54,7 +54,9 @@ bench-linear: $(INSTALLED) | $(ONEDNN_ROOT)
 bench-matmul: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tensorflow_matmul
 
+# Without dependencies, which would bring in OpenVINO's telemetry.
 bench-models: $(INSTALLED) build/models/exported
+	$(BIN)/pip install --quiet --no-deps onnx onnxruntime openvino tf2onnx
 	$(BIN)/python -m benchmarks.models build/models $(MODELS)
 
 bench-threads: $(INSTALLED) build/models/exported

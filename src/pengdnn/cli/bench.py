@@ -25,13 +25,14 @@ def bench(
     json: Json = None,
 ) -> None:
     """Time one SavedModel, or two in turns, or the kernels."""
-    output.check_writable(json)
+    folders = [folder for folder in (model, other) if folder]
+    output.check_writable(json, *folders)
     if operators:
         if model or inputs or threads not in (None, 1) or clients != 1:
             raise PengDNNError("--operators runs on one thread, and takes no model or request")
         output.write_json(json, _operators())
     elif model:
-        output.write_json(json, _models([model, *filter(None, [other])], inputs, threads, clients))
+        output.write_json(json, _models(folders, inputs, threads, clients))
     else:
         raise PengDNNError("name a SavedModel folder, or pass --operators")
 

@@ -7,7 +7,6 @@ import typer
 from pengdnn.cli import output
 from pengdnn.cli.explain import show_plan
 from pengdnn.cli.options import Inputs, Json, Model
-from pengdnn.errors import PengDNNError
 
 
 def optimize(
@@ -21,9 +20,7 @@ def optimize(
     json: Json = None,
 ) -> None:
     """Write a faster copy of a SavedModel, checked against the source."""
-    output.check_writable(json)
-    if json and json.resolve().is_relative_to(model.resolve()):
-        raise PengDNNError(f"{json} is inside the source model, which is never changed")
+    output.check_writable(json, model)
     with output.progress() as progress:
         progress("Importing TensorFlow")
         from pengdnn.bridges.tensorflow import optimizer

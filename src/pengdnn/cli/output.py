@@ -45,10 +45,12 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda step: status.update(plain(step))
 
 
-def check_writable(path: Path | None) -> None:
+def check_writable(path: Path | None, *models: Path) -> None:
     """Before the work, so that a typing slip does not cost its result."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise PengDNNError(f"cannot write {path}: it must be a file in a folder that exists")
+    if path and any(path.resolve().is_relative_to(model.resolve()) for model in models):
+        raise PengDNNError(f"{path} is inside the source model, which is never changed")
 
 
 def write_json(path: Path | None, content: object) -> None:

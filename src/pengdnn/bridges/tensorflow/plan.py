@@ -1,8 +1,8 @@
 """What fuses in a model and what stays, and the edit that makes it so."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Sequence
+from dataclasses import dataclass, replace
 
 from tensorflow.python.framework import op_def_registry
 
@@ -15,6 +15,7 @@ from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
 from pengdnn.bridges.tensorflow.sparse import densify
+from pengdnn.bridges.tensorflow.variables import VARIABLES
 from pengdnn.graph import ir
 
 _PLUMBING = (*SOURCES, "NoOp", "Identity", OP_NAME)
@@ -27,83 +28,124 @@ class Stay:
     nodes: list[str]
 
 
+@dataclass(frozen=True)
+class Outline:
+    """A node, as far as reports need it."""
+
+    name: str
+    op: str
+    inputs: list[str]
+    is_stored: bool
+    is_followed: bool
+    """It calls a function that is a scope of its own."""
+    is_fused: bool = False
+    reason: str = ""
+
+
 class Plan:
     def __init__(self, model: SavedModel, signatures: Collection[str] | None = None) -> None:
+        """Only what `signatures` need is fused, which by default is all."""
         self.model, self._library = model, Library(model.meta_graph)
         self.regions: list[Region] = []
         self.id_limits: dict[str, int] = {}
         """By the top graph's input node: the rows of the smallest table that it indexes."""
-        self._nodes: list[Node] = []
-        self._scopes = list(scopes_of(model, self._library))
-        self._edited: set[str] = set()
         self.nodes_before = self.nodes_after = 0
-        allowed = model.signatures if signatures is None else signatures
-        stays: dict[tuple[str, str], list[str]] = defaultdict(list)
-
-        for scope in self._scopes:
-            self.nodes_before += sum(node.op != ARGUMENT for node in scope.served())
-            densify(scope, self._library, allowed)
-            analysis = Analysis(scope)
-            for node in scope.served():
-                analysis.visit(node)
-            self._note_id_limits(analysis)
-            regions = regions_of(analysis, allowed)
-            if regions:
-                self._nodes += replace_regions(analysis, regions, self._library, model.meta_graph)
-                self.regions += regions
-                self._edited.add(scope.name)
-            for node in self._running(scope):
-                self.nodes_after += node.op != ARGUMENT
-                is_followed = scope.body.function is None and self._library.callee(node)
-                if node.op not in _PLUMBING and not is_followed:
-                    reason = analysis.reasons.get(node.name, "a node that stays reads it")
-                    stays[node.op, reason].append(node.name)
-
-        self.stays = sorted(
-            (Stay(*key, nodes) for key, nodes in stays.items()), key=lambda s: -len(s.nodes)
-        )
+        self.outlines: dict[str, list[Outline]] = {}
+        self._stays: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._nodes: list[Node] = []
+        self._edited: list[Scope] = []
+        for scope in list(scopes_of(model, self._library)):
+            self._plan(scope, model.signatures if signatures is None else signatures)
 
     @property
     def signatures(self) -> set[str]:
         """Those that run a region."""
         return {name for region in self.regions for name in region.signatures}
 
+    @property
+    def stays(self) -> list[Stay]:
+        stays = (Stay(op, reason, nodes) for (op, reason), nodes in self._stays.items())
+        return sorted(stays, key=lambda stay: -len(stay.nodes))
+
+    @property
+    def node_names(self) -> list[str]:
+        return [node.name for node in self._nodes]
+
     def apply(self, programs: Sequence[Sequence[bytes]]) -> SavedModel:
         """A copy of the model with its protobuf edited. A region has a program for each target."""
         for node, images in zip(self._nodes, programs, strict=True):
             node.proto.attr["programs"].list.s[:] = images
         model = self.model.copy()
-        graph = model.meta_graph.graph_def
-        top, *functions = self._scopes
-        edited = {scope.name: scope for scope in functions if scope.name in self._edited}
-        if top.name in self._edited:
-            write_graph(top.body, graph)
-        for function in graph.library.function:
-            if scope := edited.get(function.signature.name):
-                write_function(scope.body, function)
-        if model.meta_graph.HasField("object_graph_def"):
-            for scope in edited.values():
-                add_session_twin(model.meta_graph, scope)
-        listed = model.meta_graph.meta_info_def.stripped_op_list.op
+        meta_graph, functions = model.meta_graph, Library(model.meta_graph).functions
+        for scope in self._edited:  # The top graph comes first.
+            if scope.body.function is None:
+                write_graph(scope.body, meta_graph.graph_def)
+                continue
+            write_function(scope.body, functions[scope.name])
+            if meta_graph.HasField("object_graph_def"):
+                add_session_twin(meta_graph, scope)
+        listed = meta_graph.meta_info_def.stripped_op_list.op
         if self.regions and all(op.name != OP_NAME for op in listed):
             listed.append(op_def_registry.get(OP_NAME))
         return model
 
-    @staticmethod
-    def _running(scope: Scope) -> Iterator[Node]:
-        body = scope.body
-        if body.function is not None:
-            return (n for n in body.nodes.values() if n.name in scope.signatures or n.op == OP_NAME)
-        return iter(body.ancestors((tensor.node for tensor in scope.results), scope.fed))
+    def _plan(self, scope: Scope, allowed: Container[str]) -> None:
+        before = self._outline(scope)
+        densify(scope, self._library, allowed)
+        analysis = Analysis(scope)
+        for node in scope.served():
+            analysis.visit(node)
+        self._note_id_limits(analysis)
+
+        after = before
+        if regions := regions_of(analysis, allowed):
+            names = [f"pengdnn/region{len(self.regions) + i + 1}" for i in range(len(regions))]
+            self._nodes += replace_regions(
+                analysis, regions, names, self._library, self.model.meta_graph
+            )
+            self.regions += regions
+            self._edited.append(scope)
+            after = self._outline(scope)
+
+        self.nodes_before += sum(node.op != ARGUMENT for node in before)
+        self.nodes_after += sum(node.op != ARGUMENT for node in after)
+        self._note_stays(analysis, before, after)
+
+    def _note_stays(self, analysis: Analysis, before: list[Outline], after: list[Outline]) -> None:
+        reasons = {}
+        for node in after:
+            if node.op not in _PLUMBING and not node.is_followed:
+                reasons[node.name] = analysis.reasons.get(node.name, "a node that stays reads it")
+                self._stays[node.op, reasons[node.name]].append(node.name)
+        remaining = {(node.name, node.op) for node in after if node.op != OP_NAME}
+        for moment, nodes in (
+            (("before", before), ("after", after)) if reasons or after != before else ()
+        ):
+            self.outlines[f"{analysis.scope.name}, {moment}"] = [
+                replace(n, is_fused=(n.name, n.op) not in remaining, reason=reasons.get(n.name, ""))
+                for n in nodes
+                if not n.is_stored
+            ]
 
     def _note_id_limits(self, analysis: Analysis) -> None:
-        scope = analysis.scope
-        sources = {v: t.node for t, v in reversed(analysis.values.items())}
+        sources = {value: tensor.node for tensor, value in reversed(analysis.values.items())}
         for value in ir.in_order(analysis.values.values()):
             if isinstance(value.op, ir.Gather):
                 table, ids = value.operands
                 rows = table.shape[value.op.axis]
                 for leaf in ir.in_order([ids]):
                     if isinstance(leaf.op, ir.Input) and isinstance(rows, int):
-                        name = scope.source(analysis.nodes[sources[leaf]]).name
+                        name = analysis.scope.source(analysis.nodes[sources[leaf]]).name
                         self.id_limits[name] = min(rows, self.id_limits.get(name, rows))
+
+    def _outline(self, scope: Scope) -> list[Outline]:
+        return [
+            Outline(
+                node.name,
+                node.op,
+                node.predecessors,
+                is_stored=scope.source(node).op in ("Const", *VARIABLES),
+                is_followed=scope.body.function is None and bool(self._library.callee(node)),
+            )
+            for node in scope.served()
+        ]

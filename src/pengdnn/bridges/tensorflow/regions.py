@@ -10,7 +10,7 @@ from pengdnn.bridges.tensorflow.translate.call import Known
 from pengdnn.graph import Builder, Graph, Value, ir
 from pengdnn.graph.regions import find_regions
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, as_atom, symbols_in
+from pengdnn.jit.size import Atom, Shape, as_atom, symbols_in
 
 # Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
 _LEAST_WORKING_NODES = 3
@@ -23,6 +23,8 @@ class Region:
     graph: Graph
     inputs: list[Tensor]
     outputs: list[Tensor]
+    sizes: dict[Atom, tuple[str, int]]
+    """For each symbol, the node and the axis that it is the size of."""
 
     @property
     def ops(self) -> dict[str, int]:
@@ -112,15 +114,26 @@ class _Draft:
             return None
         graph = self.build.graph(*(self._values[tensor] for tensor in outputs))
         signatures = self.analysis.scope.signatures[self.nodes[0].name]
-        return Region(self.nodes, signatures, graph, self.inputs, outputs)
+        sizes = {
+            atom: (
+                self._source(self.analysis.origins[atom]),
+                self.shape(self.analysis.origins[atom]).index(atom.size),
+            )
+            for value in graph.inputs
+            for size in value.shape
+            for atom in symbols_in(size)
+        }
+        return Region(self.nodes, signatures, graph, self.inputs, outputs, sizes)
 
     def _translate(self, node: Node) -> None:
         for port, value in enumerate(translate(node, self)):
             self._values[Tensor(node.name, port)] = value
 
+    def _source(self, tensor: Tensor) -> str:
+        return self.analysis.scope.source(self.analysis.nodes[tensor.node]).name
+
     def _name(self, tensor: Tensor) -> str:
-        source = self.analysis.scope.source(self.analysis.nodes[tensor.node])
-        return f"input {len(self.inputs)} ({Tensor(source.name, tensor.port)})"
+        return f"input {len(self.inputs)} ({Tensor(self._source(tensor), tensor.port)})"
 
     def _bind_remaining_sizes(self) -> None:
         """A size that no input has as a plain dimension is read off the tensor it came from."""

@@ -18,15 +18,19 @@ _DEFINITION = op_def_pb2.OpDef(
 
 
 def replace_regions(
-    analysis: Analysis, regions: Sequence[Region], library: Library, meta_graph: Any
+    analysis: Analysis,
+    regions: Sequence[Region],
+    names: Sequence[str],
+    library: Library,
+    meta_graph: Any,
 ) -> list[Node]:
     """Returns the new nodes, whose `programs` are still to be filled in."""
     scope, body = analysis.scope, analysis.scope.body
     moved: dict[Tensor, Tensor] = {}
     owner: dict[str, str] = {}
     added = []
-    for region in regions:
-        node = _region_node(analysis, region)
+    for region, name in zip(regions, names, strict=True):
+        node = _region_node(analysis, region, body.unique_name(name))
         body.nodes[node.name] = node
         added.append(node)
         moved |= {tensor: Tensor(node.name, port) for port, tensor in enumerate(region.outputs)}
@@ -47,14 +51,15 @@ def replace_regions(
         for tensor in filter(moved.__contains__, scope.results):  # Clients know these names.
             body.nodes[tensor.node] = _alias(body.nodes[tensor.node], moved[tensor], library)
     _sweep(analysis, set(owner), meta_graph)
+    scope.trace()
     return added
 
 
-def _region_node(analysis: Analysis, region: Region) -> Node:
+def _region_node(analysis: Analysis, region: Region, name: str) -> Node:
     def dtype(tensor: Tensor) -> int:
         return analysis.nodes[tensor.node].ports[tensor.port].dtype
 
-    proto = node_def_pb2.NodeDef(name=analysis.scope.body.unique_name("pengdnn/region"), op=OP_NAME)
+    proto = node_def_pb2.NodeDef(name=name, op=OP_NAME)
     proto.attr["Tin"].list.SetInParent()
     proto.attr["Tin"].list.type.extend(map(dtype, region.inputs))
     proto.attr["Tout"].list.type.extend(map(dtype, region.outputs))
@@ -62,8 +67,8 @@ def _region_node(analysis: Analysis, region: Region) -> Node:
         shape = tf.TensorShape([size if isinstance(size, int) else None for size in value.shape])
         if declared := analysis.nodes[tensor.node].declared_shape(tensor.port):
             shape = tf.TensorShape(declared) if not declared.unknown_rank else shape
-        for name in "shapes", "_output_shapes":
-            proto.attr[name].list.shape.append(shape.as_proto())
+        for attribute in "shapes", "_output_shapes":
+            proto.attr[attribute].list.shape.append(shape.as_proto())
     controls = [name for member in region.nodes for name in member.controls]
     return Node(proto, _DEFINITION, list(region.inputs), controls)
 

@@ -106,6 +106,14 @@ def write_protobuf(model: SavedModel, folder: Path) -> None:
         fingerprinting_utils.write_fingerprint(str(folder))
 
 
+def link_with_protobuf(model: SavedModel, empty_folder: Path) -> None:
+    """Makes an edited model loadable without copying its variables."""
+    for entry in model.folder.resolve().iterdir():
+        if entry.name not in (_PROTOBUF, _FINGERPRINT):
+            (empty_folder / entry.name).symlink_to(entry)
+    write_protobuf(model, empty_folder)
+
+
 def _copy_tree(source: Path, copy: Path) -> None:
     """Without permissions, which shutil.copytree would carry over from a read-only source."""
     copy.mkdir()

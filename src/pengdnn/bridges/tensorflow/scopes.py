@@ -15,6 +15,7 @@ class Entry:
     """How a signature enters a graph."""
 
     roots: list[str]
+    """Beyond a function's own results and effects."""
     cut: frozenset[str] = frozenset()
     """Nodes that it feeds, and whose inputs it therefore does not need."""
 
@@ -40,11 +41,18 @@ class Scope:
     def trace(self) -> None:
         """Finds what is served. Call it again after an edit."""
         needed: dict[str, frozenset[str]] = defaultdict(frozenset)
+        own = self.function_roots()
         for signature, entry in self.entries.items():
-            for node in self.body.ancestors(entry.roots, entry.cut):
+            for node in self.body.ancestors(entry.roots + own, entry.cut):
                 needed[node.name] |= {signature}
         order = self.body.walk(needed, lambda node: [n for n in node.predecessors if n in needed])
         self.signatures = {node.name: needed[node.name] for node in order}
+
+    def function_roots(self) -> list[str]:
+        if self.body.function is None:
+            return []
+        effects = (node.name for node in self.body.nodes.values() if self.has_effect(node))
+        return [*(tensor.node for tensor in self.body.results), *self.body.must_run, *effects]
 
     def served(self) -> list[Node]:
         return [self.body.nodes[name] for name in self.signatures]
@@ -116,8 +124,8 @@ def _function_scope(body: Body, sites: list[Node], top: Scope) -> Scope:
         if not others and (source.name not in top.fed or source.op == "Placeholder"):
             scope.outer[argument.name] = source
     loosen_order(body, scope.has_effect)
-    effects = [node.name for node in body.nodes.values() if scope.has_effect(node)]
-    entry = Entry([*(tensor.node for tensor in body.results), *body.must_run, *effects])
-    scope.entries = {name: entry for site in sites for name in sorted(top.signatures[site.name])}
+    scope.entries = {
+        name: Entry([]) for site in sites for name in sorted(top.signatures[site.name])
+    }
     scope.trace()
     return scope

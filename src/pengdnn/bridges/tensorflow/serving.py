@@ -62,3 +62,11 @@ class Server:
 
     def run(self, signature: str, request: Request) -> list[NDArray[Any]]:
         return self.bind(signature, request)()
+
+    def trace(self, signature: str, request: Request) -> list[Any]:
+        """The executor's record of each node that the request ran."""
+        inputs, metadata = self.signatures[signature].inputs, config_pb2.RunMetadata()
+        options = config_pb2.RunOptions(trace_level=config_pb2.RunOptions.SOFTWARE_TRACE)
+        feeds = {inputs[key].name: array for key, array in request.items()}
+        self.session.run(list(self.output_names(signature)), feeds, options, metadata)
+        return [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
