@@ -6,13 +6,11 @@ All rivals take turns in one process. It runs once with TensorFlow's oneDNN off 
 and each cell keeps the run that is worse for us.
 """
 
-import multiprocessing
-import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 from benchmarks import report
+from benchmarks.processes import with_onednn_off_and_on
 
 FIRST_THREE = ("coarse", "wdl", "deepfm")
 
@@ -37,9 +35,7 @@ class Cell:
         return self.seconds[self.best_peer] / self.seconds["us"]
 
 
-def measure(arguments: list[str], onednn: str) -> dict[tuple[str, int], Cell]:
-    os.environ.update(TF_ENABLE_ONEDNN_OPTS=onednn, TF_CPP_MIN_LOG_LEVEL="3", OMP_NUM_THREADS="1")
-    os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
+def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
     import numpy as np
 
     from benchmarks import catalogue
@@ -83,10 +79,7 @@ def measure(arguments: list[str], onednn: str) -> dict[tuple[str, int], Cell]:
 
 
 def main() -> None:
-    runs = []
-    for onednn in "01":
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            runs.append(fresh.submit(measure, sys.argv[1:], onednn).result())
+    runs = with_onednn_off_and_on(measure, sys.argv[1:])
     over_stock = {key: min(run[key].over_stock for run in runs) for key in runs[0]}
     cells = {key: min((run[key] for run in runs), key=lambda c: c.over_best) for key in runs[0]}
 

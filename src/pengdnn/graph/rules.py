@@ -31,6 +31,46 @@ def flatten_concat(build: Rewriter, value: Value) -> Value | None:
     return None
 
 
+def rejoin_split(build: Rewriter, value: Value) -> Value | None:
+    """Equal slices of one value, joined on any axis, are a transpose of it: attention's heads."""
+    if not isinstance(value.op, ir.Concat):
+        return None
+    parts, joined = value.operands, value.op.axis
+    slices = [part.operands[0] if isinstance(part.op, ir.Reshape) else part for part in parts]
+    if not isinstance(slices[0].op, ir.Slice):
+        return None
+    (source,), axis, shape = slices[0].operands, slices[0].op.axis, slices[0].shape
+    covers_source = shape[axis] * len(parts) == source.shape[axis] and all(
+        (piece.op, piece.operands, piece.shape, part.shape)
+        == (ir.Slice(axis, i * shape[axis]), (source,), shape, parts[0].shape)
+        for i, (part, piece) in enumerate(zip(parts, slices, strict=True))
+    )
+    if not covers_source:
+        return None
+    split = build.reshape(source, (*shape[:axis], len(parts), *shape[axis:]))
+    stacked = build.transpose(split, [axis, *(a for a in range(split.rank) if a != axis)])
+    stacked = build.reshape(stacked, (len(parts), *parts[0].shape))
+    order = [*range(1, joined + 1), 0, *range(joined + 1, stacked.rank)]
+    return build.reshape(build.transpose(stacked, order), value.shape)
+
+
+def map_before_reshape(build: Rewriter, value: Value) -> Value | None:
+    """Does elementwise work in the shape of the product that it follows, to become its post-op."""
+    for operand in value.operands if isinstance(value.op, ir.Map) else ():
+        match operand:
+            case Value(ir.Reshape(), (Value(ir.MatMul() | ir.Map()) as inner,)) if (
+                build.has_one_use(operand)
+                and build.has_one_use(inner)
+                and not inner.is_static
+                and [n for n in inner.shape if n != 1] == [n for n in value.shape if n != 1]
+            ):
+                operands = [build.reshape(each, inner.shape) for each in value.operands]
+                return build.reshape(
+                    build.make(value.op, operands, value.dtype, inner.shape), value.shape
+                )
+    return None
+
+
 def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
     match value:
         case Value(ir.Repeat(axis, count), (x,)):
@@ -40,4 +80,10 @@ def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
     return None
 
 
-CANONICAL: list[Rule] = [reshape_before_matmul, flatten_concat, spell_out_repeat]
+CANONICAL: list[Rule] = [
+    reshape_before_matmul,
+    map_before_reshape,
+    rejoin_split,
+    flatten_concat,
+    spell_out_repeat,
+]

@@ -114,12 +114,13 @@ class Storage:
             yield value.plain_view(Buffer("tile", bytes=whole_bytes))
         elif value not in self._tilings.shared:
             inner = shape[: tiling.axis] + shape[tiling.axis + 1 :]
+            pitch_is_a_row = product(inner[:-1]) == 1
             for pitch in _padded(product(inner), size), product(inner):
                 strides = list(row_major(inner))
                 strides.insert(tiling.axis, pitch)
                 item = shape[tiling.axis] // tiling.items * pitch
                 buffer = Buffer("tile", bytes=item * size)
-                if pitch == product(inner) or len(inner) == 1:
+                if pitch == product(inner) or pitch_is_a_row:
                     yield View(buffer, value.dtype, shape, tuple(strides), -item * FIRST_ITEM)
         yield value.plain_view(Buffer("shared", bytes=whole_bytes))
 

@@ -8,10 +8,11 @@ the sizes rule it out:
             ...
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
+from typing import TypeVar
 
 from llvmlite import ir
 
@@ -19,6 +20,7 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Atom, Poly, Size, split_constant, symbol, terms_of
 from pengdnn.targets import Target
 
+T = TypeVar("T")
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER = ir.PointerType()
 STORED_AS = {DType.F32: ir.FloatType(), DType.I32: I32, DType.I64: I64, DType.BOOL: I8}
@@ -178,10 +180,20 @@ class Code:
     def store_integer(self, pointer: Pointer, value: Size) -> None:
         self.ir.store(self.integer(value), self.address(pointer))
 
-    def prefetch(self, pointer: Pointer) -> None:
-        """A hint, which may point anywhere: it never faults."""
-        read, keep, data = I32(0), I32(3), I32(1)
-        self.call("llvm.prefetch.p0", ir.VoidType(), self.address(pointer), read, keep, data)
+    def interleaved(self, streams: Iterable[Callable[[], T]]) -> list[T]:
+        """Emits independent straight-line streams of equal length, an instruction of each in turn.
+
+        A CPU's scheduler looks only some 100 instructions ahead, so long dependent chains that
+        follow one another run at their latency. Side by side, they overlap.
+        """
+        instructions, results = self.ir.block.instructions, []
+        start, runs = len(instructions), []
+        for stream in streams:
+            before = len(instructions)
+            results.append(stream())
+            runs.append(instructions[before:])
+        instructions[start:] = [step for turn in zip(*runs, strict=True) for step in turn]
+        return results
 
     def slot(self, kind: ir.Type) -> ir.Value:
         """A mutable local, which LLVM turns back into a register."""

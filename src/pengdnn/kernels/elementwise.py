@@ -8,6 +8,8 @@ from pengdnn.kernels.loops import spots
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
 
+_LONGEST_UNROLLED = 200
+
 
 @dataclass(frozen=True)
 class Elementwise(Kernel):
@@ -20,10 +22,9 @@ class Elementwise(Kernel):
     def emit(self, code: Code) -> None:
         views = collapse([self.out, *self.operands])
         out, *operands = (v if v.rank else replace(v, shape=(1,), strides=(1,)) for v in views)
-        # Short formulas are bound by the loop's overhead, and long ones by their own latency.
-        unroll = 4 if self.formula.instructions < 8 else 2 if self.formula.instructions < 64 else 1
+        unroll = 4 if self.formula.instructions <= _LONGEST_UNROLLED else 1
         for group in spots(code, out.shape, unroll):
-            results = [self.formula.evaluate_at(spot, operands) for spot in group]
+            results = self.formula.evaluate_at(group, operands)
             for spot, result in zip(group, results, strict=True):
                 spot.store(out, result)
 

@@ -57,6 +57,7 @@ FUNCTIONS = {
     "ceil": Function(lambda x: x.intrinsic("ceil")),
     "round": Function(lambda x: x.intrinsic("roundeven")),
     "exp": Function(math.exp, instructions=20),
+    "exp_of_negative": Function(math.exp_of_negative, instructions=14),
     "log": Function(math.log, instructions=30),
     "log1p": Function(math.log1p, instructions=45),
     "erf": Function(math.erf, instructions=55),
@@ -129,19 +130,26 @@ class Formula:
         return sum(FUNCTIONS[t.function].instructions for t in self.terms if isinstance(t, Apply))
 
     def evaluate(self, code: Code, load: Callable[[int], Vec]) -> Vec:
-        values: list[Vec] = []
+        return self.evaluate_each(code, [load])[0]
+
+    def evaluate_each(self, code: Code, loads: Sequence[Callable[[int], Vec]]) -> list[Vec]:
+        """For several vectors side by side. Each of `loads` fetches one's inputs by number."""
+        values: list[list[Vec]] = []
         for term in self.terms:
             match term:
                 case Input(index):
-                    values.append(load(index))
+                    values.append([load(index) for load in loads])
                 case Literal(dtype):
-                    values.append(constant(code, term.value, dtype))
+                    values.append([constant(code, term.value, dtype)] * len(loads))
                 case Apply(function, arguments):
-                    values.append(FUNCTIONS[function].emit(*(values[a] for a in arguments)))
+                    each = zip(*(values[a] for a in arguments), strict=True)
+                    emit = FUNCTIONS[function].emit
+                    values.append(code.interleaved(partial(emit, *inputs) for inputs in each))
         return values[-1]
 
-    def evaluate_at(self, spot: Spot, operands: Sequence[View]) -> Vec:
-        return self.evaluate(spot.code, lambda index: spot.load(operands[index]))
+    def evaluate_at(self, spots: Sequence[Spot], operands: Sequence[View]) -> list[Vec]:
+        loads = [partial(lambda at, index: at.load(operands[index]), spot) for spot in spots]
+        return self.evaluate_each(spots[0].code, loads)
 
 
 IDENTITY = Formula((Input(0),))

@@ -2,7 +2,6 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from pengdnn.jit.code import Code
 from pengdnn.jit.dtypes import DType
@@ -46,9 +45,10 @@ class Reduce(Kernel):
         out, *operands = collapse([self.out, *self.operands], keep_last=1)
         reducer = REDUCERS[self.reducer]
         neutral = constant(code, reducer.neutral, out.dtype)
-        term = partial(self.formula.evaluate_at, operands=operands)
         for line in lines(code, out.shape, operands):
-            result = line.fold(reducer.combine, neutral, term)
+            result = line.fold(
+                reducer.combine, neutral, lambda at: self.formula.evaluate_at([at], operands)[0]
+            )
             if self.reducer == "mean":
                 result = result / size_vector(code, line.length).cast(DType.F32)
             line.start.store(out, result)
