@@ -89,7 +89,13 @@ def onnx_runtime(folder: Path) -> Peer:
     options.log_severity_level = 4
     model = onnxruntime.InferenceSession(_onnx_file(folder), options)
     outputs = sorted(output.name for output in model.get_outputs())
-    return lambda request: lambda feeds=dict(request): model._sess.run(outputs, feeds, None)
+    names = {each.name.lower(): each.name for each in model.get_inputs()}
+
+    def bind(request: Request):
+        feeds = {names[key.lower()]: array for key, array in request.items()}
+        return lambda: model._sess.run(outputs, feeds, None)
+
+    return bind
 
 
 def openvino(folder: Path) -> Peer:

@@ -10,6 +10,7 @@ from pengdnn.graph.rewriting import rewrite_graph
 from pengdnn.graph.rules import CANONICAL, reshape_before_matmul
 from pengdnn.graph.savings import SAVINGS
 from pengdnn.graph.schedule import Schedule, schedule
+from pengdnn.graph.siblings import merge_siblings
 from pengdnn.graph.unify import unify_sizes
 from pengdnn.jit import cache, llvm, program
 from pengdnn.jit.image import link
@@ -25,7 +26,8 @@ def simplified(graph: Graph) -> Graph:
 
 def schedule_of(graph: Graph, target: Target) -> Schedule:
     graph = simplified(graph)
-    graph = rewrite_graph(fuse(graph), layout_rules(target))
+    graph = merge_siblings(fuse(graph), target)
+    graph = rewrite_graph(graph, layout_rules(target))
     return schedule(graph, target)
 
 

@@ -8,6 +8,9 @@ from pengdnn.graph import ir
 from pengdnn.graph.builder import Builder
 from pengdnn.graph.ir import Graph, Value
 
+# Real models settle within ten. Every pass leaves a correct graph, so stopping early is safe.
+_MOST_PASSES = 40
+
 
 class Rewriter(Builder):
     def __init__(self) -> None:
@@ -33,7 +36,7 @@ Rule = Callable[[Rewriter, Value], Value | None]
 
 def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
     builder = Rewriter()
-    while True:
+    for _ in range(_MOST_PASSES):
         builder.uses.clear()
         consumers, made = graph.consumers(), dict[Value, Value]()
         for value in graph.values():
@@ -44,5 +47,6 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
             made[value] = new
         outputs = tuple(made[output] for output in graph.outputs)
         if outputs == graph.outputs:
-            return graph
+            break
         graph = replace(graph, outputs=outputs)
+    return graph

@@ -63,12 +63,18 @@ def map_before_reshape(build: Rewriter, value: Value) -> Value | None:
                 and build.has_one_use(inner)
                 and not inner.is_static
                 and [n for n in inner.shape if n != 1] == [n for n in value.shape if n != 1]
+                and _clutter(inner) < _clutter(value)
             ):
                 operands = [build.reshape(each, inner.shape) for each in value.operands]
                 return build.reshape(
                     build.make(value.op, operands, value.dtype, inner.shape), value.shape
                 )
     return None
+
+
+def _clutter(value: Value) -> tuple[int, list[bool]]:
+    """Work only ever moves to a plainer shape, or two operands could pull it back and forth."""
+    return value.rank, [size == 1 for size in reversed(value.shape)]
 
 
 def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:

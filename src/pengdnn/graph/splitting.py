@@ -4,7 +4,6 @@ Large batches split by rows: each task takes a tile through every segment, with 
 A small batch is one tile, and each segment is a phase of its own that splits by units.
 """
 
-import os
 from dataclasses import dataclass
 
 from pengdnn.graph.schedule import Pass
@@ -23,7 +22,7 @@ from pengdnn.kernels.gemm import Gemm
 from pengdnn.targets import Target
 
 # Below this, a tile's rows no longer pay for streaming the weights past them. Measured on Zen 3.
-_LEAST_MICRO_TILES = int(os.environ.get("LT", 8))
+_LEAST_MICRO_TILES = 8
 # Fewer elements than this would leave elementwise kernels mostly in their tails.
 _LEAST_ELEMENTS = 64
 
@@ -50,7 +49,7 @@ def grain_of(work: Pass, target: Target) -> Grain:
         return Grain(step, maximum(work.items, 1))
     return Grain(
         step,
-        maximum(target.l2 // int(os.environ.get("LD", 2)) // maximum(work.arena.bytes, 1), least),
+        maximum(target.l2 // 2 // maximum(work.arena.bytes, 1), least),
     )
 
 
