@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/installed
 NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find src tests benchmarks -name '*.cc' -o -name '*.h')
 
-.PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-threads
+.PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-threads bench-scale
 
 setup: $(INSTALLED)
 
@@ -61,5 +61,8 @@ bench-models: $(INSTALLED) build/models/exported
 
 bench-threads: $(INSTALLED) build/models/exported
 	$(BIN)/python -m benchmarks.threads build/models $(MODELS)
+
+bench-scale: $(INSTALLED)
+	$(BIN)/python -m benchmarks.scale
 
 include tests/arm/arm.mk

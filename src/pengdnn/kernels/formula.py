@@ -129,10 +129,7 @@ class Formula:
     def instructions(self) -> int:
         return sum(FUNCTIONS[t.function].instructions for t in self.terms if isinstance(t, Apply))
 
-    def evaluate(self, code: Code, load: Callable[[int], Vec]) -> Vec:
-        return self.evaluate_each(code, [load])[0]
-
-    def evaluate_each(self, code: Code, loads: Sequence[Callable[[int], Vec]]) -> list[Vec]:
+    def evaluate(self, code: Code, loads: Sequence[Callable[[int], Vec]]) -> list[Vec]:
         """For several vectors side by side. Each of `loads` fetches one's inputs by number."""
         values: list[list[Vec]] = []
         for term in self.terms:
@@ -149,7 +146,7 @@ class Formula:
 
     def evaluate_at(self, spots: Sequence[Spot], operands: Sequence[View]) -> list[Vec]:
         loads = [partial(lambda at, index: at.load(operands[index]), spot) for spot in spots]
-        return self.evaluate_each(spots[0].code, loads)
+        return self.evaluate(spots[0].code, loads)
 
 
 IDENTITY = Formula((Input(0),))

@@ -69,4 +69,4 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
 
     for j in range(columns):
         totals = [reduce(add, (partial.get() for partial in sums[i, j])) for i in range(rows)]
-        result.finish(Spot(code, (row, j), 0, rows), sum_each(totals))
+        result.finish([(Spot(code, (row, j), 0, rows), sum_each(totals))])

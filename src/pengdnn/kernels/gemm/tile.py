@@ -5,18 +5,21 @@ chain of FMAs in the order of k, whatever the tile's shape, and blocks pass thei
 C unrounded. So a row's result does not depend on the rows around it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from pengdnn.jit import memory
 from pengdnn.jit.code import Code, Condition, Pointer, less
 from pengdnn.jit.size import Size, minimum
 from pengdnn.jit.vector import Variable, Vec, constant
-from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.formula import IDENTITY, Formula
 from pengdnn.kernels.gemm.blocking import K_UNROLL
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
+
+_SHORT_FORMULA = 8
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,17 @@ class Result:
     formula: Formula
     operands: tuple[View, ...]
 
-    def finish(self, spot: Spot, total: Vec) -> None:
-        value = self.formula.evaluate(
-            spot.code, lambda index: spot.load(self.operands[index - 1]) if index else total
-        )
-        spot.store(self.c, value)
+    def finish(self, totals: Sequence[tuple[Spot, Vec]]) -> None:
+        def load(spot: Spot, total: Vec, index: int) -> Vec:
+            return spot.load(self.operands[index - 1]) if index else total
+
+        # Short formulas overlap by themselves, and side by side would spill for nothing.
+        step = len(totals) if self.formula.instructions > _SHORT_FORMULA else 1
+        for group in (totals[i : i + step] for i in range(0, len(totals), step)):
+            loads = [partial(load, spot, total) for spot, total in group]
+            values = self.formula.evaluate(group[0][0].code, loads)
+            for (spot, _), value in zip(group, values, strict=True):
+                spot.store(self.c, value)
 
 
 @dataclass(frozen=True)
@@ -61,27 +70,26 @@ class Block:
         width = columns if isinstance(columns, int) else code.target.nr
         sums = [[Variable(code) for _ in range(0, width, lanes)] for _ in range(rows)]
 
-        def places() -> Iterator[tuple[Spot, Variable]]:
+        def places() -> Iterator[list[tuple[Spot, Variable]]]:
+            """One column of vectors at a time, as the later ones may lie past the end."""
             for j, offset in enumerate(range(0, width, lanes)):
                 for _ in code.when(offset == 0 or less(offset, columns)):
                     count = code.let(minimum(columns - offset, lanes))
-                    for i in range(rows):
-                        yield Spot(code, (row + i, column + offset), 1, count), sums[i][j]
+                    spots = (Spot(code, (row + i, column + offset), 1, count) for i in range(rows))
+                    yield [(spot, line[j]) for spot, line in zip(spots, sums, strict=True)]
 
-        for total in (total for line in sums for total in line):
+        for total in chain.from_iterable(sums):
             total.set(constant(code, 0))
         for first in code.branch(self.is_first):
-            for spot, total in () if first else places():
+            for spot, total in () if first else chain.from_iterable(places()):
                 total.set(spot.load(self.result.c))
 
         self._multiply(sums, row, column)
 
         for last in code.branch(self.is_last):
-            for spot, total in places():
-                if last:
-                    self.result.finish(spot, total.get())
-                else:
-                    spot.store(self.result.c, total.get())
+            result = self.result if last else Result(self.result.c, IDENTITY, ())
+            for vectors in places():
+                result.finish([(spot, total.get()) for spot, total in vectors])
 
     def _multiply(self, sums: list[list[Variable]], row: Size, column: Size) -> None:
         code, target, depth = self.code, self.code.target, self.a.shape[1]

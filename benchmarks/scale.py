@@ -1,0 +1,89 @@
+"""Big models: memory with a 3 GB table, and the time to optimize hundreds of feature columns."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import report
+from benchmarks.processes import in_fresh_process
+
+ROWS, WIDTH = 12_600_000, 64
+COLUMN_COUNTS = (100, 200, 400)
+
+
+def save(folder: Path, inputs, x) -> None:
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+    hidden = tf.nn.relu(x @ v1.get_variable("hidden", (x.shape[1], 128)))
+    outputs = {"score": tf.sigmoid(hidden @ v1.get_variable("head", (128, 1)))}
+    with v1.Session() as session:
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(folder), inputs, outputs)
+
+
+def export_table(folder: Path) -> None:
+    import tensorflow as tf
+
+    with tf.Graph().as_default():
+        ids = tf.compat.v1.placeholder(tf.int64, (None,))
+        save(
+            folder, {"ids": ids}, tf.gather(tf.compat.v1.get_variable("table", (ROWS, WIDTH)), ids)
+        )
+
+
+def export_columns(folder: Path, count: int) -> None:
+    import tensorflow as tf
+
+    fc, v1 = tf.feature_column, tf.compat.v1
+    v1.logging.set_verbosity(v1.logging.ERROR)
+    with tf.Graph().as_default():
+        inputs = {f"c{i}": v1.placeholder(tf.string, (None, 1)) for i in range(count)}
+        hashed = (fc.categorical_column_with_hash_bucket(n, 1000 + i) for i, n in enumerate(inputs))
+        columns = [fc.embedding_column(column, 8) for column in hashed]
+        save(folder, inputs, v1.feature_column.input_layer(inputs, columns))
+
+
+def optimize(stock: Path, ours: Path) -> float:
+    import pengdnn.tensorflow
+
+    start = time.perf_counter()
+    assert pengdnn.tensorflow.optimize(stock, ours).regions == 1
+    return time.perf_counter() - start
+
+
+def resident_megabytes(folder: Path, with_op: bool) -> float:
+    from pengdnn.bridges.tensorflow.op_library import register
+    from pengdnn.bridges.tensorflow.serving import Server
+
+    if with_op:
+        register()
+    with Server(folder) as server:
+        for seed in range(200):
+            server.run(
+                "serving_default", {"ids": np.random.default_rng(seed).integers(0, ROWS, 256)}
+            )
+        status = dict(
+            line.split(":") for line in Path("/proc/self/status").read_text().splitlines()
+        )
+    return int(status["VmRSS"].split()[0]) / 1024
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        stock, ours = Path(scratch) / "table", Path(scratch) / "table-fast"
+        in_fresh_process(export_table, stock)
+        seconds = in_fresh_process(optimize, stock, ours)
+        before, after = (in_fresh_process(resident_megabytes, f, f is ours) for f in (stock, ours))
+        print(f"A 3 GB table optimizes in {seconds:.0f} s.")
+        print(
+            f"Resident while serving: {before:,.0f} MB stock, {after:,.0f} MB ours ({after / before - 1:+.1%})"
+        )
+
+        report.header("Columns", "Seconds to optimize")
+        for count in COLUMN_COUNTS:
+            stock, ours = Path(scratch) / f"c{count}", Path(scratch) / f"c{count}-fast"
+            in_fresh_process(export_columns, stock, count)
+            report.row(count, f"{in_fresh_process(optimize, stock, ours):.1f}")

@@ -1,0 +1,99 @@
+"""Two threads against one, and many clients against stock TensorFlow.
+
+python -m benchmarks.threads FOLDER [NAME ...]
+"""
+
+import itertools
+import os
+import sys
+
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = (
+    "1"  # Each session then has an intra-op pool of its own.
+)
+
+import numpy as np
+
+import pengdnn
+from benchmarks import catalogue, report
+from benchmarks.catalogue import BATCHES, SIGNATURE
+from pengdnn.bridges.tensorflow.bench import measure_under_load
+from pengdnn.bridges.tensorflow.serving import Server
+from pengdnn.measure.shapes import RANKING_LAYERS
+from pengdnn.measure.timing import interleaved, looped
+
+CLIENTS = 8
+
+
+def layers() -> None:
+    rng, gains = np.random.default_rng(0), {batch: [] for batch in BATCHES}
+    report.header("`Linear`, two threads over one", *(f"batch {batch}" for batch in BATCHES))
+    for k, n in RANKING_LAYERS:
+        layer = pengdnn.Linear(rng.random((k, n), np.float32), None, ["relu"])
+        for batch in BATCHES:
+            loop = looped(
+                layer, rng.random((batch, k), np.float32), np.empty((batch, n), np.float32)
+            )
+            seconds = interleaved({count: on_threads(count, loop) for count in (1, 2)})
+            gains[batch].append(seconds[1] / seconds[2])
+        report.row(f"{k}x{n}", *(f"{gains[batch][-1]:.2f}x" for batch in BATCHES))
+    verdicts("Layers", gains)
+
+
+def on_threads(count, loop):
+    def run(times: int) -> None:
+        pengdnn.set_num_threads(count)
+        loop(times)
+
+    return run
+
+
+def models() -> None:
+    gains, over_stock = {batch: [] for batch in BATCHES}, []
+    batches = " / ".join(map(str, BATCHES))
+    report.header(
+        "Model",
+        f"Two threads over one, batch {batches}",
+        "Over stock on two threads",
+        f"{CLIENTS} clients: requests/s over stock",
+        "p99, stock over ours",
+    )
+    for model in catalogue.models(sys.argv[1:]):
+        with (
+            Server(model.optimized, 1) as one,
+            Server(model.optimized, 2) as two,
+            Server(model.stock, 2) as stock,
+        ):
+            for batch, request in model.requests.items():
+                seconds = interleaved(
+                    {s: looped(s.bind(SIGNATURE, request)) for s in (one, two, stock)}, 25
+                )
+                gains[batch].append(seconds[one] / seconds[two])
+                over_stock.append(seconds[stock] / seconds[two])
+        with Server(model.optimized, 2, CLIENTS) as ours, Server(model.stock, 2, CLIENTS) as stock:
+            mine, theirs = measure_under_load([mixed(s, model) for s in (ours, stock)], CLIENTS)
+        loaded = mine.requests_per_second / theirs.requests_per_second, theirs.p99_us / mine.p99_us
+        scaling = " / ".join(f"{gains[batch][-1]:.2f}" for batch in BATCHES)
+        against = " / ".join(f"{ratio:.2f}" for ratio in over_stock[-len(BATCHES) :])
+        report.row(model.name, scaling, against, *(f"{ratio:.2f}x" for ratio in loaded))
+        over_stock[:0] = loaded
+    verdicts("Models", gains)
+    report.verdict("Worst cell over stock", min(over_stock), 1.0)
+
+
+def mixed(server: Server, model: catalogue.Model):
+    calls = itertools.cycle(
+        [server.bind(SIGNATURE, request) for request in model.requests.values()]
+    )
+    return lambda: next(calls)()
+
+
+def verdicts(what: str, gains: dict[int, list[float]]) -> None:
+    print()
+    report.mean_verdict(f"{what}, batch 256", gains[256], 1.7)
+    report.verdict(f"{what}, batch 1, worst", min(gains[1]), 0.95)
+
+
+if __name__ == "__main__":
+    layers()
+    models()
