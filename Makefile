@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
-CXX_FILES := $(shell find src tests benchmarks -name '*.cc' -o -name '*.h')
+CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
 .PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-threads bench-scale
 
@@ -11,7 +11,7 @@ setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml CMakeLists.txt $(NATIVE)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[tensorflow,dev]"
+	$(BIN)/pip install --quiet --editable ".[tensorflow,torch,dev]"
 	touch $@
 
 demo: $(INSTALLED)
@@ -65,4 +65,4 @@ bench-threads: $(INSTALLED) build/models/exported
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m benchmarks.scale
 
-include tests/arm/arm.mk
+include $(wildcard tests/*/*.mk benchmarks/*.mk integrations/*/*.mk)

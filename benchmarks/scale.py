@@ -78,9 +78,7 @@ if __name__ == "__main__":
         seconds = in_fresh_process(optimize, stock, ours)
         before, after = (in_fresh_process(resident_megabytes, f, f is ours) for f in (stock, ours))
         print(f"A 3 GB table optimizes in {seconds:.0f} s.")
-        print(
-            f"Resident while serving: {before:,.0f} MB stock, {after:,.0f} MB ours ({after / before - 1:+.1%})"
-        )
+        print(f"Resident MB while serving: {before:,.0f} stock, {after:,.0f} ours, target +10%")
 
         report.header("Columns", "Seconds to optimize")
         for count in COLUMN_COUNTS:

@@ -232,7 +232,8 @@ def test_weights_are_packed_once_for_all_signatures(tmp_path):
     script = f"""
 import numpy as np, tensorflow as tf, pengdnn.tensorflow
 session = tf.compat.v1.Session(graph=tf.Graph())
-for signature in tf.compat.v1.saved_model.load(session, ["serve"], {str(pair.path)!r}).signature_def.values():
+graph = tf.compat.v1.saved_model.load(session, ["serve"], {str(pair.path)!r})
+for signature in graph.signature_def.values():
     for output in signature.outputs.values() if signature.inputs else ():
         session.run(output.name, {{signature.inputs["x"].name: np.ones((2, 12))}})
 """

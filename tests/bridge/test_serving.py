@@ -82,7 +82,8 @@ config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=2, inter_op_paral
 with ThreadPoolExecutor(8) as clients:
     for path in sys.argv[1:]:
         session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], path)
+        signature = graph.signature_def["serving_default"]
         def serve(_):
             feeds = {signature.inputs["x"].name: np.ones((300, 128))}
             session.run([output.name for output in signature.outputs.values()], feeds)

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np, pengdnn
 
 def workers():
-    return [t for t in Path("/proc/self/task").iterdir() if (t / "comm").read_text() == "pengdnn\\n"]
+    threads = Path("/proc/self/task").iterdir()
+    return [t for t in threads if (t / "comm").read_text() == "pengdnn\\n"]
 
 def cpu_nanoseconds():
     return sum(int((t / "schedstat").read_text().split()[0]) for t in workers())

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from pengdnn.graph import Builder
+from pengdnn.graph.operations.sparse import sparse_matmul
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from support import functions
@@ -150,6 +151,27 @@ def lookups():
     return Case(build, oracle, requests, tables, 0)
 
 
+def sparse_product():
+    weights = (floats(30, 37),)
+
+    def build(b):
+        where, values = b.input("where", I64, (N, 2)), b.input("values", F32, (N,))
+        start = b.input("start", F32, (B, 37))
+        return [
+            b.apply("add", start, sparse_matmul(b, where, values, (B, 30), *_weights(b, *weights)))
+        ]
+
+    def oracle(where, values, start, w):
+        dense = np.zeros((len(start), 30))
+        np.add.at(dense, tuple(where.T), values)
+        return [start + dense @ w]
+
+    requests = [
+        (_ids([m, 30], n, 2), floats(n), floats(m, 37)) for m, n in ((1, 0), (3, 9), (40, 300))
+    ]
+    return Case(build, oracle, requests, weights)
+
+
 def deepfm():
     weights = (
         floats(90, 10),
@@ -207,5 +229,8 @@ CASES = {
     **{f"matmul transposing {t!r}": partial(run_time_matmul, t) for t in ("", "a", "b")},
     **{f"unary from {_NAMES[i]}": partial(unary, _NAMES[i : i + 8]) for i in (0, 8, 16)},
     **{f"softmax and sums of {n}": partial(softmax_and_sums, n) for n in (5, 16, 77, N)},
-    **{case.__name__: case for case in (binary, integers, lookups, deepfm, attention)},
+    **{
+        case.__name__: case
+        for case in (binary, integers, lookups, sparse_product, deepfm, attention)
+    },
 }

@@ -66,7 +66,7 @@ def _places(nodes: Sequence["Outline"]) -> dict[str, tuple[int, int]]:
     depth: dict[str, int] = {}
     for node in reversed(nodes):
         depth[node.name] = max((depth[name] + 1 for name in readers[node.name]), default=0)
-        columns[depth[node.name]].append(node.name)
+        columns[depth[node.name]].insert(0, node.name)
         for name in node.inputs:
             readers[name].append(node.name)
 
@@ -76,6 +76,6 @@ def _places(nodes: Sequence["Outline"]) -> dict[str, tuple[int, int]]:
         return fmean([places[r][1] for r in readers[name] if r in places] or [0])
 
     for column, names in sorted(columns.items()):
-        for row, name in enumerate(sorted(names[::-1], key=height_of_readers)):
+        for row, name in enumerate(sorted(names, key=height_of_readers)):
             places[name] = (len(columns) - 1 - column) * _ACROSS + 4, row * _DOWN + 4
     return places

@@ -35,7 +35,7 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
                 groups[last].append(value)
                 continue
             takes_product = isinstance(last.op, ir.Map) and last.dtype is DType.F32
-            if isinstance(value.op, ir.MatMul) and takes_product and last not in has_product:
+            if isinstance(value.op, ir.Product) and takes_product and last not in has_product:
                 has_product.add(last)
                 groups[last].append(value)
                 continue
@@ -46,9 +46,9 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
 
 def _merge(builder: Rewriter, members: list[Value], made: dict[Value, Value]) -> Value:
     last, terms = members[-1], FormulaBuilder()
-    matmul = next((member for member in members if isinstance(member.op, ir.MatMul)), None)
-    leaves = [matmul] if matmul else []
-    positions = {matmul: terms.add(Input(0))} if matmul else {}
+    product = next((member for member in members if isinstance(member.op, ir.Product)), None)
+    leaves = [product] if product else []
+    positions = {product: terms.add(Input(0))} if product else {}
 
     def position(operand: Value) -> int:
         if operand not in positions:
@@ -61,8 +61,8 @@ def _merge(builder: Rewriter, members: list[Value], made: dict[Value, Value]) ->
             inputs = [position(operand) for operand in member.operands]
             positions[member] = terms.inline(member.op.formula, inputs.__getitem__)
 
-    op = matmul.op if matmul else last.op
-    assert isinstance(op, ir.Map | ir.Reduce | ir.MatMul)
-    operands = [*matmul.operands, *leaves[1:]] if matmul else leaves
+    op = product.op if product else last.op
+    assert isinstance(op, ir.Map | ir.Reduce | ir.Product)
+    operands = [*product.operands, *leaves[1:]] if product else leaves
     fused = replace(op, formula=terms.formula(positions[last]))
     return builder.make(fused, [made[operand] for operand in operands], last.dtype, last.shape)

@@ -32,10 +32,16 @@ class Map(Op):
 
 
 @dataclass(frozen=True)
-class MatMul(Op):
+class Product(Op):
+    """Takes post-ops: a formula of its sums, as input 0, and of operands that fusion appends."""
+
+    formula: Formula = field(default=IDENTITY, kw_only=True)
+
+
+@dataclass(frozen=True)
+class MatMul(Product):
     """formula(a @ b, *rest). b is one matrix, or has a's batch axes."""
 
-    formula: Formula = IDENTITY
     form: Literal["wide", "packed", "narrow"] = "wide"
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Value
+from pengdnn.graph.operations.base import KernelOp
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.kernels.gemm import Blocking, NarrowGemm
 from pengdnn.targets import Target
@@ -34,8 +35,13 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
     return build.make(op, [a, b, *rest], value.dtype, value.shape)
 
 
+def lay_out_operands(build: Rewriter, value: Value, target: Target) -> Value | None:
+    return value.op.laid_out(build, value, target) if isinstance(value.op, KernelOp) else None
+
+
 def layout_rules(target: Target) -> list[Rule]:
-    return [copy_before_reshape, partial(choose_matmul_form, target=target)]
+    by_target = choose_matmul_form, lay_out_operands
+    return [copy_before_reshape, *(partial(rule, target=target) for rule in by_target)]
 
 
 def _is_contiguous(value: Value, axis: int) -> bool:

@@ -25,7 +25,7 @@ def enumerates_grid(indices: Value, grid: Shape) -> bool:
 
 
 def _counting(value: Value) -> Shape | None:
-    """(rounds, n, dwell) if its elements count from 0 to n - 1, `rounds` times, each `dwell` times."""
+    """(rounds, n, dwell) if it counts to n, `rounds` times over, with each number `dwell` times."""
     if isinstance(value.op, ir.Iota):
         return 1, value.shape[0], 1
     if not isinstance(value.op, ir.Reshape | ir.Expand | ir.Repeat):

@@ -145,7 +145,7 @@ def _blocks(build: Rewriter, layer: Value) -> dict[Value, Value]:
             widths = [part.shape[-1] for part in parts]
             if len(set(parts)) == len(parts) and all(isinstance(width, int) for width in widths):
                 spans = zip(parts, accumulate(widths, initial=0), widths, strict=False)
-                return {part: build.slice(weights, 0, *span) for part, *span in spans}
+                return {part: build.slice(weights, 0, at, width) for part, at, width in spans}
     return {}
 
 

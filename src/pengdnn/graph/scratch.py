@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pengdnn.graph.storage import CACHE_LINE, Buffer
+from pengdnn.graph.storage import Buffer
 from pengdnn.jit.size import Size, maximum, round_up
+from pengdnn.kernels.view import CACHE_LINE
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,22 @@ from itertools import groupby
 
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Value
+from pengdnn.graph.operations.base import KernelOp, Site
 from pengdnn.graph.storage import Buffer, Storage, tile_of
 from pengdnn.graph.tiling import Stage, Tilings
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, symbol
+from pengdnn.jit.size import Size
 from pengdnn.kernels.elementwise import Elementwise
+from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.gather import Gather
 from pengdnn.kernels.gemm import Blocking, Gemm, NarrowGemm, Pack
 from pengdnn.kernels.iota import Iota
-from pengdnn.kernels.kernel import Kernel, Passed
+from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Divisible, Kernel, Passed
 from pengdnn.kernels.reduce import Reduce
 from pengdnn.kernels.softmax import Softmax
 from pengdnn.kernels.view import View, row_major
 from pengdnn.targets import Target
 
-FIRST_UNIT = symbol("unit.first")
-LAST_UNIT = symbol("unit.last")
 _FAULT = View(Buffer("fault"), DType.I64, (4,), (1,))
 
 
@@ -49,12 +49,14 @@ class Steps:
     def segments(self, stage: Stage) -> Iterator[Segment]:
         for _, values in groupby(*_lookups_first(stage)):
             kernels = [kernel for value in values for kernel in self._kernels(value)]
-            for kind, run in groupby(kernels, lambda k: type(k) if type(k) in _SHARED else None):
-                group = tuple(run)
-                if kind is Gemm:
-                    yield from (Segment((k,), _column_groups(k, self.target)) for k in group)
-                else:
-                    yield Segment(group, len(group) if kind is Gather else 1)
+            for _, run in groupby(kernels, _kind):
+                match tuple(run):
+                    case (Divisible() as kernel,):
+                        yield Segment((kernel,), kernel.units(self.target))
+                    case (Gather(), *_) as lookups:
+                        yield Segment(lookups, len(lookups))
+                    case others:
+                        yield Segment(others)
 
     def _kernels(self, value: Value) -> Iterator[Kernel]:
         tiling, storage = self.tilings.of[value], self.storage
@@ -76,35 +78,33 @@ class Steps:
             case ir.Gather(axis, site):
                 ids = value.operands[1]
                 order = tile_of(View(None, ids.dtype, ids.shape, row_major(ids.shape)), reads[1])
-                self.sites.append(site)
-                number, first = Passed(len(self.sites) - 1), Passed(order.offset)
-                yield Gather(
-                    out, operands[0], operands[1], axis, _FAULT, number, first, order.strides
-                )
+                guard, first = self._guard(site), Passed(order.offset)
+                yield Gather(out, operands[0], operands[1], axis, guard, first, order.strides)
+            case KernelOp() as op:
+                yield op.kernel(Site(out, operands, self.target, self._guard, _workspace))
             case ir.Iota():
                 yield Iota(out)
             case ir.Packed():
                 yield Pack(out, operands[0])
-            case ir.MatMul(formula, "narrow"):
+            case ir.MatMul("narrow", formula=formula):
                 yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
-            case ir.MatMul(formula, form):
+            case ir.MatMul(form, formula=formula):
                 a, b, *rest = operands
-                room = (
-                    None if form == "packed" else _workspace(Blocking(self.target, *b.shape[-2:]))
-                )
+                blocking = Blocking(self.target, a.shape[-1], out.shape[-1])
+                room = None if form == "packed" else _workspace(blocking.kc * blocking.group)
                 yield Gemm(out, a, b, tuple(rest), formula, room, FIRST_UNIT, LAST_UNIT)
 
-
-_SHARED = (Gather, Gemm)
-
-
-def _column_groups(gemm: Kernel, target: Target) -> Size:
-    assert isinstance(gemm, Gemm)
-    return gemm.blocking(target).groups
+    def _guard(self, site: str) -> Guard:
+        self.sites.append(site)
+        return Guard(_FAULT, Passed(len(self.sites) - 1))
 
 
-def _workspace(blocking: Blocking) -> View:
-    floats = blocking.kc * blocking.group
+def _kind(kernel: Kernel) -> object:
+    """Neighbours of one kind form a segment. A divisible kernel is always alone in its own."""
+    return id(kernel) if isinstance(kernel, Divisible) else type(kernel) is Gather
+
+
+def _workspace(floats: int) -> View:
     return View(Buffer("workspace", bytes=floats * DType.F32.itemsize), DType.F32, (floats,), (1,))
 
 

@@ -13,9 +13,8 @@ from pengdnn.graph import ir
 from pengdnn.graph.ir import Value
 from pengdnn.graph.tiling import WHOLE, Tiling, Tilings
 from pengdnn.jit.size import Size, product, round_up, symbol
-from pengdnn.kernels.view import View, row_major
+from pengdnn.kernels.view import CACHE_LINE, View, row_major
 
-CACHE_LINE = 64
 FIRST_ITEM = symbol("tile.first")
 ITEM_COUNT = symbol("tile.count")
 
@@ -48,7 +47,7 @@ class Storage:
         self._stage_of = {v: index for index, s in enumerate(tilings.stages) for v in s.values}
 
         # Outputs first, so that they get the first choice of what is written in place.
-        for value in sorted(tilings.computed[::-1], key=lambda v: v not in fixed):
+        for value in sorted(tilings.computed, key=fixed.__contains__)[::-1]:
             if value not in self._homes:
                 self._homes[value] = next(v for v in self._layouts(value) if self._fits(value, v))
             if isinstance(value.op, ir.Concat | ir.Store):

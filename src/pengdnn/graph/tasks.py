@@ -7,15 +7,15 @@ from llvmlite import ir
 
 from pengdnn.graph.schedule import Pass, Schedule
 from pengdnn.graph.slots import Slots
-from pengdnn.graph.steps import FIRST_UNIT, LAST_UNIT, Segment
+from pengdnn.graph.steps import Segment
 from pengdnn.graph.storage import FIRST_ITEM, ITEM_COUNT, Buffer
 from pengdnn.jit.code import I64, POINTER, Code, Module, Pointer, within
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, minimum
-from pengdnn.kernels.kernel import call
+from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, call
 from pengdnn.kernels.view import View
 
-_BYTE = DType.BOOL
+_BYTE = DType.U8
 _SEGMENT_SIZES = (FIRST_ITEM, ITEM_COUNT, FIRST_UNIT, LAST_UNIT)
 
 

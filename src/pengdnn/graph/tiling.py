@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Value
+from pengdnn.graph.operations.base import KernelOp
 from pengdnn.jit.size import Size, exact_quotient, product
 
 
@@ -49,6 +50,8 @@ def operand_axes(value: Value, tiling: Tiling) -> list[int | None] | None:
             return [axis] * len(operands)
         case ir.Gather(own) if axis < own + operands[1].rank:
             return [axis, None] if axis < own else [None, axis - own]
+        case KernelOp() as op:
+            return op.operand_axes(value, axis)
         case ir.Transpose(order):
             return [order[axis]]
         case ir.Expand() | ir.Assume() if operands[0].shape[axis] == value.shape[axis]:

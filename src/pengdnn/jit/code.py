@@ -16,14 +16,21 @@ from typing import TypeVar
 
 from llvmlite import ir
 
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.size import Atom, Poly, Size, split_constant, symbol, terms_of
 from pengdnn.targets import Target
 
 T = TypeVar("T")
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 POINTER = ir.PointerType()
-STORED_AS = {DType.F32: ir.FloatType(), DType.I32: I32, DType.I64: I64, DType.BOOL: I8}
+STORED_AS = {
+    DType.F32: ir.FloatType(),
+    DType.I32: I32,
+    DType.I64: I64,
+    DType.BOOL: I8,
+    **dict.fromkeys(HALVES, I16),
+    **dict.fromkeys(BYTES, I8),
+}
 
 
 @dataclass(frozen=True)
@@ -194,6 +201,11 @@ class Code:
             runs.append(instructions[before:])
         instructions[start:] = [step for turn in zip(*runs, strict=True) for step in turn]
         return results
+
+    def prefetch(self, pointer: Pointer) -> None:
+        """A hint, which may point anywhere: it never faults."""
+        read, keep, data = I32(0), I32(3), I32(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), self.address(pointer), read, keep, data)
 
     def slot(self, kind: ir.Type) -> ir.Value:
         """A mutable local, which LLVM turns back into a register."""

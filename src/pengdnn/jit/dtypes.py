@@ -1,10 +1,14 @@
 from enum import IntEnum
 
+import ml_dtypes
 import numpy as np
 
 
 class DType(IntEnum):
-    """Element types. The numbers are part of the program format."""
+    """Element types. The numbers are part of the program format.
+
+    The narrow ones, from BF16 on, are for storage: they move and convert, and meet in products.
+    """
 
     ANY = 0
     """An argument that is there for its shape alone."""
@@ -12,10 +16,14 @@ class DType(IntEnum):
     I32 = 2
     I64 = 3
     BOOL = 4
+    BF16 = 5
+    F16 = 6
+    I8 = 7
+    U8 = 8
 
     @property
     def numpy(self) -> np.dtype[np.generic]:
-        return np.dtype(_NUMPY_NAMES[self])
+        return _NUMPY[self]
 
     @property
     def itemsize(self) -> int:
@@ -23,11 +31,28 @@ class DType(IntEnum):
 
     @property
     def is_integer(self) -> bool:
+        """One that has arithmetic, and can be an id."""
         return self in (DType.I32, DType.I64)
+
+    @property
+    def is_float(self) -> bool:
+        return self in (DType.F32, *HALVES)
 
     @staticmethod
     def of(dtype: np.dtype[np.generic]) -> "DType":
-        return next((d for d, name in _NUMPY_NAMES.items() if dtype == name), DType.ANY)
+        return next((ours for ours, theirs in _NUMPY.items() if dtype == theirs), DType.ANY)
 
 
-_NUMPY_NAMES = {DType.F32: "float32", DType.I32: "int32", DType.I64: "int64", DType.BOOL: "bool"}
+HALVES = (DType.BF16, DType.F16)
+BYTES = (DType.I8, DType.U8)
+
+_NUMPY: dict[DType, np.dtype[np.generic]] = {
+    DType.F32: np.dtype(np.float32),
+    DType.I32: np.dtype(np.int32),
+    DType.I64: np.dtype(np.int64),
+    DType.BOOL: np.dtype(np.bool_),
+    DType.BF16: np.dtype(ml_dtypes.bfloat16),
+    DType.F16: np.dtype(np.float16),
+    DType.I8: np.dtype(np.int8),
+    DType.U8: np.dtype(np.uint8),
+}

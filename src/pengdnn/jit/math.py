@@ -6,6 +6,7 @@ The polynomials are minimax fits for relative error, lowest power first.
 import math
 from collections.abc import Sequence
 
+from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.vector import Vec
 
@@ -75,7 +76,7 @@ def log(x: Vec) -> Vec:
     bits = x.bits_as(DType.I32)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(DType.I32)) >> _MANTISSA_BITS
     mantissa = (bits - (exponent << _MANTISSA_BITS)).bits_as(DType.F32)
-    s, n = (mantissa - 1.0) / (mantissa + 1.0), exponent.cast(DType.F32)
+    s, n = (mantissa - 1.0) / (mantissa + 1.0), cast(exponent, DType.F32)
     near_one = (s * s * s).fma(polynomial(s * s, _LOG), s + s)
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, near_one))
     special = x.compare("==", 0.0).select(-math.inf, (x < 0.0).select(math.nan, x))

@@ -85,7 +85,7 @@ def store(pointer: Pointer, vector: Vec, count: Size | None = None, stride: Size
 
 def _is_masked(code: Code, pointer: Pointer, count: Size) -> bool:
     if code.target.masks == "slow":
-        return not isinstance(count, int) and pointer.dtype is not DType.BOOL
+        return not isinstance(count, int) and pointer.dtype.itemsize >= 4
     # A power of two is one plain instruction on a narrower register.
     return code.target.masks == "fast" and not (isinstance(count, int) and count.bit_count() == 1)
 

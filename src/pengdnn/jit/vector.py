@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from pengdnn.jit.code import I1, I32, STORED_AS, Code
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Size
 
 Operand: TypeAlias = "Vec | float"
@@ -25,7 +25,8 @@ def mangled(kind: ir.VectorType) -> str:
 
 def constant(code: Code, value: float, dtype: DType = DType.F32) -> "Vec":
     with np.errstate(over="ignore"):
-        number = np.array(value, dtype.numpy).item()
+        array = np.array(value, dtype.numpy)
+    number = (array.view(np.int16) if dtype in HALVES else array).item()
     return Vec(code, vector_type(code, dtype)([number] * code.target.lanes), dtype)
 
 
@@ -150,20 +151,6 @@ class Vec:
 
     def bits_as(self, dtype: DType) -> "Vec":
         return self._with(self.code.ir.bitcast(self.value, vector_type(self.code, dtype)), dtype)
-
-    def cast(self, dtype: DType) -> "Vec":
-        build, kind = self.code.ir, vector_type(self.code, dtype)
-        if dtype is self.dtype:
-            return self
-        if dtype is DType.BOOL:
-            return self.compare("!=", 0)
-        if self.dtype is DType.BOOL:
-            return self.select(constant(self.code, 1, dtype), 0)
-        if self.dtype is DType.F32:  # Saturating: the plain form is undefined out of range.
-            name = f"llvm.fptosi.sat.{mangled(kind)}.{mangled(self.value.type)}"
-            return self._with(self.code.call(name, kind, self.value), dtype)
-        convert = {DType.F32: build.sitofp, DType.I64: build.sext, DType.I32: build.trunc}[dtype]
-        return self._with(convert(self.value, kind), dtype)
 
     def permute(self, lanes: Sequence[int], other: "Vec | None" = None) -> "Vec":
         """Lanes by number, those of `other` counting on from this vector's."""

@@ -8,7 +8,8 @@ from functools import partial
 
 from pengdnn.jit import math
 from pengdnn.jit.code import Code
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.vector import Vec, constant
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
@@ -17,6 +18,7 @@ _FLOATS = (DType.F32,)
 _INTEGERS = (DType.I32, DType.I64)
 _NUMBERS = _FLOATS + _INTEGERS
 _BOOLS = (DType.BOOL,)
+_ALL = _NUMBERS + _BOOLS + HALVES + BYTES
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,8 @@ FUNCTIONS = {
     "and": Function(operator.and_, _BOOLS),
     "or": Function(operator.or_, _BOOLS),
     "not": Function(operator.invert, _BOOLS),
-    "select": Function(Vec.select, _NUMBERS + _BOOLS),
-    **{
-        f"to_{goal.name.lower()}": Function(partial(Vec.cast, dtype=goal), _NUMBERS + _BOOLS, goal)
-        for goal in _NUMBERS + _BOOLS
-    },
+    "select": Function(Vec.select, _ALL),
+    **{f"to_{goal.name.lower()}": Function(partial(cast, dtype=goal), _ALL, goal) for goal in _ALL},
 }
 
 
@@ -102,11 +101,11 @@ class Literal:
 
     @staticmethod
     def of(value: float, dtype: DType) -> "Literal":
-        return Literal(dtype, struct.pack("d" if dtype is DType.F32 else "q", value))
+        return Literal(dtype, struct.pack("d" if dtype.is_float else "q", value))
 
     @property
     def value(self) -> float:
-        return struct.unpack("d" if self.dtype is DType.F32 else "q", self.bits)[0]  # type: ignore[no-any-return]
+        return struct.unpack("d" if self.dtype.is_float else "q", self.bits)[0]  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

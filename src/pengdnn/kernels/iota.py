@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from pengdnn.jit.code import Code
+from pengdnn.jit.convert import cast
 from pengdnn.jit.size import Size
 from pengdnn.jit.vector import size_vector
 from pengdnn.kernels.kernel import Kernel
@@ -17,7 +18,7 @@ class Iota(Kernel):
 
     def emit(self, code: Code) -> None:
         for i in code.loop(0, self.out.shape[0]):
-            Spot(code, (i,), 0, 1).store(self.out, size_vector(code, i).cast(self.out.dtype))
+            Spot(code, (i,), 0, 1).store(self.out, cast(size_vector(code, i), self.out.dtype))
 
     def cycles(self, target: Target) -> Size:
         return self.out.shape[0]

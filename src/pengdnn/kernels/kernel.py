@@ -13,6 +13,8 @@ from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 T = TypeVar("T")
+FIRST_UNIT = symbol("unit.first")
+LAST_UNIT = symbol("unit.last")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class Kernel(ABC):
         found: list[View] = []
         rewrite(self, View, lambda view: found.append(view) or view)  # type: ignore[func-returns-value]
         return found
+
+
+class Divisible(Kernel):
+    """Its work on one tile falls into units that threads can share.
+
+    It holds FIRST_UNIT and LAST_UNIT in fields, and does the units from the one up to the other.
+    """
+
+    @abstractmethod
+    def units(self, target: Target) -> Size: ...
 
 
 def rewrite(item: T, kinds: type | tuple[type, ...], change: Callable[[Any], object]) -> T:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pengdnn.jit.code import Code
+from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.jit.vector import Vec, constant, size_vector
@@ -50,7 +51,7 @@ class Reduce(Kernel):
                 reducer.combine, neutral, lambda at: self.formula.evaluate_at([at], operands)[0]
             )
             if self.reducer == "mean":
-                result = result / size_vector(code, line.length).cast(DType.F32)
+                result = result / cast(size_vector(code, line.length), DType.F32)
             line.start.store(out, result)
 
     def cycles(self, target: Target) -> Size:

@@ -8,6 +8,8 @@ from pengdnn.jit.code import Code, Pointer
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, exact_quotient, minimum, product, total
 
+CACHE_LINE = 64
+
 
 def row_major(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -76,7 +76,7 @@ class Scope:
         return bool(node.definition.is_stateful) or takes_reference
 
     def gates(self) -> dict[str, frozenset[Tensor]]:
-        """The nearest edges of TF1 control flow above each node, which decide if and when it runs."""
+        """The nearest edges of TF1 control flow above each node, which decide when it runs."""
         gates: dict[str, frozenset[Tensor]] = defaultdict(frozenset)
         for node in self.served():
             for edge in [*node.inputs, *(Tensor(name, -1) for name in node.controls)]:

@@ -9,14 +9,14 @@ from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.pack import pack_block
 from pengdnn.kernels.gemm.tile import Block, Panels, Result
-from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.kernel import Divisible
 from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
 
 
 @dataclass(frozen=True)
-class Gemm(Kernel):
+class Gemm(Divisible):
     """out = formula(a @ b, operands), for the column groups from `first_group` to `last_group`."""
 
     out: View
@@ -33,6 +33,9 @@ class Gemm(Kernel):
 
     def blocking(self, target: Target) -> Blocking:
         return Blocking(target, self.a.shape[-1], self.out.shape[-1])
+
+    def units(self, target: Target) -> Size:
+        return self.blocking(target).groups
 
     def emit(self, code: Code) -> None:
         for a, b, result in matrices(code, self.a, self.b, self.out, self.formula, self.operands):

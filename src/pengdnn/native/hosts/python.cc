@@ -16,10 +16,11 @@ namespace nb = nanobind;
 namespace pengdnn {
 namespace {
 
-constexpr std::pair<DType, int> kNumpyTypes[] = {{DType::kF32, NPY_FLOAT32},
-                                                 {DType::kI32, NPY_INT32},
-                                                 {DType::kI64, NPY_INT64},
-                                                 {DType::kBool, NPY_BOOL}};
+// bfloat16's number is known once ml_dtypes has registered it.
+std::vector<std::pair<DType, int>> numpy_types = {
+    {DType::kF32, NPY_FLOAT32}, {DType::kI32, NPY_INT32},   {DType::kI64, NPY_INT64},
+    {DType::kBool, NPY_BOOL},   {DType::kF16, NPY_FLOAT16}, {DType::kI8, NPY_INT8},
+    {DType::kU8, NPY_UINT8}};
 
 // In estimated cycles. A shorter run ends before another Python thread could have woken.
 constexpr int64_t kWorthReleasingGil = 30000;
@@ -29,7 +30,7 @@ uint64_t completed_runs = 0;  // Guarded by the GIL.
 Array ArrayOf(nb::handle object, const std::string& name) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   if (PyArray_CheckExact(array) && PyArray_ISBEHAVED_RO(array)) {
-    for (const auto& [dtype, number] : kNumpyTypes) {
+    for (const auto& [dtype, number] : numpy_types) {
       if (number != PyArray_TYPE(array)) continue;
       return {PyArray_DATA(array), dtype, static_cast<size_t>(PyArray_NDIM(array)),
               PyArray_DIMS(array),
@@ -111,8 +112,8 @@ class Executable {
 
     nb::object result = nb::borrow(given);
     if (given.is_none()) {
-      const auto* type = std::find_if(std::begin(kNumpyTypes), std::end(kNumpyTypes),
-                                      [&](const auto& pair) { return pair.first == output.dtype; });
+      const auto type = std::find_if(numpy_types.begin(), numpy_types.end(),
+                                     [&](const auto& pair) { return pair.first == output.dtype; });
       result = nb::steal(PyArray_SimpleNew(rank, dims, type->second));
       if (!result) throw nb::python_error();
     } else {
@@ -175,6 +176,8 @@ NB_MODULE(_runtime, module) {
   using namespace pengdnn;
   using namespace nb::literals;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16").attr("dtype");
+  numpy_types.emplace_back(DType::kBF16, nb::cast<int>(bfloat16.attr("num")));
   nb::set_leak_warnings(false);  // Layers in a user's globals outlive the module.
 
   nb::class_<Executable>(module, "Executable")

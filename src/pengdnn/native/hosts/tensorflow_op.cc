@@ -130,6 +130,14 @@ DType DTypeOf(tf::DataType type) {
       return DType::kI64;
     case tf::DT_BOOL:
       return DType::kBool;
+    case tf::DT_BFLOAT16:
+      return DType::kBF16;
+    case tf::DT_HALF:
+      return DType::kF16;
+    case tf::DT_INT8:
+      return DType::kI8;
+    case tf::DT_UINT8:
+      return DType::kU8;
     default:
       return DType::kAny;
   }

@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #else
+#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -43,7 +44,9 @@ void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 Cpu Detect() {
   __builtin_cpu_init();
   Cpu cpu;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  unsigned eax, ebx, ecx = 0, edx;
+  __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  if (__builtin_cpu_supports("avx2") && (ecx & bit_FMA) && (ecx & bit_F16C)) {
     cpu.features.push_back("avx2");
   }
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&

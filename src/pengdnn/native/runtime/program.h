@@ -20,7 +20,7 @@ struct Refused : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class DType : int64_t { kAny = 0, kF32 = 1, kI32 = 2, kI64 = 3, kBool = 4 };
+enum class DType : int64_t { kAny, kF32, kI32, kI64, kBool, kBF16, kF16, kI8, kU8 };
 
 // A constant, or an entry of a run's vector of sizes.
 struct Size {

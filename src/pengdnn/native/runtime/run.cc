@@ -28,7 +28,10 @@ std::string ShapeText(size_t rank, Describe describe) {
 
 }  // namespace
 
-int64_t ItemSize(DType dtype) { return dtype == DType::kI64 ? 8 : dtype == DType::kBool ? 1 : 4; }
+int64_t ItemSize(DType dtype) {
+  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1};
+  return kByType[static_cast<size_t>(dtype)];
+}
 
 Run::Run(const Program& program, Threads& threads)
     : program_(program),

@@ -25,7 +25,7 @@ class Listed:
 @dataclass(frozen=True)
 class Values(Listed):
     dense: Tensor
-    """Of the mask's shape and then any further axes. It may hold anything where the mask is false."""
+    """Of the mask's shape and any further axes. Where the mask is false, it holds anything."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from pengdnn.bridges.tensorflow.translate.call import Call, Translator, registrar
 from pengdnn.graph import Unsupported, Value
 from pengdnn.graph.einsum import einsum
+from pengdnn.graph.operations.sparse import sparse_matmul
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -21,6 +22,12 @@ def _matmul(call: Call) -> Value:
         call.build.swap_last(x) if call.attr(f).b else x for x, f in zip((a, b), flags, strict=True)
     )
     return call.build.matmul(a, b)
+
+
+@translates("SparseTensorDenseMatMul")
+def _sparse_matmul(call: Call) -> Value:
+    b = call.build.swap_last(call[3]) if call.attr("adjoint_b").b else call[3]
+    return sparse_matmul(call.build, call[0], call[1], tuple(call.sizes(2)), b)
 
 
 @translates("Einsum")
