@@ -12,7 +12,8 @@ from pengdnn.jit import llvm
 from pengdnn.jit.image import link
 from pengdnn.targets import TARGETS
 from support.assembly import gemm_loops, main_tile_loops, straight_loops
-from support.cases import CASES, F32, I64, B, K, N
+from support.cases import CASES
+from support.cases.case import F32, I64, B, K, N
 
 
 def targets(condition=lambda target: True):

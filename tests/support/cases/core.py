@@ -1,60 +1,34 @@
-"""Every kernel and some whole programs, each with requests and what NumPy says they give.
+"""The f32 kernels that ranking models are made of, and some whole programs."""
 
-A case does not depend on a target, so that the same table serves natively and under emulation.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from pengdnn.graph import Builder
 from pengdnn.graph.operations.sparse import sparse_matmul
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import symbol
 from support import functions
 from support.arrays import floats
-
-B, K, N, T = (symbol(name) for name in "bknt")
-F32, I32, I64 = DType.F32, DType.I32, DType.I64
-WIDTHS = (1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33)
-ROWS = (0, 1, 2, 3, 4, 5, 6, 7, 13, 70)
-
-
-@dataclass(frozen=True)
-class Case:
-    build: Callable
-    """Takes a Builder and returns the outputs. Weights are the last inputs."""
-    oracle: Callable
-    """Takes the inputs, with floats widened, and returns the outputs."""
-    requests: list
-    weights: tuple = ()
-    tolerance: float = 2e-5
-
-    def graph(self):
-        builder = Builder()
-        return builder.graph(*self.build(builder))
-
-    def expected(self, request):
-        arrays = (a.astype(float) if a.dtype.kind == "f" else a for a in (*request, *self.weights))
-        with np.errstate(all="ignore"):
-            return self.oracle(*arrays)
-
-
-def _weights(build, *arrays):
-    return [build.input(f"w{i}", DType.of(a.dtype), a.shape, True) for i, a in enumerate(arrays)]
-
-
-def _ids(limit, *shape, dtype=np.int64):
-    return np.random.default_rng(shape).integers(0, limit, shape).astype(dtype)
+from support.cases.case import (
+    F32,
+    I32,
+    I64,
+    ROWS,
+    WIDTHS,
+    B,
+    Case,
+    K,
+    N,
+    T,
+    random_ids,
+    weight_inputs,
+)
 
 
 def linear(k, n):
     weights = floats(k, n) / np.float32(max(k, 1) ** 0.5), floats(n)
 
     def build(b):
-        x, (w, bias) = b.input("x", F32, (B, k)), _weights(b, *weights)
+        x, (w, bias) = b.input("x", F32, (B, k)), weight_inputs(b, *weights)
         return [b.apply("relu", b.apply("add", b.matmul(x, w), bias))]
 
     requests = [(floats(m, k),) for m in ROWS]
@@ -115,7 +89,9 @@ def integers():
         wrapped, small = np.where(ids < 0, ids + 2**40, ids), (ids * 0.5).astype(np.int32)
         return [wrapped, ids % 7, both, small, both.any(1, keepdims=True)]
 
-    return Case(build, oracle, [(_ids(40, m, 7) - 20, _ids(5, 7, m).T.copy() > 3) for m in ROWS])
+    return Case(
+        build, oracle, [(random_ids(40, m, 7) - 20, random_ids(5, 7, m).T.copy() > 3) for m in ROWS]
+    )
 
 
 def softmax_and_sums(width):
@@ -141,13 +117,13 @@ def lookups():
     def build(b):
         ids = [b.input("long", I64, (B,)), b.input("short", I32, (B,))]
         dense = b.input("dense", F32, (B, 3))
-        rows = [b.gather(table, ids[i % 2]) for i, table in enumerate(_weights(b, *tables))]
+        rows = [b.gather(table, ids[i % 2]) for i, table in enumerate(weight_inputs(b, *tables))]
         return [b.concat([dense, *rows], 1)]
 
     def oracle(long, short, dense, *tables):
         return [np.hstack([dense, *(t[(long, short)[i % 2]] for i, t in enumerate(tables))])]
 
-    requests = [(_ids(50, m), _ids(49, m, dtype=np.int32), floats(m, 3)) for m in ROWS]
+    requests = [(random_ids(50, m), random_ids(49, m, dtype=np.int32), floats(m, 3)) for m in ROWS]
     return Case(build, oracle, requests, tables, 0)
 
 
@@ -158,7 +134,9 @@ def sparse_product():
         where, values = b.input("where", I64, (N, 2)), b.input("values", F32, (N,))
         start = b.input("start", F32, (B, 37))
         return [
-            b.apply("add", start, sparse_matmul(b, where, values, (B, 30), *_weights(b, *weights)))
+            b.apply(
+                "add", start, sparse_matmul(b, where, values, (B, 30), *weight_inputs(b, *weights))
+            )
         ]
 
     def oracle(where, values, start, w):
@@ -167,7 +145,8 @@ def sparse_product():
         return [start + dense @ w]
 
     requests = [
-        (_ids([m, 30], n, 2), floats(n), floats(m, 37)) for m, n in ((1, 0), (3, 9), (40, 300))
+        (random_ids([m, 30], n, 2), floats(n), floats(m, 37))
+        for m, n in ((1, 0), (3, 9), (40, 300))
     ]
     return Case(build, oracle, requests, weights)
 
@@ -183,7 +162,7 @@ def deepfm():
 
     def build(b):
         ids, dense = b.input("ids", I64, (B, 6)), b.input("dense", F32, (B, 3))
-        table, w1, b1, w2, w3 = _weights(b, *weights)
+        table, w1, b1, w2, w3 = weight_inputs(b, *weights)
         fields = b.gather(table, ids)
         squares = b.reduce("sum", b.apply("square", fields), 1)
         pairs = b.apply("sub", b.apply("square", b.reduce("sum", fields, 1)), squares)
@@ -199,7 +178,9 @@ def deepfm():
         x = np.tanh(functions.UNARY["gelu"](x @ w1 + b1) @ w2)
         return [functions.sigmoid(x @ w3 + fm), functions.softmax(x)]
 
-    return Case(build, oracle, [(_ids(90, m, 6), floats(m, 3)) for m in (*ROWS, 700)], weights)
+    return Case(
+        build, oracle, [(random_ids(90, m, 6), floats(m, 3)) for m in (*ROWS, 700)], weights
+    )
 
 
 def attention():
@@ -208,7 +189,7 @@ def attention():
 
     def build(b):
         x = b.input("x", F32, (B, T, 12))
-        heads = (b.reshape(b.matmul(x, w), (B, T, 2, 6)) for w in _weights(b, *weights))
+        heads = (b.reshape(b.matmul(x, w), (B, T, 2, 6)) for w in weight_inputs(b, *weights))
         q, k, v = (b.transpose(h, (2, 0, 1, 3)) for h in heads)
         mixed = b.matmul(b.softmax(b.matmul(q, b.swap_last(k)), 3), v)
         return [b.reshape(b.transpose(mixed, (1, 2, 0, 3)), (B, T, 12))]
