@@ -1,4 +1,4 @@
-"""The elementwise functions in float64, written from their definitions."""
+"""The operators in float64, written from their definitions."""
 
 import math
 
@@ -15,6 +15,46 @@ def sigmoid(x):
 def softmax(x, axis=-1):
     exponentials = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return exponentials / exponentials.sum(axis, keepdims=True)
+
+
+def log_softmax(x, axis=-1):
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def rms_norm(x, eps=1e-5, axis=-1):
+    return x / np.sqrt((x * x).sum(axis, keepdims=True) / max(x.shape[axis], 1) + eps)
+
+
+def layer_norm(x, eps=1e-5, axis=-1):
+    return rms_norm(x - x.sum(axis, keepdims=True) / max(x.shape[axis], 1), eps, axis)
+
+
+def group_norm(x, groups, eps=1e-5):
+    """Channels first."""
+    lines = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    return layer_norm(lines, eps).reshape(x.shape)
+
+
+def embedding_bag(table, ids, offsets, mode="sum", weights=None):
+    weights = np.ones(len(ids)) if weights is None else weights
+    result = np.zeros((len(offsets) - 1, table.shape[1]))
+    for bag, span in enumerate(map(slice, offsets, offsets[1:])):
+        w = weights[span]
+        if divisor := {"sum": 1, "mean": w.sum(), "sqrtn": math.sqrt(w @ w)}[mode]:
+            result[bag] = w @ table[ids[span]] / divisor
+    return result
+
+
+def quantize_rows(table):
+    """Any valid row-wise int8 table that is somewhat like this one."""
+    trailer = np.stack([table.std(1) / 40 + 0.01, table.mean(1) - 3], 1).astype(np.float32)
+    return np.hstack([(40 * table + 128).clip(0, 255).astype(np.uint8), trailer.view(np.uint8)])
+
+
+def dequantize_rows(table):
+    scale, least = table[:, -8:].copy().view(np.float32).astype(float).T
+    return table[:, :-8] * scale[:, None] + least[:, None]
 
 
 UNARY = {
@@ -40,6 +80,11 @@ UNARY = {
     "gelu": lambda x: x * erfc(-x / math.sqrt(2)) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
     "silu": lambda x: x * sigmoid(x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "hardswish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
+    "expm1": np.expm1,
+    "sign": np.sign,
 }
 BINARY = {
     "add": np.add,

@@ -6,9 +6,11 @@ The polynomials are minimax fits for relative error, lowest power first.
 import math
 from collections.abc import Sequence
 
+from llvmlite import ir
+
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.vector import Vec
+from pengdnn.jit.vector import Operand, Vec, vector_type
 
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
 _EXP = (0.49999997, 0.16666542, 0.0416672044, 0.00836670585, 0.00138824759)
@@ -32,6 +34,27 @@ _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS
 
 
+class _Double(Vec):
+    """The same lanes in f64, for the few steps at which f32 would lose the result."""
+
+    @staticmethod
+    def of(x: Vec) -> "_Double":
+        kind = ir.VectorType(ir.DoubleType(), x.code.target.lanes)
+        return _Double(x.code, x.code.ir.fpext(x.value, kind))
+
+    def like(self, other: Operand) -> Vec:
+        if isinstance(other, Vec):
+            return other
+        return _Double(self.code, self.value.type([other] * self.code.target.lanes))
+
+    def _with(self, value: ir.Value, dtype: DType | None = None) -> Vec:
+        return Vec(self.code, value, dtype) if dtype else _Double(self.code, value)
+
+
+def _single(x: Vec) -> Vec:
+    return Vec(x.code, x.code.ir.fptrunc(x.value, vector_type(x.code, DType.F32)))
+
+
 def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
@@ -52,7 +75,7 @@ def _power_of_two(biased: Vec) -> Vec:
 
 
 def exp_of_negative(x: Vec) -> Vec:
-    """exp(x) for x <= 0. At -88 the exponent field is 0, so the result is exactly 0."""
+    """exp(x) short of overflow. At -88 the exponent field is 0, so the result is exactly 0."""
     biased, p = _exp_parts(x.maximum(-88.0))
     scale = _power_of_two(biased)
     return scale.fma(p, scale)
@@ -72,11 +95,21 @@ def expm1_of_negative(x: Vec) -> Vec:
     return scale.fma(p, scale - 1.0)
 
 
-def log(x: Vec) -> Vec:
+def expm1(x: Vec) -> Vec:
+    """Up to 17, the formula for negative x holds. Beyond that, the 1 is lost in rounding."""
+    return (x < 17.0).select(expm1_of_negative(x), exp(x))
+
+
+def _log_parts(x: Vec) -> tuple[Vec, Vec]:
+    """m within a factor sqrt(2) of 1, and n, such that x = 2^n m."""
     bits = x.bits_as(DType.I32)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(DType.I32)) >> _MANTISSA_BITS
-    mantissa = (bits - (exponent << _MANTISSA_BITS)).bits_as(DType.F32)
-    s, n = (mantissa - 1.0) / (mantissa + 1.0), cast(exponent, DType.F32)
+    return (bits - (exponent << _MANTISSA_BITS)).bits_as(DType.F32), cast(exponent, DType.F32)
+
+
+def log(x: Vec) -> Vec:
+    mantissa, n = _log_parts(x)
+    s = (mantissa - 1.0) / (mantissa + 1.0)
     near_one = (s * s * s).fma(polynomial(s * s, _LOG), s + s)
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, near_one))
     special = x.compare("==", 0.0).select(-math.inf, (x < 0.0).select(math.nan, x))
@@ -87,6 +120,41 @@ def log1p(x: Vec) -> Vec:
     u = x + 1.0
     lost_in_rounding = (x - (u - 1.0)) / u
     return log(u) + ((u > 0.0) & (u < 2.0**24)).select(lost_in_rounding, 0.0)
+
+
+def power(x: Vec, y: Vec) -> Vec:
+    """With C's special cases. y log(x) is in f64, since exp magnifies its error by up to 88."""
+    size = abs(x)
+    mantissa, n = _log_parts(size)
+    is_regular = (size > 0.0) & (size < math.inf)
+    n = is_regular.select(n, size.compare("==", 0.0).select(-math.inf, size))
+    m = _Double.of(mantissa)
+    s = (m - 1.0) / (m + 1.0)
+    near_one = s * polynomial(s * s, [2 / k for k in range(1, 15, 2)])
+    exponent = _Double.of(n).fma(math.log(2), near_one) * _Double.of(y)
+    high = _single(exponent)
+    low = (abs(high) < 128.0).select(_single(exponent - _Double.of(high)), 0.0)
+    result = exp(high) * (low + 1.0)
+    result = (size.compare("==", 1.0) & y.compare("==", y)).select(1.0, result)
+
+    is_whole = y.intrinsic("floor").compare("==", y)
+    is_odd = is_whole & ((y * 0.5).intrinsic("floor") < y * 0.5)
+    result = is_odd.select(result.intrinsic("copysign", x), result)
+    result = ((x < 0.0) & is_regular & ~is_whole).select(math.nan, result)
+    return (y.compare("==", 0.0) | x.compare("==", 1.0)).select(1.0, result)
+
+
+def floor_mod(x: Vec, y: Vec) -> Vec:
+    """Exact for any quotient, of which each round takes 51 bits away. It has the sign of y."""
+    rest: Vec = _Double.of(x)
+    divisor = _Double.of(y)
+    inverse = 1.0 / divisor
+    for bits in range(204, -1, -51):
+        quotient = (rest * (inverse * 2.0**-bits)).intrinsic("roundeven")
+        rest = quotient.fma(divisor * -(2.0**bits), rest)
+    r = (abs(y).compare("==", math.inf) & (abs(x) < math.inf)).select(x, _single(rest))
+    is_opposite = ((r < 0.0) & (y > 0.0)) | ((r > 0.0) & (y < 0.0))
+    return is_opposite.select(r + y, r).intrinsic("copysign", y)
 
 
 def sigmoid(x: Vec) -> Vec:
@@ -133,3 +201,14 @@ def softplus(x: Vec) -> Vec:
 
 def elu(x: Vec) -> Vec:
     return (x < 0.0).select(expm1_of_negative(x), x)
+
+
+def mish(x: Vec) -> Vec:
+    """tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2), which rounds to 1 from x = 20 on."""
+    e = exp_of_negative(x.minimum(20.0))
+    n = e * (e + 2.0)
+    return x * (n / (n + 2.0))
+
+
+def hardsigmoid(x: Vec) -> Vec:
+    return (x + 3.0).maximum(0.0).minimum(6.0) * (1 / 6)

@@ -36,9 +36,23 @@ def _comparison(symbol: str) -> Function:
 
 
 def _floor_divide(a: Vec, b: Vec) -> Vec:
-    """By a positive constant: anything else could trap."""
-    quotient = a / b
-    return (quotient * b > a).select(quotient - 1, quotient)
+    """As NumPy's, it gives 0 for a divisor of 0. The CPU would trap on that, or on -1."""
+    by_zero, by_minus_one = b.compare("==", 0), b.compare("==", -1)
+    safe = (by_zero | by_minus_one).select(1, b)
+    quotient = a / safe
+    whole = quotient * safe
+    quotient = quotient - cast((safe > 0).select(whole > a, whole < a), a.dtype)
+    return by_zero.select(0, by_minus_one.select(-a, quotient))
+
+
+def _floor_mod(a: Vec, b: Vec) -> Vec:
+    if a.dtype is DType.F32:
+        return math.floor_mod(a, b)
+    return b.compare("==", 0).select(0, a - _floor_divide(a, b) * b)
+
+
+def _sign(x: Vec) -> Vec:
+    return (x > 0).select(1, (x < 0).select(-1, x))
 
 
 FUNCTIONS = {
@@ -47,11 +61,15 @@ FUNCTIONS = {
     "mul": Function(operator.mul, _NUMBERS),
     "div": Function(operator.truediv, instructions=8),
     "floor_div": Function(_floor_divide, _INTEGERS, instructions=40),
-    "floor_mod": Function(lambda a, b: a - _floor_divide(a, b) * b, _INTEGERS, instructions=40),
+    "floor_mod": Function(_floor_mod, _NUMBERS, instructions=60),
+    "fma": Function(Vec.fma),
+    "pow": Function(math.power, instructions=110),
+    "sign": Function(_sign, _NUMBERS, instructions=4),
     "neg": Function(operator.neg, _NUMBERS),
     "abs": Function(abs, _NUMBERS),
     "maximum": Function(Vec.maximum, _NUMBERS),
     "minimum": Function(Vec.minimum, _NUMBERS),
+    "clip": Function(lambda x, low, high: x.maximum(low).minimum(high), _NUMBERS, instructions=2),
     "square": Function(lambda x: x * x, _NUMBERS),
     "sqrt": Function(lambda x: x.intrinsic("sqrt"), instructions=10),
     "rsqrt": Function(lambda x: 1.0 / x.intrinsic("sqrt"), instructions=18),
@@ -60,6 +78,7 @@ FUNCTIONS = {
     "round": Function(lambda x: x.intrinsic("roundeven")),
     "exp": Function(math.exp, instructions=20),
     "exp_of_negative": Function(math.exp_of_negative, instructions=14),
+    "expm1": Function(math.expm1, instructions=36),
     "log": Function(math.log, instructions=30),
     "log1p": Function(math.log1p, instructions=45),
     "erf": Function(math.erf, instructions=55),
@@ -74,6 +93,9 @@ FUNCTIONS = {
     "gelu": Function(math.gelu, instructions=45),
     "gelu_tanh": Function(math.gelu_tanh, instructions=30),
     "silu": Function(math.silu, instructions=26),
+    "mish": Function(math.mish, instructions=28),
+    "hardsigmoid": Function(math.hardsigmoid, instructions=4),
+    "hardswish": Function(lambda x: x * math.hardsigmoid(x), instructions=5),
     "equal": _comparison("=="),
     "not_equal": _comparison("!="),
     "less": _comparison("<"),

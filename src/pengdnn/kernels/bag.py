@@ -1,0 +1,145 @@
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pengdnn.jit import memory
+from pengdnn.jit.code import Code, Pointer
+from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import (
+    Shape,
+    Size,
+    ceil_div,
+    if_less,
+    maximum,
+    minimum,
+    product,
+    total,
+    typical,
+)
+from pengdnn.jit.vector import Variable, Vec, constant, size_vector
+from pengdnn.kernels.faults import Guard
+from pengdnn.kernels.kernel import Kernel, Passed
+from pengdnn.kernels.loops import Spot, strips
+from pengdnn.kernels.view import CACHE_LINE, View
+from pengdnn.targets import Target
+
+Mode = Literal["sum", "mean", "sqrtn"]
+ROW_TRAILER = 8
+"""The bytes that end a row of a row-wise int8 table: its scale and its minimum, as f32."""
+
+_CYCLES_PER_ID = 12
+_IDS_AHEAD = 16  # Measured on Zen 3.
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """Where each of the request's bags starts among all its ids. The end may be left out."""
+
+    view: View
+    guard: Guard
+
+    def span(self, code: Code, bag: Size, ids: Size) -> Iterator[tuple[Size, Size]]:
+        """Yields to emit what may happen if the bag's start and stop are in order."""
+        last = self.view.shape[0] - 1
+        start, following = (
+            code.load_integer(self.view.pointer(code, [i])) for i in (bag, minimum(bag + 1, last))
+        )
+        stop = code.let(if_less(bag, last, following, ids))
+        for _ in self.guard.checked(code, stop, ids + 1, bag + 1):
+            for _ in self.guard.checked(code, start, stop + 1, bag):
+                yield start, stop
+
+
+@dataclass(frozen=True)
+class Bags(Kernel):
+    """out[b] = the table's rows for bag b's ids, weighted and combined. An empty bag gives zeros.
+
+    A bag's sums stay in registers, and rows are fetched ahead across the ends of bags.
+    """
+
+    out: View
+    table: View
+    ids: View
+    """All of the request's if there are offsets, and otherwise a row for each of these bags."""
+    weights: View | None
+    offsets: Offsets | None
+    first_bag: Passed
+    mode: Mode
+    guard: Guard
+
+    def emit(self, code: Code) -> None:
+        bags, width = self.out.shape
+        for bag in code.loop(0, bags):
+            spans: Iterable[tuple[Size, Size]] = [(0, self.ids.shape[-1])]
+            if self.offsets:
+                spans = self.offsets.span(code, self.first_bag.size + bag, self.ids.shape[0])
+            for start, stop in spans:
+                for group in strips(code, width, code.target.registers // 2):
+                    spots = [Spot(code, (first,), 0, count) for first, count in group]
+                    results = self._combine(spots, bag, start, stop)
+                    for spot, result in zip(spots, results, strict=True):
+                        spot.store(self.out.at([bag]), cast(result, self.out.dtype))
+
+    def _combine(self, spots: Sequence[Spot], bag: Size, start: Size, stop: Size) -> list[Vec]:
+        code = spots[0].code
+        sums, minima, norm = [Variable(code) for _ in spots], Variable(code), Variable(code)
+        for each in (*sums, minima, norm):
+            each.set(constant(code, -0.0 if stop - start == 1 else 0.0))  # -0 + x is just x.
+        for at in code.loop(start, stop):
+            index = (at,) if self.offsets else (bag, at)
+            position = at if self.offsets else (self.first_bag.size + bag) * stop + at
+            self._prefetch(index, spots)
+            number = code.load_integer(self.ids.pointer(code, index))
+            for _ in self.guard.checked(code, number, self.table.shape[0], position):
+                row, factor = self.table.at([number]), None
+                if self.weights:
+                    factor = cast(Spot(code, index, 0, 1).load(self.weights), DType.F32)
+                    norm.set(factor.fma(factor if self.mode == "sqrtn" else 1.0, norm.get()))
+                if row.dtype is DType.U8:
+                    scale, least = self._trailer(code, row)
+                    minima.set(_add(minima.get(), least, factor))
+                    factor = scale * factor if factor else scale
+                for each, spot in zip(sums, spots, strict=True):
+                    each.set(_add(each.get(), cast(spot.load(row), DType.F32), factor))
+        results = [each.get() for each in sums]
+        if self.table.dtype is DType.U8:
+            results = [result + minima.get() for result in results]
+        if self.mode == "sum":
+            return results
+        size = norm.get() if self.weights else cast(size_vector(code, stop - start), DType.F32)
+        size = size.intrinsic("sqrt") if self.mode == "sqrtn" else size
+        scale = size.compare("==", 0.0).select(0.0, 1.0 / size)
+        return [result * scale for result in results]
+
+    def _trailer(self, code: Code, row: View) -> list[Vec]:
+        assert row.strides == (1,)
+        floats = Pointer(code.address(row.pointer(code, self.out.shape[1:])), DType.F32)
+        return [memory.load(code, floats + i, 1) for i in (0, 1)]
+
+    def _prefetch(self, index: Shape, spots: Sequence[Spot]) -> None:
+        """The part of a later id's row that these spots will read."""
+        code, table = spots[0].code, self.table
+        if typical(product(table.shape), 1 << 20) * table.dtype.itemsize <= code.target.l1:
+            return
+        ahead = ceil_div(_IDS_AHEAD, maximum(product(self.ids.shape[1:]), 1))
+        later = minimum(index[0] + ahead, self.ids.shape[0] - 1), *index[1:]
+        number = code.load_integer(self.ids.pointer(code, later))
+        first = table.pointer(code, [number, *spots[0].index])
+        reach = typical(total(spot.count for spot in spots), 1)
+        reach += ROW_TRAILER * (table.dtype is DType.U8)
+        # A row need not start on a line, so its last element may be on one more.
+        for offset in sorted({*range(0, reach, CACHE_LINE // table.dtype.itemsize), reach - 1}):
+            code.prefetch(first + offset)
+
+    def cycles(self, target: Target) -> Size:
+        """Bags with offsets are taken to be as long as each other."""
+        bags, width = self.out.shape
+        length = self.ids.shape[-1]
+        if self.offsets:
+            length //= maximum(self.offsets.view.shape[0], 1)
+        return bags * (length + 1) * (_CYCLES_PER_ID + width // target.lanes)
+
+
+def _add(partial: Vec, term: Vec, factor: Vec | None) -> Vec:
+    return term.fma(factor, partial) if factor else partial + term

@@ -1,0 +1,240 @@
+"""The loop skeleton of softmax and the norms, which pass over each line several times.
+
+One line alone is a chain of dependent steps: a sum, shuffles, a root, a division. So each pass
+covers a block of lines in L1, and works out their statistics a whole vector of lines at a time.
+The order of a line's sum depends on its length alone, and never on its neighbours.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Literal
+
+from llvmlite import ir
+
+from pengdnn.jit import memory
+from pengdnn.jit.code import POINTER, Code, Pointer, less
+from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, maximum, minimum
+from pengdnn.jit.vector import Variable, Vec, constant, vector_type
+from pengdnn.kernels.loops import Spot, indices, strips
+from pengdnn.kernels.view import View, collapse
+
+_ABREAST = 4  # Independent vectors in each step, to cover the latencies.
+_MOST_LINES = 64
+_LONG_VECTORS = 16  # From here on, one line fills the steps by itself. Measured on Zen 3.
+
+Statistic = Pointer
+"""One float for each line of a block."""
+Terms = Callable[[Sequence[Spot], Sequence[Sequence[Vec]]], Sequence[Vec]]
+"""Takes spots, and for each of them its line's statistics. Gives a vector for each."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    neutral: float
+    step: Callable[[Vec, Vec], Vec]
+    """Takes a partial result and a term."""
+    merge: Callable[[Vec, Vec], Vec]
+
+
+def _larger(a: Vec, b: Vec) -> Vec:
+    return a.maximum(b) if a.code.target.max_keeps_nan else (a > b).select(a, b)
+
+
+SUM = Fold(0, operator.add, operator.add)
+SUM_OF_SQUARES = Fold(0, lambda total, x: x.fma(x, total), operator.add)
+PEAK = Fold(-math.inf, _larger, _larger)
+"""It may drop a NaN, which still spoils the sum that follows."""
+
+
+def terms_of(x: View, function: Callable[..., Vec] = lambda x: x) -> Terms:
+    """function(an element of x as f32, its line's statistics...)"""
+
+    def terms(spots: Sequence[Spot], statistics: Sequence[Sequence[Vec]]) -> Sequence[Vec]:
+        loaded = [cast(spot.load(x), DType.F32) for spot in spots]
+        each = zip(loaded, statistics, strict=True)
+        return spots[0].code.interleaved(partial(function, value, *own) for value, own in each)
+
+    return terms
+
+
+@dataclass(frozen=True)
+class Block:
+    """`count` lines of `length` elements, which is not 0. Its views are [count, length]."""
+
+    code: Code
+    count: Size
+    length: Size
+    form: Literal["partial", "short", "long", "across"]
+    """Lines under a vector long, of a few vectors, of many, or with one in each lane."""
+
+    def fold(
+        self,
+        fold: Fold,
+        terms: Terms,
+        given: Sequence[Statistic] = (),
+        finish: Callable[[Vec], Vec] = lambda total: total,
+        keep: View | None = None,
+    ) -> Statistic:
+        """finish(each line's terms, folded). The terms themselves go to `keep`."""
+        code, lanes = self.code, self.code.target.lanes
+        result = self._room(_MOST_LINES // lanes)
+        partials = result if self.form == "across" else self._room(_MOST_LINES)
+        for heads in self._bundles():
+            known = self._statistics(heads, given)
+            sums = [Variable(code) for _ in known]
+            for each in sums:
+                each.set(constant(code, fold.neutral))
+            for spots, fresh in self._steps(heads):
+                values = terms(spots, known[: len(spots)])
+                for each, spot, value in zip(sums, spots, values, strict=False):
+                    if keep:
+                        spot.store(keep, value)
+                    if fresh:
+                        value = fresh.select(value, fold.neutral)
+                    each.set(fold.step(each.get(), value))
+            totals = [each.get() for each in sums]
+            totals = [reduce(fold.merge, totals)] if self.form == "long" else totals
+            for head, total in zip(heads, totals, strict=True):
+                memory.store(partials + head.index[0] * (1 if partials is result else lanes), total)
+        for first in code.loop(0, self.count, lanes):
+            if self.form == "across":
+                total = memory.load(code, result + first)
+            else:
+                rows = [memory.load(code, partials + (first + i) * lanes) for i in range(lanes)]
+                total = _merge_each(rows, fold.merge)
+            memory.store(result + first, finish(total))
+        return result
+
+    def write(self, out: View, terms: Terms, given: Sequence[Statistic]) -> None:
+        """The terms may read `out` itself."""
+        for heads in self._bundles():
+            known = self._statistics(heads, given)
+            ends = [] if self.form == "across" else self._ends(heads)
+            last = terms(ends, known[: len(ends)]) if ends else []  # They overlap the body.
+            for spots in self._body(heads):
+                for spot, value in zip(spots, terms(spots, known[: len(spots)]), strict=True):
+                    spot.store(out, value)
+            for spot, value in zip(ends, last, strict=True):
+                spot.store(out, value)
+
+    def _room(self, vectors: int) -> Pointer:
+        kind = ir.ArrayType(vector_type(self.code, DType.F32), vectors)
+        slot = self.code.slot(kind)
+        slot.type = POINTER
+        return Pointer(slot, DType.F32)
+
+    def _bundles(self) -> Iterator[list[Spot]]:
+        """The first spots of the lines that advance together."""
+        code = self.code
+        if self.form == "across":
+            for group in strips(code, self.count, _ABREAST):
+                yield [Spot(code, (first, 0), 0, count) for first, count in group]
+            return
+        abreast = 1 if self.form == "long" else _ABREAST
+        count = self.length if self.form == "partial" else code.target.lanes
+        for first in code.loop(0, self.count, abreast):
+            # The last line stands in for those that are missing, which needs no second loop.
+            others = (minimum(first + i, self.count - 1) for i in range(1, abreast))
+            lines = dict.fromkeys([first, *map(code.let, others)])
+            yield [Spot(code, (line, 0), 1, count) for line in lines]
+
+    def _statistics(self, heads: list[Spot], given: Sequence[Statistic]) -> list[list[Vec]]:
+        """For each vector of a step."""
+        stride = int(self.form == "across")
+        known = [
+            [memory.load(self.code, each + head.index[0], stride=stride) for each in given]
+            for head in heads
+        ]
+        return known * _ABREAST if self.form == "long" else known
+
+    def _steps(self, heads: list[Spot]) -> Iterator[tuple[list[Spot], Vec | None]]:
+        """With the lanes that count, unless all do."""
+        code, lanes = self.code, self.code.target.lanes
+        for spots in self._body(heads):
+            yield spots, None
+        if self.form == "partial":
+            yield heads, memory.first_lanes(code, self.length)
+        elif self.form != "across":
+            seen = self._before_end() + lanes - self.length
+            yield self._ends(heads), None if seen == 0 else ~memory.first_lanes(code, seen)
+
+    def _body(self, heads: list[Spot]) -> Iterator[list[Spot]]:
+        code, lanes = self.code, self.code.target.lanes
+        if self.form == "across":
+            for at in code.loop(0, self.length):
+                yield [_moved(head, at) for head in heads]
+        elif self.form != "partial":
+            stop, done = self._before_end(), 0
+            if self.form == "long":
+                done = code.let(stop // (_ABREAST * lanes) * (_ABREAST * lanes))
+                for at in code.loop(0, done, _ABREAST * lanes):
+                    yield [_moved(heads[0], at + i * lanes) for i in range(_ABREAST)]
+            for at in code.loop(done, stop, lanes):
+                yield [_moved(head, at) for head in heads]
+
+    def _before_end(self) -> Size:
+        return (self.length - 1) // self.code.target.lanes * self.code.target.lanes
+
+    def _ends(self, heads: list[Spot]) -> list[Spot]:
+        """A line's last vector reaches back, since a whole one is cheaper than a masked one."""
+        return [_moved(head, self.length - head.count) for head in heads]
+
+
+def blocks(code: Code, views: Sequence[View]) -> Iterator[tuple[Block, list[View]]]:
+    """All lines along the last axis, with each block's part of the views. The first is written."""
+    views = collapse(views, keep_last=1)
+    if views[0].rank == 1:
+        views = [view.expand((1, *view.shape)) for view in views]
+    *outer, count, length = views[0].shape
+    for block in _forms(code, views[0]):
+        step = {"long": 1, "across": _ABREAST * code.target.lanes}.get(block.form, _ABREAST)
+        floats = code.target.l1 // 4 // DType.F32.itemsize
+        most = code.let(minimum(maximum(floats // (length * step), 1) * step, _MOST_LINES))
+        for index in indices(code, tuple(outer)):
+            for first in code.loop(0, count, most):
+                size = code.let(minimum(most, count - first))
+                parts = [view.at(index).slice(0, first, size) for view in views]
+                yield replace(block, count=size), parts
+
+
+def _forms(code: Code, out: View) -> Iterator[Block]:
+    *_, count, length = out.shape
+    lanes = code.target.lanes
+    for _ in code.when(less(0, length)):
+        if out.strides[-1] != 1 and out.strides[-2] == 1:
+            yield Block(code, count, length, "across")
+            continue
+        for is_partial in code.branch(less(length, lanes)):
+            if is_partial:
+                yield Block(code, count, length, "partial")
+                continue
+            for is_short in code.branch(less(length, _LONG_VECTORS * lanes)):
+                yield Block(code, count, length, "short" if is_short else "long")
+
+
+def _moved(head: Spot, position: Size) -> Spot:
+    return replace(head, index=(head.index[0], position))
+
+
+def _merge_each(vectors: Sequence[Vec], merge: Callable[[Vec, Vec], Vec]) -> Vec:
+    """Lane i gets all of vector i's lanes, merged. x86 shuffles best within 128 bits."""
+    target = vectors[0].code.target
+    lanes = target.lanes
+    span = lanes if target.vscale else 4
+    within = [
+        start + i * 2 % span + i * 2 // span * lanes
+        for start in range(0, lanes, span)
+        for i in range(span)
+    ]
+    between = [start + i for start in range(0, 2 * lanes, 2 * span) for i in range(span)]
+    while len(vectors) > 1:
+        even, gap = (within, 1) if len(vectors) > lanes // span else (between, span)
+        odd = [lane + gap for lane in even]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [merge(a.permute(even, b), a.permute(odd, b)) for a, b in pairs]
+    return vectors[0]

@@ -1,0 +1,84 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from pengdnn.jit.code import Code
+from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.math import exp_of_negative, log
+from pengdnn.jit.size import Size, product
+from pengdnn.jit.vector import Vec, size_vector
+from pengdnn.kernels.blocks import (
+    PEAK,
+    SUM,
+    SUM_OF_SQUARES,
+    Block,
+    Statistic,
+    Terms,
+    blocks,
+    terms_of,
+)
+from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.view import View
+from pengdnn.targets import Target
+
+Kind = Literal["layer", "rms", "log_softmax"]
+
+
+@dataclass(frozen=True)
+class Norm(Kernel):
+    """out = formula(x normalised along the last axis, *rest). x may have any float type."""
+
+    out: View
+    x: View
+    rest: tuple[View, ...]
+    formula: Formula
+    kind: Kind
+    epsilon: float
+
+    def emit(self, code: Code) -> None:
+        for block, (out, x, *rest) in blocks(code, [self.out, self.x, *self.rest]):
+            normalise, statistics = self._measure(block, x)
+            block.write(out, partial(self._post_ops, terms_of(x, normalise), rest), statistics)
+
+    def _measure(self, block: Block, x: View) -> tuple[Callable[..., Vec], list[Statistic]]:
+        """How to normalise an element, and the statistics that this takes."""
+        if self.kind == "log_softmax":
+            peak = block.fold(PEAK, terms_of(x))
+            exponentials = terms_of(x, lambda x, peak: exp_of_negative(x - peak))
+            logarithm = block.fold(SUM, exponentials, [peak], log)
+            return lambda x, peak, logarithm: x - peak - logarithm, [peak, logarithm]
+
+        length = cast(size_vector(block.code, block.length), DType.F32)
+
+        def inverse_root(squares: Vec) -> Vec:
+            return 1.0 / (squares / length + self.epsilon).intrinsic("sqrt")
+
+        if self.kind == "rms":
+            scale = block.fold(SUM_OF_SQUARES, terms_of(x), [], inverse_root)
+            return lambda x, scale: x * scale, [scale]
+        # The variance has a pass of its own: E[x^2] - E[x]^2 would cancel.
+        mean = block.fold(SUM, terms_of(x), [], lambda total: total / length)
+        deviations = terms_of(x, lambda x, mean: x - mean)
+        scale = block.fold(SUM_OF_SQUARES, deviations, [mean], inverse_root)
+        return lambda x, mean, scale: (x - mean) * scale, [mean, scale]
+
+    def _post_ops(
+        self,
+        normalised: Terms,
+        rest: Sequence[View],
+        spots: Sequence[Spot],
+        statistics: Sequence[Sequence[Vec]],
+    ) -> list[Vec]:
+        def load(spot: Spot, first: Vec, index: int) -> Vec:
+            return spot.load(rest[index - 1]) if index else first
+
+        each = zip(spots, normalised(spots, statistics), strict=True)
+        return self.formula.evaluate(spots[0].code, [partial(load, *pair) for pair in each])
+
+    def cycles(self, target: Target) -> Size:
+        per_vector = (8 if self.kind == "log_softmax" else 3) + self.formula.instructions // 2
+        return product(self.out.shape[:-1]) * (8 + self.out.shape[-1] * per_vector // target.lanes)
