@@ -20,9 +20,7 @@ def unify_sizes(graph: Graph) -> Graph:
     made: dict[Value, Value] = {}
     for value in in_order([*graph.inputs, *graph.outputs]):
         op = (
-            rewrite(value.op, Poly, solved)
-            if isinstance(value.op, ir.Slice | ir.Repeat)
-            else value.op
+            value.op if isinstance(value.op, ir.Input | ir.Map) else rewrite(value.op, Poly, solved)
         )
         operands, shape = [made[o] for o in value.operands], tuple(map(solved, value.shape))
         if isinstance(op, ir.ViewOp):
