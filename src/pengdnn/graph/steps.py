@@ -104,7 +104,7 @@ def _kind(kernel: Kernel) -> object:
     return id(kernel) if isinstance(kernel, Divisible) else type(kernel) is Gather
 
 
-def _workspace(floats: int) -> View:
+def _workspace(floats: Size) -> View:
     return View(Buffer("workspace", bytes=floats * DType.F32.itemsize), DType.F32, (floats,), (1,))
 
 
