@@ -22,12 +22,12 @@ def as_kunpeng(cpu, part):
 
 
 # For each target, a CPU on which it is the right choice, with as few other features as QEMU
-# offers: cortex-a72 is plain Armv8.0, and a64fx has SVE but not SVE2.
+# offers: cortex-a72 is plain Armv8.0, and a64fx has SVE but not SVE2. Only max has i8mm and bf16.
 CPUS = {
     "neon": "cortex-a72",
     **{f"sve{bits}": _sve("a64fx", bits) for bits in (128, 256, 512)},
     "kunpeng920": as_kunpeng("neoverse-n1", 0xD01),
-    "kunpeng920b": as_kunpeng(_sve("a64fx", 256), 0xD02),
+    "kunpeng920b": as_kunpeng(_sve("max", 256), 0xD02),
     "kunpeng950": as_kunpeng(_sve("max", 256), 0xD06),
 }
 

@@ -6,7 +6,7 @@ import pytest
 from arm.emulator import CPUS, ProgramError, run_program
 from pengdnn.graph import compile_graph
 from pengdnn.targets import TARGETS
-from support.arrays import EDGES, assert_close, floats
+from support.arrays import EDGES, assert_agrees, floats
 from support.cases import CASES
 
 ARM_TARGETS = [name for name, target in TARGETS.items() if target.arch == "aarch64"]
@@ -23,9 +23,7 @@ def test_agrees_with_the_oracle(name, target):
         _, replies = run_program(CPUS[target], [program], requests, threads, edge)
         for results, wanted in zip(replies, expected, strict=True):
             for actual, ideal in zip(results, wanted, strict=True):
-                tolerance = case.tolerance if actual.dtype.kind == "f" else 0
-                with np.errstate(over="ignore"):
-                    assert_close(actual, ideal.astype(actual.dtype), tolerance)
+                assert_agrees(actual, ideal, case.tolerance)
 
 
 @pytest.mark.parametrize("target", ARM_TARGETS)

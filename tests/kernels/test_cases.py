@@ -9,7 +9,7 @@ import pengdnn
 from pengdnn.graph import compile_graph
 from pengdnn.native._runtime import Executable
 from pengdnn.targets import TARGETS, runs_here
-from support.arrays import EDGES, guarded
+from support.arrays import EDGES, assert_agrees, guarded
 from support.cases import CASES
 
 RUNNABLE = [target for target in TARGETS.values() if runs_here(target) and not target.tuned_for]
@@ -34,8 +34,4 @@ def test_agrees_with_the_oracle(name, target, our_kernel_runs):
             results[0] = executable.run(inputs, guarded(np.full_like(results[0], 77), edge))
             results[0] = results[0][0] if len(results) > 1 else results[0]
             for actual, wanted in zip(results, expected, strict=True):
-                assert actual.shape == wanted.shape
-                with np.errstate(over="ignore"):
-                    wanted = wanted.astype(actual.dtype)
-                tolerance = case.tolerance if actual.dtype.kind == "f" else 0
-                np.testing.assert_allclose(actual, wanted, rtol=tolerance, atol=tolerance)
+                assert_agrees(actual, wanted, case.tolerance)

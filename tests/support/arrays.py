@@ -55,6 +55,23 @@ def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
+def random_array(dtype, *shape):
+    """Of one of our types: normal floats, or bytes over their whole range."""
+    if dtype.is_float:
+        return floats(*shape, seed=dtype).astype(dtype.numpy)
+    return np.random.default_rng([dtype, *shape]).integers(0, 256, shape).astype(dtype.numpy)
+
+
+def assert_agrees(actual, ideal, tolerance):
+    """With the oracle's result rounded to the same type. Integers must be equal."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        wanted = ideal.astype(actual.dtype)
+        if actual.dtype.kind in "iub":
+            np.testing.assert_array_equal(actual, wanted, strict=True)
+        else:
+            assert_close(actual.astype(float), wanted.astype(float), tolerance)
+
+
 def assert_close(actual, expected, tolerance=2e-5):
     assert actual.shape == np.shape(expected)
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)

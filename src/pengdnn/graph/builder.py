@@ -10,7 +10,8 @@ from pengdnn.graph import ir
 from pengdnn.graph.ir import Check, Graph, Op, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, broadcast, product, total
-from pengdnn.kernels.formula import FUNCTIONS, Apply, FormulaBuilder, Input, Literal
+from pengdnn.kernels.formula import FUNCTIONS, Apply, Formula, FormulaBuilder, Input, Literal
+from pengdnn.kernels.gemm import SUMS
 from pengdnn.kernels.reduce import REDUCERS
 
 
@@ -159,8 +160,11 @@ class Builder:
         return self.make(ir.Map(), (x,), x.dtype, x.shape)
 
     def matmul(self, a: Value, b: Value) -> Value:
-        if a.dtype is not DType.F32 or b.dtype is not DType.F32:
-            raise Unsupported(f"no matmul kernel for {a.dtype.name.lower()}")
+        """Bytes give I32, and all else F32. A `b` that was cast to F32 is read as it was."""
+        if (a.dtype, b.dtype) not in SUMS:
+            names = dict.fromkeys(x.dtype.name.lower() for x in (a, b))
+            raise Unsupported(f"no matmul kernel for {' by '.join(names)}")
+        b = self._before_widening(b)
         if min(a.rank, b.rank) < 2:
             raise Unsupported("a matmul operand has fewer than two axes")
         depth, what = _simplest([a.shape[-1], b.shape[-2]]), "the inner sizes of a product differ"
@@ -172,7 +176,14 @@ class Builder:
             b = self.reshape(b, b.shape[-2:])
         else:
             b = self.expand(b, batch + b.shape[-2:])
-        return self.make(ir.MatMul(), (a, b), a.dtype, (*a.shape[:-1], b.shape[-1]))
+        return self.make(ir.MatMul(), (a, b), SUMS[a.dtype, b.dtype], (*a.shape[:-1], b.shape[-1]))
+
+    def _before_widening(self, x: Value) -> Value:
+        if isinstance(x.op, ir.ViewOp):
+            narrow = self._before_widening(x.operands[0])
+            return x if narrow is x.operands[0] else self.view(x.op, narrow, x.shape)
+        is_cast = x.op == ir.Map(Formula((Input(0), Apply("to_f32", (0,)))))
+        return x.operands[0] if is_cast and (x.dtype, x.operands[0].dtype) in SUMS else x
 
     def reduce(self, reducer: str, x: Value, axis: int) -> Value:
         if x.dtype not in REDUCERS[reducer].takes:

@@ -11,6 +11,7 @@ from pengdnn.graph.splitting import cycles, grain_of, tile_items
 from pengdnn.graph.tasks import TaskWriter
 from pengdnn.jit import program
 from pengdnn.jit.code import Module
+from pengdnn.jit.dot import extensions_of
 from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum
 from pengdnn.targets import Target
 
@@ -60,7 +61,7 @@ class _Emitter:
         phases = [phase for work in schedule.passes for phase in self._phases(work)]
         description = program.Description(
             target=target.name,
-            features=list(target.requires),
+            features=[*target.requires, *extensions_of(self.module.ir)],
             tuned_for=target.tuned_for,
             vector_bits=32 * target.lanes,
             shared_bytes=word(schedule.shared.bytes + maximum(*self.lone_tile_bytes)),

@@ -34,7 +34,8 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
                 last_of[value] = last
                 groups[last].append(value)
                 continue
-            takes_product = isinstance(last.op, ir.Map) and last.dtype is DType.F32
+            fits = last.dtype is DType.F32 or isinstance(value.op, ir.MatMul)
+            takes_product = isinstance(last.op, ir.Map) and fits
             if isinstance(value.op, ir.Product) and takes_product and last not in has_product:
                 has_product.add(last)
                 groups[last].append(value)

@@ -8,6 +8,7 @@ from typing import Literal
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size
 from pengdnn.kernels.formula import IDENTITY, Formula
+from pengdnn.kernels.gemm import FMA, Multiplier
 from pengdnn.kernels.view import View, row_major
 
 
@@ -48,6 +49,8 @@ class MatMul(Product):
 @dataclass(frozen=True)
 class Packed(Op):
     """A matrix in the order in which the GEMM reads it."""
+
+    multiplier: Multiplier = FMA
 
 
 @dataclass(frozen=True)

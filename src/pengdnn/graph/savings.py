@@ -64,7 +64,7 @@ def fold_dependent_parts(build: Rewriter, value: Value) -> Value | None:
     """In a layer on concat(q, k, q - k, ...), the weights of q - k go to those of q and of k."""
     blocks = _blocks(build, value)
     for part, weights in blocks.items():
-        function = _function_of(part)
+        function = _function_of(part) if weights.dtype is DType.F32 else None
         if function in ("add", "sub") and all(operand in blocks for operand in part.operands):
             left, right = part.operands
             blocks[left] = build.apply("add", blocks[left], weights)
@@ -97,7 +97,7 @@ def fold_scale_into_weights(build: Rewriter, value: Value) -> Value | None:
     if not (scale and product and isinstance(product.op, ir.MatMul) and build.has_one_use(product)):
         return None
     a, weights = product.operands
-    if not weights.is_static or weights.rank != 2:
+    if not weights.is_static or weights.rank != 2 or weights.dtype is not DType.F32:
         return None
     scaled = build.matmul(a, build.apply("mul", weights, scale))
     return build.apply("add", scaled, build.apply("mul", bias, scale)) if bias else scaled

@@ -10,24 +10,27 @@ from itertools import accumulate
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Graph, Value
 from pengdnn.graph.rewriting import Rewriter
+from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.gemm import Blocking, NarrowGemm
 from pengdnn.targets import Target
 
 
 def merge_siblings(graph: Graph, target: Target) -> Graph:
     """After fusion, which shows the products that have no post-ops."""
-    by_input: dict[Value, list[Value]] = defaultdict(list)
+    by_input: dict[tuple[Value, DType], list[Value]] = defaultdict(list)
     for value in graph.values():
         if value.op == ir.MatMul() and not value.is_static:
             a, b = value.operands
-            widths = range(max(NarrowGemm.COLUMNS) + 1, Blocking(target, *b.shape[-2:]).group)
+            widths = range(
+                max(NarrowGemm.COLUMNS) + 1, Blocking(target, b.shape[-2], b.shape[-1]).group
+            )
             if b.is_static and b.rank == 2 and b.shape[1] in widths:
-                by_input[a].append(value)
+                by_input[a, b.dtype].append(value)
 
+    families = {value: family for family in by_input.values() for value in family}
     build, made = Rewriter(), dict[Value, Value]()
     for value in graph.values():
-        family = by_input.get(value.operands[0], []) if value.operands else []
-        if len(family) > 1 and value in family:
+        if len(family := families.get(value, [])) > 1:
             weights = [sibling.operands[1] for sibling in family]
             starts = list(accumulate((w.shape[1] for w in weights), initial=0))
             merged = build.matmul(made[value.operands[0]], build.concat(weights, 1))

@@ -1,7 +1,7 @@
 """Turns the values of a stage into kernels over one tile, grouped by how threads can share them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from pengdnn.graph import ir
@@ -14,7 +14,7 @@ from pengdnn.jit.size import Size
 from pengdnn.kernels.elementwise import Elementwise
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.gather import Gather
-from pengdnn.kernels.gemm import Blocking, Gemm, NarrowGemm, Pack
+from pengdnn.kernels.gemm import Gemm, NarrowGemm, Pack
 from pengdnn.kernels.iota import Iota
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Divisible, Kernel, Passed
 from pengdnn.kernels.reduce import Reduce
@@ -84,15 +84,15 @@ class Steps:
                 yield op.kernel(Site(out, operands, self.target, self._guard, _workspace))
             case ir.Iota():
                 yield Iota(out)
-            case ir.Packed():
-                yield Pack(out, operands[0])
+            case ir.Packed(multiplier):
+                yield Pack(out, operands[0], multiplier)
             case ir.MatMul("narrow", formula=formula):
                 yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
-            case ir.MatMul(form, formula=formula):
+            case ir.MatMul(formula=formula):
                 a, b, *rest = operands
-                blocking = Blocking(self.target, a.shape[-1], out.shape[-1])
-                room = None if form == "packed" else _workspace(blocking.kc * blocking.group)
-                yield Gemm(out, a, b, tuple(rest), formula, room, FIRST_UNIT, LAST_UNIT)
+                gemm = Gemm(out, a, b, tuple(rest), formula, None, FIRST_UNIT, LAST_UNIT)
+                words = gemm.workspace_words(self.target)
+                yield replace(gemm, workspace=_workspace(words)) if words else gemm
 
     def _guard(self, site: str) -> Guard:
         self.sites.append(site)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pengdnn.errors import PengDNNError
@@ -26,12 +27,18 @@ def host_target() -> Target:
                 f"PENGDNN_TARGET is {name}, which needs {', '.join(forced.requires)}, "
                 f"but this CPU's features are: {features}"
             )
-        return forced
+        return _as_found(forced)
     model = _runtime.cpu_model()
     suitable = [t for t in TARGETS.values() if runs_here(t) and t.tuned_for in (0, model)]
     if not suitable:
         raise PengDNNError("pengdnn needs a CPU with AVX2 and FMA, or with NEON")
-    return max(suitable, key=lambda t: (t.tuned_for, t.lanes, len(t.requires)))
+    return _as_found(max(suitable, key=lambda t: (t.tuned_for, t.lanes, len(t.requires))))
+
+
+def _as_found(target: Target) -> Target:
+    """With the extensions that this CPU has, whatever the record expects."""
+    features = _runtime.cpu_features()
+    return replace(target, extensions=tuple(e for e in target.known_extensions if e in features))
 
 
 def cpu_name() -> str:

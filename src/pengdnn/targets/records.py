@@ -14,6 +14,10 @@ class Target:
     arch: Literal["x86_64", "aarch64"]
     requires: tuple[str, ...]
     """What the loader must find on a CPU before it runs this code."""
+    extensions: tuple[str, ...] = ()
+    """For products of narrow types. A program requires only those that it uses."""
+    known_extensions: tuple[str, ...]
+    """Those that this instruction set can have."""
     tuned_for: int = 0
     """MIDR's implementer << 12 | part, for a record that describes one CPU."""
 
@@ -49,6 +53,7 @@ _AVX2 = Target(
     name="avx2",
     arch="x86_64",
     requires=("avx2",),
+    known_extensions=("avxvnni",),
     llvm_cpu="x86-64",
     llvm_tune="znver3",
     llvm_features="+avx2,+fma,+f16c",
@@ -68,6 +73,7 @@ _AVX512 = replace(
     _AVX2,
     name="avx512",
     requires=("avx2", "avx512"),
+    known_extensions=("avx512vnni",),
     llvm_tune="icelake-server",
     llvm_features="+avx2,+fma,+f16c,+avx512f,+avx512vl,+avx512bw,+avx512dq,-prefer-256-bit",
     lanes=16,
@@ -81,6 +87,7 @@ _NEON = Target(
     name="neon",
     arch="aarch64",
     requires=("neon",),
+    known_extensions=("dotprod", "i8mm", "bf16"),
     llvm_cpu="generic",
     llvm_tune="generic",
     llvm_features="+neon",
@@ -116,6 +123,8 @@ def _sve(bits: int) -> Target:
 # At 128 bits the arithmetic is NEON's, whose FMA takes a lane of any register. SVE adds predicates.
 _SVE128 = replace(_sve(128), fma_lanes=_NEON.fma_lanes, short_offsets=False, fma_pipes=4)
 
+_SVE256_MATRIX = replace(_sve(256), extensions=_NEON.known_extensions)
+
 TARGETS = {
     target.name: target
     for target in (
@@ -125,10 +134,12 @@ TARGETS = {
         _SVE128,
         _sve(256),
         _sve(512),
-        replace(_NEON, name="kunpeng920", tuned_for=0x48D01, llvm_tune="tsv110"),
-        replace(_sve(256), name="kunpeng920b", tuned_for=0x48D02, l2=1280 * KIB),
+        replace(
+            _NEON, name="kunpeng920", tuned_for=0x48D01, llvm_tune="tsv110", extensions=("dotprod",)
+        ),
+        replace(_SVE256_MATRIX, name="kunpeng920b", tuned_for=0x48D02, l2=1280 * KIB),
         # Its caches are unpublished, so it keeps the generic ones. No kernel gains from its SVE2.
-        replace(_sve(256), name="kunpeng950", tuned_for=0x48D06),
+        replace(_SVE256_MATRIX, name="kunpeng950", tuned_for=0x48D06),
     )
 }
 

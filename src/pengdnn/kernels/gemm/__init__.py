@@ -1,12 +1,14 @@
-"""f32 matrix products, in BLIS's words: MR x NR tiles, over KC-deep blocks of MC rows.
+"""Matrix products, in BLIS's words: MR x NR tiles, over KC-deep blocks of MC rows.
 
 `blocking` picks the sizes, `pack` lays B out in panels, `tile` is the micro-kernel and `wide` the
-loops around it. `narrow` is the dot-product form for one or two columns.
+loops around it. `multipliers` has the instruction for each pair of types, and `words` prepares a
+narrow A for it. `narrow` is the dot-product form for one or two columns.
 """
 
 from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.multipliers import FMA, SUMS, Multiplier, multiplier_for
 from pengdnn.kernels.gemm.narrow import NarrowGemm
 from pengdnn.kernels.gemm.pack import Pack
 from pengdnn.kernels.gemm.wide import Gemm
 
-__all__ = ["Blocking", "Gemm", "NarrowGemm", "Pack"]
+__all__ = ["FMA", "SUMS", "Blocking", "Gemm", "Multiplier", "NarrowGemm", "Pack", "multiplier_for"]

@@ -1,11 +1,13 @@
-"""Block and tile sizes. They follow from K, N and the target, and never from the batch."""
+"""Block and tile sizes. They follow from K, N, types and target, and never from the batch."""
 
 from dataclasses import dataclass
 
 from pengdnn.jit.size import Size, ceil_div, maximum, round_up
+from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
+from pengdnn.kernels.view import CACHE_LINE
 from pengdnn.targets import Target
 
-FLOAT_BYTES = 4
+_WORD_BYTES = 4
 K_UNROLL = 4
 # Independent sums that keep the FMA pipes of any of our targets busy for a single row.
 _ONE_ROW_VECTORS = 8
@@ -16,17 +18,21 @@ class Blocking:
     target: Target
     k: Size
     n: Size
+    multiplier: Multiplier = FMA
+    is_packed_ahead: bool = True
 
     @property
     def kc(self) -> int:
         """The depth of a block. A known K is cut evenly, so that no block is a sliver."""
         # A panel streams from L2. On Zen 3, blocks that fit L1 were 5% slower for the extra
         # passes over C, and so was prefetching by hand.
-        most = self.target.l2 // 8 // (self.target.nr * FLOAT_BYTES) // 16 * 16
-        if not isinstance(self.k, int):  # B is packed on the fly, which should stay in L1.
-            return max(self.target.l1 // 2 // (self.target.nr * FLOAT_BYTES), 128)
+        per_word, k_bytes = self.multiplier.per_word, self.target.nr * _WORD_BYTES
+        most = self.target.l2 // 8 // k_bytes // 16 * 16 * per_word
+        if not isinstance(self.k, int):  # What is packed on the fly should stay in L1.
+            in_l1 = max(self.target.l1 // 2 // k_bytes, 128) * per_word
+            return most if self.is_packed_ahead else in_l1
         if self.k <= most:
-            return max(self.k, 1)
+            return -(-max(self.k, 1) // self.multiplier.depth) * self.multiplier.depth
         blocks = -(-self.k // most)
         return -(-self.k // (blocks * 16)) * 16
 
@@ -36,10 +42,19 @@ class Blocking:
         return maximum(ceil_div(self.k, self.kc), 1)
 
     @property
+    def mr(self) -> int:
+        return -(-self.target.mr // self.multiplier.rows) * self.multiplier.rows
+
+    @property
     def mc(self) -> int:
         """As many rows of A as fit in half of L2."""
-        mr = self.target.mr
-        return max(self.target.l2 // 2 // (self.kc * FLOAT_BYTES) // mr, 1) * mr
+        return max(self.target.l2 // 2 // (self.pitch * _WORD_BYTES) // self.mr, 1) * self.mr
+
+    @property
+    def pitch(self) -> int:
+        """The words from one staged row of A to the next: an odd number of cache lines."""
+        line = CACHE_LINE // _WORD_BYTES
+        return (-(-self.kc // (self.multiplier.per_word * line)) | 1) * line
 
     @property
     def group(self) -> int:
@@ -51,20 +66,18 @@ class Blocking:
         return ceil_div(self.n, self.group)
 
     @property
-    def panel_floats(self) -> int:
-        return self.kc * self.target.nr
+    def panel_size(self) -> Size:
+        """In elements of B. A panel that is packed on the fly has only one block."""
+        depth = round_up(self.k, self.multiplier.depth) if self.is_packed_ahead else self.kc
+        return depth * self.target.nr
 
     @property
-    def block_floats(self) -> Size:
-        return round_up(self.n, self.target.nr) * self.kc
-
-    @property
-    def packed_floats(self) -> Size:
-        return self.k_blocks * self.block_floats
+    def packed_size(self) -> Size:
+        return ceil_div(self.n, self.target.nr) * self.panel_size
 
     def tile_columns(self, rows: int) -> int:
         """Fewer rows leave registers for more panels, up to the main tile's number of sums."""
         columns = self.group
-        while rows * columns > self.target.mr * self.target.nr:
+        while (rows + -rows % self.multiplier.rows) * columns > self.mr * self.target.nr:
             columns //= 2
         return columns

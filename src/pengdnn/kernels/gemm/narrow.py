@@ -6,9 +6,11 @@ from operator import add
 
 from pengdnn.jit import memory
 from pengdnn.jit.code import Code
+from pengdnn.jit.convert import cast
 from pengdnn.jit.size import Size, ceil_div, product
 from pengdnn.jit.vector import Variable, Vec, constant, sum_each
 from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.gemm.multipliers import SUMS, multiply_add
 from pengdnn.kernels.gemm.tile import Result
 from pengdnn.kernels.gemm.wide import matrices
 from pengdnn.kernels.kernel import Kernel
@@ -46,17 +48,19 @@ class NarrowGemm(Kernel):
 def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows: int) -> None:
     depth, columns = b.shape
     assert isinstance(columns, int)
-    chains = _SUMS_PER_ROW // columns
+    chains, kind = _SUMS_PER_ROW // columns, SUMS[a.dtype, b.dtype]
     sums = {
-        (i, j): [Variable(code) for _ in range(chains)] for i in range(rows) for j in range(columns)
+        (i, j): [Variable(code, kind) for _ in range(chains)]
+        for i in range(rows)
+        for j in range(columns)
     }
     for partial in (partial for chain in sums.values() for partial in chain):
-        partial.set(constant(code, 0))
+        partial.set(constant(code, 0, kind))
 
     def load(view: View, spot: Spot) -> Vec:
-        vector = spot.load(view)
+        vector = cast(spot.load(view), kind)
         is_whole = spot.count == code.target.lanes
-        return vector if is_whole else memory.first_lanes(code, spot.count).select(vector, 0.0)
+        return vector if is_whole else memory.first_lanes(code, spot.count).select(vector, 0)
 
     for group in strips(code, depth, chains):
         for chain, (k, count) in enumerate(group):
@@ -65,7 +69,7 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
                 inputs = load(a, Spot(code, (row + i, k), 1, count))
                 for j in range(columns):
                     partial = sums[i, j][chain]
-                    partial.set(inputs.fma(weights[j], partial.get()))
+                    partial.set(multiply_add(partial.get(), weights[j], inputs))
 
     for j in range(columns):
         totals = [reduce(add, (partial.get() for partial in sums[i, j])) for i in range(rows)]

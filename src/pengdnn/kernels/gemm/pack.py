@@ -1,17 +1,22 @@
-"""Packed B is [K block][panel][k][NR columns], so that the micro-kernel reads it in order.
+"""Packed B is [panel][step][NR columns][k in the step], as the micro-kernel reads it.
 
+Elements keep their type, and zeros fill K's last step. For f32, a step is one element.
 The columns that pad the last panel are unspecified: they only reach lanes that are never stored.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pengdnn.jit import memory
-from pengdnn.jit.code import Code, Pointer, less
+from llvmlite import ir
+
+from pengdnn.jit.code import I64, Code, Pointer, less
 from pengdnn.jit.size import Size, minimum
-from pengdnn.jit.vector import transpose
+from pengdnn.jit.vector import Vec, transpose
 from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
+from pengdnn.kernels.gemm.words import pieces, vector_within
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.loops import Spot, strips
+from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -20,46 +25,68 @@ from pengdnn.targets import Target
 class Pack(Kernel):
     out: View
     b: View
+    multiplier: Multiplier = FMA
 
     def emit(self, code: Code) -> None:
-        blocking = Blocking(code.target, *self.b.shape)
-        for block in code.loop(0, blocking.k_blocks):
-            first = block * blocking.kc
-            rows = self.b.slice(0, first, code.let(minimum(blocking.kc, blocking.k - first)))
-            pack_block(code, self.out.pointer(code) + block * blocking.block_floats, rows, blocking)
+        blocking = Blocking(code.target, self.b.shape[0], self.b.shape[1], self.multiplier)
+        pack_block(code, self.out.pointer(code), self.b, blocking)
 
     def cycles(self, target: Target) -> Size:
         return self.out.shape[0] // 2
 
 
 def pack_block(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:
-    """Packs some columns of one K block."""
-    nr, lanes = code.target.nr, code.target.lanes
+    """Packs a matrix, or some columns of one of its K blocks."""
+    (_pack_rows if b.strides[1] == 1 else _pack_columns)(code, packed, b, blocking)
+
+
+def _pack_rows(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:
+    nr, lanes, step = code.target.nr, code.target.lanes, blocking.multiplier.depth
     depth, columns = b.shape
 
-    def place(k: Size, column: Size) -> Pointer:
-        return packed + code.let(column // nr * blocking.panel_floats + column % nr) + k * nr
+    def copy(to: Pointer, k: Size, left: Size, column: Size, count: Size) -> None:
+        sources = [k, *(k + minimum(i, left - 1) for i in range(1, step))]
+        rows = [Spot(code, (source, column), 1, count).load(b) for source in sources]
+        _store_step(to + k * nr, rows, left)
 
-    if b.strides[1] == 1:
-        whole = code.let(columns // nr * nr)
-        for k in code.loop(0, depth):
-            for panel in code.loop(0, columns // nr):
-                for i in range(0, nr, lanes):
-                    vector = Spot(code, (k, panel * nr + i), 1, lanes).load(b)
-                    memory.store(packed + panel * blocking.panel_floats + k * nr + i, vector)
-        for _ in code.when(less(whole, columns)):
-            for ((offset, count),) in strips(code, columns - whole):
-                to = code.pin(place(0, whole) + offset)
-                for k in code.loop(0, depth):
-                    memory.store(to + k * nr, Spot(code, (k, whole + offset), 1, count).load(b))
-        return
+    panels = code.let(columns // nr)
+    for index, left in pieces(code, depth, step):
+        for panel in code.loop(0, panels):
+            for i in range(0, nr, lanes):
+                to = packed + panel * blocking.panel_size + i * step
+                copy(to, index * step, left, panel * nr + i, lanes)
+    for vector, count in pieces(code, columns - panels * nr, lanes):
+        to = code.pin(packed + panels * blocking.panel_size + vector * lanes * step)
+        for index, left in pieces(code, depth, step):
+            copy(to, index * step, left, panels * nr + vector * lanes, count)
 
-    # Squares are read along K, which is contiguous for a transposed B, and turned in registers.
+
+def _pack_columns(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:
+    """Squares are read along K, which is contiguous for a transposed B, and turned in registers."""
+    nr, lanes, step = code.target.nr, code.target.lanes, blocking.multiplier.depth
+    (depth, columns), height = b.shape, max(lanes, step)
     for column in code.loop(0, columns, lanes):
-        to = code.pin(place(0, column))
+        to = code.pin(packed + column // nr * blocking.panel_size + column % nr * step)
         sources = [code.let(minimum(column + i, columns - 1)) for i in range(lanes)]
-        for ((k, count),) in strips(code, depth):
-            square = transpose([Spot(code, (k, source), 0, count).load(b) for source in sources])
-            for i, vector in enumerate(square):
-                for _ in code.when(less(i, count)):
-                    memory.store(to + (k + i) * nr, vector)
+        for index, left in pieces(code, depth, height):
+            k, rows = index * height, list[Vec]()
+            for start in range(0, height, lanes):
+                at, count = vector_within(code, start, left)
+                rows += transpose([Spot(code, (k + at, j), 0, count).load(b) for j in sources])
+            for i in range(0, height, step):
+                for _ in code.when(less(i, left)):
+                    _store_step(to + (k + i) * nr, rows[i : i + step], left - i)
+
+
+def _store_step(to: Pointer, rows: Sequence[Vec], left: Size) -> None:
+    """Each column's elements side by side, with zeros after the first `left` rows."""
+    code, bits = rows[0].code, 8 * to.dtype.itemsize
+    build, joined = code.ir, rows[0].value
+    if len(rows) > 1:
+        kind = ir.VectorType(ir.IntType(bits * len(rows)), code.target.lanes)
+        joined = build.zext(joined, kind)
+        for i, row in enumerate(rows[1:], 1):
+            shifted = build.shl(build.zext(row.value, kind), kind(bits * i))
+            is_inside = build.icmp_signed("<", I64(i), code.integer(left))
+            joined = build.or_(joined, build.select(is_inside, shifted, kind(None)))
+    build.store(joined, code.address(to), to.dtype.itemsize)

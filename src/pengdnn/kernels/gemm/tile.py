@@ -1,12 +1,12 @@
 """The micro-kernel.
 
 It adds one K block's products to a tile of C that it holds in registers. Every element is one
-chain of FMAs in the order of k, whatever the tile's shape, and blocks pass their sums on through
-C unrounded. So a row's result does not depend on the rows around it.
+chain of multiply-adds in the order of k, whatever the tile's shape, and blocks pass their sums on
+through C bit for bit. So a row's result does not depend on the rows around it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -15,7 +15,9 @@ from pengdnn.jit.code import Code, Condition, Pointer, less
 from pengdnn.jit.size import Size, minimum
 from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.formula import IDENTITY, Formula
-from pengdnn.kernels.gemm.blocking import K_UNROLL
+from pengdnn.kernels.gemm.blocking import K_UNROLL, Blocking
+from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
+from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
 
@@ -29,7 +31,25 @@ class Panels:
     start: Pointer
     first_column: Size
     k_stride: Size
+    """In elements, for one element along K."""
     panel_stride: Size
+
+    @staticmethod
+    def packed(start: Pointer, blocking: Blocking, k: Size) -> "Panels":
+        """The block from `k` on of a matrix that was packed ahead."""
+        nr = blocking.target.nr
+        return Panels(start + k * nr, 0, nr, blocking.panel_size)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A stretch of a K block, along which each row of A is evenly spaced. It counts in steps."""
+
+    rows: Sequence[Pointer]
+    k: Size
+    """Where it starts in the block."""
+    depth: Size
+    k_stride: Size
 
 
 @dataclass(frozen=True)
@@ -59,16 +79,23 @@ class Block:
 
     code: Code
     a: View
+    """[rows, steps] of words."""
     b: Panels
     result: Result
     is_first: Condition
     is_last: Condition
+    multiplier: Multiplier = FMA
 
     def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
         """`column` starts a panel. A run-time count of `columns` is at most one panel's."""
         code, lanes = self.code, self.code.target.lanes
         width = columns if isinstance(columns, int) else code.target.nr
-        sums = [[Variable(code) for _ in range(0, width, lanes)] for _ in range(rows)]
+        kind, together = self.multiplier.sums, self.multiplier.rows
+        height = rows + -rows % together
+        sums = [[Variable(code, kind) for _ in range(0, width, lanes)] for _ in range(height)]
+        carried = Result(replace(self.result.c, dtype=kind), IDENTITY, ())
+        is_only = self.is_first is True and self.is_last is True
+        assert is_only or self.result.c.dtype.itemsize == kind.itemsize
 
         def places() -> Iterator[list[tuple[Spot, Variable]]]:
             """One column of vectors at a time, as the later ones may lie past the end."""
@@ -76,31 +103,60 @@ class Block:
                 for _ in code.when(offset == 0 or less(offset, columns)):
                     count = code.let(minimum(columns - offset, lanes))
                     spots = (Spot(code, (row + i, column + offset), 1, count) for i in range(rows))
-                    yield [(spot, line[j]) for spot, line in zip(spots, sums, strict=True)]
+                    yield [(spot, line[j]) for spot, line in zip(spots, sums, strict=False)]
 
         for total in chain.from_iterable(sums):
-            total.set(constant(code, 0))
+            total.set(constant(code, 0, kind))
         for first in code.branch(self.is_first):
             for spot, total in () if first else chain.from_iterable(places()):
-                total.set(spot.load(self.result.c))
+                total.set(spot.load(carried.c))
 
-        self._multiply(sums, row, column)
+        for run in self.runs(row, rows):
+            (self._multiply if together == 1 else self._multiply_squares)(sums, run, column)
 
         for last in code.branch(self.is_last):
-            result = self.result if last else Result(self.result.c, IDENTITY, ())
+            result = self.result if last else carried
             for vectors in places():
                 result.finish([(spot, total.get()) for spot, total in vectors])
 
-    def _multiply(self, sums: list[list[Variable]], row: Size, column: Size) -> None:
-        code, target, depth = self.code, self.code.target, self.a.shape[1]
-        row_stride, k_stride = self.a.strides
-        a = code.pin(self.a.pointer(code, (row,)))
+    def runs(self, row: Size, rows: int) -> Iterator[Run]:
+        """Where a tile's rows are. A convolution overrides it."""
+        start, (row_stride, k_stride) = (
+            self.code.pin(self.a.pointer(self.code, (row,))),
+            self.a.strides,
+        )
+        yield Run([start + i * row_stride for i in range(rows)], 0, self.a.shape[1], k_stride)
+
+    def _multiply_squares(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
+        """Each two rows become one line of twice the length, of 2 x 2 sums side by side."""
+        lines = [list(chain(*zip(*sums[i : i + 2], strict=True))) for i in range(0, len(sums), 2)]
+
+        def reorder(shuffle: Callable[[Sequence[Vec]], Sequence[Vec]]) -> None:
+            for pair in (line[j : j + 2] for line in lines for j in range(0, len(line), 2)):
+                for total, value in zip(pair, shuffle([x.get() for x in pair]), strict=True):
+                    total.set(value)
+
+        reorder(zipped)
+        self._multiply(lines, replace(run, rows=run.rows[::2]), column)
+        reorder(unzipped)
+
+    def _multiply(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
+        code, target, depth = self.code, self.code.target, run.depth
+        multiplier, k_stride = self.multiplier, run.k_stride
+        b_stride, vector_size = (
+            self.b.k_stride * multiplier.depth,
+            target.lanes * multiplier.per_word,
+        )
         panel = (column - self.b.first_column) // target.nr
-        b = code.pin(self.b.start + panel * self.b.panel_stride)
-        places = [divmod(j * target.lanes, target.nr) for j in range(len(sums[0]))]
+        b = code.pin(self.b.start + panel * self.b.panel_stride + run.k * b_stride)
+        places = [
+            divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
+        ]
 
         def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec]:
-            starts = [a + i * row_stride + k * k_stride for i in range(len(sums))]
+            starts = [row + k * k_stride for row in run.rows]
+            if multiplier.rows > 1:
+                return lambda step, i: _load_segment(code, starts[i] + step * k_stride)
             if steps > 1 and k_stride == 1:
                 starts = [memory.anchor(code, start) for start in starts]
             if steps == target.fma_lanes > 1 and k_stride == 1:
@@ -110,13 +166,13 @@ class Block:
 
         def b_vectors(k: Size) -> Callable[[int, int], Vec]:
             starts = [
-                memory.anchor(code, b + i * self.b.panel_stride + k * self.b.k_stride)
+                memory.anchor(code, b + i * self.b.panel_stride + k * b_stride)
                 for i in range(places[-1][0] + 1)
             ]
 
             def b_vector(step: int, j: int) -> Vec:
                 panel, offset = places[j]
-                return memory.load(code, starts[panel] + step * self.b.k_stride + offset)
+                return multiplier.load(code, starts[panel] + step * b_stride + offset)
 
             return b_vector
 
@@ -124,7 +180,9 @@ class Block:
             totals = [[total.get() for total in line] for line in sums]
             a_element, b_vector = a_elements(k, steps), b_vectors(k)
             for step in range(steps):
-                _outer_product(totals, partial(a_element, step), partial(b_vector, step))
+                _outer_product(
+                    totals, partial(a_element, step), partial(b_vector, step), multiplier
+                )
             for line, values in zip(sums, totals, strict=True):
                 for total, value in zip(line, values, strict=True):
                     total.set(value)
@@ -136,8 +194,13 @@ class Block:
             advance(k, 1)
 
 
+def _load_segment(code: Code, pointer: Pointer) -> Vec:
+    """Four words, in every 128 bits."""
+    return memory.load(code, pointer, 4).permute([i % 4 for i in range(code.target.lanes)])
+
+
 def _outer_product(
-    totals: list[list[Vec]], a: Callable[[int], Vec], b: Callable[[int], Vec]
+    totals: list[list[Vec]], a: Callable[[int], Vec], b: Callable[[int], Vec], by: Multiplier
 ) -> None:
     """The shorter side stays in registers while the longer one streams past it."""
     rows, vectors = range(len(totals)), range(len(totals[0]))
@@ -145,10 +208,10 @@ def _outer_product(
         held = [b(j) for j in vectors]
         for i in rows:
             element = a(i)
-            totals[i] = [held[j].fma(element, totals[i][j]) for j in vectors]
+            totals[i] = [by.instruction(totals[i][j], element, held[j]) for j in vectors]
     else:
         held = [a(i) for i in rows]
         for j in vectors:
             vector = b(j)
             for i in rows:
-                totals[i][j] = vector.fma(held[i], totals[i][j])
+                totals[i][j] = by.instruction(totals[i][j], held[i], vector)

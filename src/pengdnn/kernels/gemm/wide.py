@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, if_less, minimum, product
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.multipliers import multiplier_for
 from pengdnn.kernels.gemm.pack import pack_block
 from pengdnn.kernels.gemm.tile import Block, Panels, Result
+from pengdnn.kernels.gemm.words import stage_rows
 from pengdnn.kernels.kernel import Divisible
 from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import View, collapse
@@ -26,13 +29,24 @@ class Gemm(Divisible):
     operands: tuple[View, ...]
     formula: Formula
     workspace: View | None
-    """Room to pack one group of one K block. None where `b` is packed already."""
+    """Of `workspace_words`, or None where that is 0."""
     first_group: Size
     last_group: Size
     """Exclusive."""
 
     def blocking(self, target: Target) -> Blocking:
-        return Blocking(target, self.a.shape[-1], self.out.shape[-1])
+        multiplier = multiplier_for(target, self.a.dtype, self.b.dtype)
+        assert multiplier.a_type in (None, self.a.dtype)
+        return Blocking(target, self.a.shape[-1], self.out.shape[-1], multiplier, self.b.rank == 1)
+
+    def workspace_words(self, target: Target) -> int:
+        return sum(self._rooms(self.blocking(target)))
+
+    def _rooms(self, blocking: Blocking) -> tuple[int, int]:
+        """The words that one block of A is staged in, and those for one group of a block of B."""
+        for_a = 0 if self.a.dtype is DType.F32 else blocking.mc * blocking.pitch
+        group_bytes = blocking.kc * blocking.group * self.b.dtype.itemsize
+        return for_a, 0 if self.b.rank == 1 else group_bytes // DType.F32.itemsize
 
     def units(self, target: Target) -> Size:
         return self.blocking(target).groups
@@ -45,11 +59,12 @@ class Gemm(Divisible):
         *rows, n = self.out.shape
         # Reading B once costs about as much as three rows' arithmetic.
         vectors = (product(rows) + 3) * self.a.shape[-1] * ceil_div(n, target.lanes)
-        return vectors // target.fma_pipes
+        return vectors // (target.fma_pipes * self.blocking(target).multiplier.depth)
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         blocking, m = self.blocking(code.target), a.shape[0]
-        kc, group = blocking.kc, blocking.group
+        kc, group, room = blocking.kc, blocking.group, self.workspace
+        a_words, _ = self._rooms(blocking)
         for k_block in code.loop(0, blocking.k_blocks):
             k = k_block * kc
             depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
@@ -57,17 +72,22 @@ class Gemm(Divisible):
             is_first, is_last = equal(k_block, 0), equal(k_block + 1, blocking.k_blocks)
             for row in code.loop(0, m, blocking.mc):
                 row_end = code.let(minimum(row + blocking.mc, m))
+                words = a.slice(1, k, depth)
+                if room and a_words:
+                    words = stage_rows(code, words, row, row_end, room, blocking)
                 for index in code.loop(self.first_group, self.last_group):
                     column = index * group
                     columns = code.let(minimum(group, blocking.n - column))
-                    if self.workspace is None:
-                        start = b.pointer(code) + k_block * blocking.block_floats + column * kc
-                        panels = Panels(start, column, code.target.nr, blocking.panel_floats)
+                    if room is None or b.rank == 1:
+                        panels = Panels.packed(b.pointer(code), blocking, k)
                     else:
                         part = b.slice(0, k, depth).slice(1, column, columns)
-                        panels = _stage(code, part, column, row_end - row, self.workspace, blocking)
-                    block = Block(code, a.slice(1, k, depth), panels, result, is_first, is_last)
-                    _tiles(block, blocking, row, row_end, column, column + columns)
+                        packed = Pointer(code.address(room.pointer(code, (a_words,))), b.dtype)
+                        panels = _stage(code, part, column, row_end - row, packed, blocking)
+                    block = Block(
+                        code, words, panels, result, is_first, is_last, blocking.multiplier
+                    )
+                    tiles(block, blocking, row, row_end, column, column + columns)
 
 
 def matrices(
@@ -85,17 +105,18 @@ def matrices(
 
 
 def _stage(
-    code: Code, b: View, column: Size, rows: Size, workspace: View, blocking: Blocking
+    code: Code, b: View, column: Size, rows: Size, packed: Pointer, blocking: Blocking
 ) -> Panels:
     """Makes a group of an unpacked B readable. Packing only pays if enough rows reuse it."""
-    target, packed = code.target, workspace.pointer(code)
+    target = code.target
+    is_readable = b.strides[1] == 1 and blocking.multiplier.depth == 1
     whole_vectors = blocking.n % target.lanes == 0 and isinstance(blocking.n, int)
     compact = isinstance(b.strides[0], int) and 0 <= b.strides[0] <= blocking.group
-    if b.strides[1] == 1 and whole_vectors and compact:
+    if is_readable and whole_vectors and compact:
         return Panels(b.pointer(code), column, b.strides[0], target.nr)
-    if b.strides[1] != 1:
+    if not is_readable:
         pack_block(code, packed, b, blocking)
-        return Panels(packed, column, target.nr, blocking.panel_floats)
+        return Panels(packed, column, target.nr, blocking.panel_size)
 
     # Tiles read whole vectors, so a ragged last panel is always packed.
     ragged = 0 if whole_vectors else b.shape[1] % target.nr
@@ -109,15 +130,15 @@ def _stage(
         Pointer(code.ir.load(start), b.dtype),
         column,
         code.let(if_less(0, packs, target.nr, b.strides[0])),
-        code.let(if_less(0, packs, blocking.panel_floats, target.nr)),
+        code.let(if_less(0, packs, blocking.panel_size, target.nr)),
     )
 
 
-def _tiles(
+def tiles(
     block: Block, blocking: Blocking, row: Size, row_end: Size, column: Size, column_end: Size
 ) -> None:
     """Full tiles, a panel at a time, then the remaining rows while the panels are still cached."""
-    code, mr = block.code, block.code.target.mr
+    code, mr = block.code, blocking.mr
     spare = code.let((row_end - row) % mr)
     for _ in code.when(less(row + spare, row_end)):
         for start, width in _strips(code, blocking.n, column, column_end, code.target.nr):

@@ -21,6 +21,11 @@ Cpu Detect() {
   if (hwcap & HWCAP_ASIMD) cpu.features.push_back("neon");
   const int length = hwcap & HWCAP_SVE ? prctl(PR_SVE_GET_VL) : -1;
   if (length > 0) cpu.features.push_back("sve" + std::to_string(8 * (length & PR_SVE_VL_LEN_MASK)));
+  if (hwcap & HWCAP_ASIMDDP) cpu.features.push_back("dotprod");
+  // One word stands for the NEON and the SVE form of these.
+  const uint64_t hwcap2 = getauxval(AT_HWCAP2);
+  if (hwcap2 & (length > 0 ? HWCAP2_SVEI8MM : HWCAP2_I8MM)) cpu.features.push_back("i8mm");
+  if (hwcap2 & (length > 0 ? HWCAP2_SVEBF16 : HWCAP2_BF16)) cpu.features.push_back("bf16");
   if (hwcap & HWCAP_CPUID) {  // The kernel answers for the register.
     uint64_t midr;
     asm volatile("mrs %0, midr_el1" : "=r"(midr));
@@ -52,6 +57,11 @@ Cpu Detect() {
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
     cpu.features.push_back("avx512");
+    if (__builtin_cpu_supports("avx512vnni")) cpu.features.push_back("avx512vnni");
+  }
+  constexpr unsigned kAvxVnni = 1 << 4;  // Older compilers have no name for it.
+  if (cpu.Has("avx2") && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & kAvxVnni)) {
+    cpu.features.push_back("avxvnni");
   }
   return cpu;
 }

@@ -1,0 +1,107 @@
+"""Instructions that add products of narrow elements to 32-bit sums.
+
+Each is `instruction(sums, a, b)`, where a and b hold their elements packed into I32 words. None
+saturates. An extension is enabled only in the functions that use it, and only their programs
+require it of a CPU.
+"""
+
+from llvmlite import ir
+
+from pengdnn.jit.code import I8, I16, I64, Code
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.vector import Vec, mangled, shuffle
+
+
+class _BFloat(ir.Type):  # type: ignore[misc]
+    intrinsic_name = "bf16"
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+class _Scalable(ir.VectorType):  # type: ignore[misc]
+    def _to_string(self) -> str:
+        return f"<vscale x {self.count} x {self.element}>"
+
+
+def pairs(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """Two i16 in each word. LLVM finds x86's pmaddwd in this."""
+    code, lanes = sums.code, sums.code.target.lanes
+    wide = ir.VectorType(sums.value.type.element, 2 * lanes)
+    products = code.ir.mul(*(code.ir.sext(_elements(x, I16), wide) for x in (a, b)))
+    even, odd = (shuffle(code, products, products, range(i, 2 * lanes, 2)) for i in (0, 1))
+    return sums + Vec(code, code.ir.add(even, odd), DType.I32)
+
+
+def vpdpbusd(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """Four u8 of a by four i8 of b."""
+    code, bits = sums.code, 32 * sums.code.target.lanes
+    _require(code, "avx512vnni" if bits == 512 else "avxvnni")
+    operands = sums.value, _elements(a, I8), _elements(b, I8)
+    value = code.call(f"llvm.x86.avx512.vpdpbusd.{bits}", sums.value.type, *operands)
+    return Vec(code, value, sums.dtype)
+
+
+def sdot(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """Four i8 by four i8. It is part of SVE, and an extension of NEON."""
+    if not sums.code.target.vscale:
+        _require(sums.code, "dotprod")
+    return _arm("sdot", sums, _elements(b, I8), _elements(a, I8))
+
+
+def smmla(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """In each 128 bits, two rows of eight i8 by two columns of them, into 2 x 2 sums."""
+    _require(sums.code, "i8mm")
+    return _arm("smmla", sums, _elements(a, I8), _elements(b, I8))
+
+
+def usmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """As smmla, with rows of u8."""
+    _require(sums.code, "i8mm")
+    return _arm("usmmla", sums, _elements(a, I8), _elements(b, I8))
+
+
+def bfmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """As smmla, with four bf16 for eight i8. Its f32 sums round to odd."""
+    _require(sums.code, "bf16")
+    return _arm("bfmmla", sums, _elements(a, _BFloat()), _elements(b, _BFloat()), overloaded=False)
+
+
+def extensions_of(module: ir.Module) -> list[str]:
+    """Those that its functions use."""
+    return sorted({f.extension for f in module.functions if hasattr(f, "extension")})
+
+
+def _require(code: Code, extension: str) -> None:
+    """LLVM aborts the process on an instruction that it has not been told of."""
+    assert extension in code.target.extensions
+    assert getattr(code.function, "extension", extension) == extension
+    code.function.extension = extension
+    features = f'"target-features"="{code.target.llvm_features},+{extension}"'
+    set.add(code.function.attributes, features)
+
+
+def _elements(words: Vec, element: ir.Type) -> ir.Value:
+    count = words.code.target.lanes * (4 if element is I8 else 2)
+    return words.code.ir.bitcast(words.value, ir.VectorType(element, count))
+
+
+def _arm(name: str, sums: Vec, a: ir.Value, b: ir.Value, overloaded: bool = True) -> Vec:
+    """SVE's intrinsics take scalable vectors, which at the target's length hold ours exactly."""
+    code, kind = sums.code, sums.value.type
+    if not (vscale := code.target.vscale):
+        suffix = f".{mangled(kind)}.{mangled(a.type)}" * overloaded
+        value = code.call(f"llvm.aarch64.neon.{name}{suffix}", kind, sums.value, a, b)
+        return Vec(code, value, sums.dtype)
+
+    def scalable(x: ir.Value) -> ir.Value:
+        goal = _Scalable(x.type.element, x.type.count // vscale)
+        insert = f"llvm.vector.insert.nx{mangled(goal)}.{mangled(x.type)}"
+        return code.call(insert, goal, ir.Constant(goal, ir.Undefined), x, I64(0))
+
+    operands = [scalable(x) for x in (sums.value, a, b)]
+    whole = operands[0].type
+    suffix = f".nx{mangled(whole)}" * overloaded
+    value = code.call(f"llvm.aarch64.sve.{name}{suffix}", whole, *operands)
+    extract = f"llvm.vector.extract.{mangled(kind)}.nx{mangled(whole)}"
+    return Vec(code, code.call(extract, kind, value, I64(0)), sums.dtype)

@@ -1,0 +1,85 @@
+"""How each pair of element types is multiplied on each target.
+
+The micro-kernel knows only *words*: 32-bit lanes of one, two or four neighbours along K. A
+multiplier says how elements become words, and which instruction adds their products to a sum.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from pengdnn.jit import dot
+from pengdnn.jit.code import STORED_AS, Code, Pointer
+from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import BYTES, HALVES, DType
+from pengdnn.jit.vector import Vec, vector_type
+from pengdnn.targets import Target
+
+SUMS = {
+    **{(DType.F32, weights): DType.F32 for weights in (DType.F32, *HALVES, *BYTES)},
+    **{(half, half): DType.F32 for half in HALVES},
+    **{(byte, DType.I8): DType.I32 for byte in BYTES},
+}
+"""The types of A and B that have a product, and the type in which it is summed."""
+
+
+def multiply_add(sums: Vec, a: Vec, b: Vec) -> Vec:
+    return b.fma(a, sums) if sums.dtype is DType.F32 else sums + b * a
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    name: str
+    sums: DType
+    per_word: int = 1
+    rows: int = 1
+    """Of A that one instruction takes. With 2, it covers half as many columns, twice as deep."""
+    a_type: DType | None = None
+    """Where the instruction takes bytes of only one sign."""
+
+    @property
+    def instruction(self) -> Callable[[Vec, Vec, Vec], Vec]:
+        return multiply_add if self.per_word == 1 else getattr(dot, self.name)
+
+    @property
+    def depth(self) -> int:
+        """The elements along K that one instruction takes: a *step*."""
+        return self.per_word * self.rows
+
+    @property
+    def words(self) -> DType:
+        return self.sums if self.per_word == 1 else DType.I32
+
+    def words_of(self, code: Code, elements: ir.Value, dtype: DType) -> Vec:
+        """From `per_word` elements for each lane, which are widened if they do not fill it."""
+        if self.per_word == 1:
+            return cast(Vec(code, elements, dtype), self.sums)
+        filling = ir.VectorType(ir.IntType(32 // self.per_word), elements.type.count)
+        extend = code.ir.zext if dtype is DType.U8 else code.ir.sext
+        words = code.ir.bitcast(extend(elements, filling), vector_type(code, DType.I32))
+        return Vec(code, words, DType.I32)
+
+    def load(self, code: Code, pointer: Pointer) -> Vec:
+        """A vector of words, from elements that follow one another."""
+        kind = ir.VectorType(STORED_AS[pointer.dtype], code.target.lanes * self.per_word)
+        elements = code.ir.load(code.address(pointer), align=pointer.dtype.itemsize, typ=kind)
+        return self.words_of(code, elements, pointer.dtype)
+
+
+FMA = Multiplier("fma", DType.F32)
+MLA = Multiplier("mla", DType.I32)
+
+
+def multiplier_for(target: Target, a: DType, b: DType) -> Multiplier:
+    has = target.extensions
+    if SUMS[a, b] is DType.F32:
+        return Multiplier("bfmmla", DType.F32, 2, 2) if a is DType.BF16 and "bf16" in has else FMA
+    if "i8mm" in has:
+        return Multiplier("usmmla" if a is DType.U8 else "smmla", DType.I32, 4, 2)
+    if "dotprod" in has or target.vscale:
+        return Multiplier("sdot", DType.I32, 4, a_type=DType.I8)
+    if "avxvnni" in has or "avx512vnni" in has:
+        return Multiplier("vpdpbusd", DType.I32, 4, a_type=DType.U8)
+    # Not pmaddubsw, whose 16-bit sums saturate.
+    return Multiplier("pairs", DType.I32, 2) if target.arch == "x86_64" else MLA
