@@ -169,7 +169,8 @@ class Block:
             for at in code.loop(0, self.length):
                 yield [_moved(head, at) for head in heads]
         elif self.form != "partial":
-            stop, done = self._before_end(), 0
+            stop = self._before_end()
+            done: Size = 0
             if self.form == "long":
                 done = code.let(stop // (_ABREAST * lanes) * (_ABREAST * lanes))
                 for at in code.loop(0, done, _ABREAST * lanes):
