@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from pengdnn.graph.ir import Op, Value
 from pengdnn.graph.rewriting import Rewriter
+from pengdnn.jit.size import Size
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import View
@@ -18,7 +19,7 @@ class Site:
     target: Target
     guard: Callable[[str], Guard]
     """Takes what the error for a bad id calls the operation."""
-    workspace: Callable[[int], View]
+    workspace: Callable[[Size], View]
     """Takes a number of floats, and gives room for them that is the running thread's own."""
 
 

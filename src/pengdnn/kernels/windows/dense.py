@@ -1,0 +1,154 @@
+"""Convolution as a GEMM whose rows are output pixels, and whose K is taps by channels.
+
+A is never formed. A tile takes any MR pixels in a row, across lines and images, and runs down
+each tap's channels where they lie in the input.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pengdnn.jit.code import Code, Pointer, equal
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, ceil_div, maximum, minimum, product, round_up
+from pengdnn.kernels.gemm import Blocking, Pack
+from pengdnn.kernels.gemm.tile import Block, Panels, Result, Run
+from pengdnn.kernels.gemm.wide import tiles
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.view import View, collapse
+from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
+from pengdnn.kernels.windows.table import Table
+from pengdnn.targets import Target
+
+_TILES_IN_A_BLOCK = 8, 24
+
+
+@dataclass(frozen=True)
+class PackFilters(Kernel):
+    """Packs each group's columns of [taps x channels, outputs] into a row of `out`."""
+
+    out: View
+    weights: View
+
+    def emit(self, code: Code) -> None:
+        groups = self.out.shape[0]
+        columns = self.weights.shape[1] // groups
+        for group in code.loop(0, groups):
+            Pack(self.out.at([group]), self.weights.slice(1, group * columns, columns)).emit(code)
+
+    def cycles(self, target: Target) -> Size:
+        return product(self.out.shape) // 2
+
+
+@dataclass(frozen=True)
+class Dense(Windowed):
+    filters: View
+    """As PackFilters leaves them."""
+    channels: Size
+    """Of the input, in one group."""
+    workspace: View | None = None
+    """Room for the table."""
+
+    @property
+    def groups(self) -> Size:
+        return self.filters.shape[0]
+
+    def blocking(self, target: Target) -> Blocking:
+        depth = product(self.taps) * self.channels
+        return Blocking(target, depth, self.out.shape[-1] // self.groups)
+
+    def table(self, target: Target) -> Table:
+        """A block has as many pixels as keep their channels and entries in half of L2."""
+        fewest, most = _TILES_IN_A_BLOCK
+        pixel_bytes = (self.channels + 2 * product(self.taps)) * DType.F32.itemsize
+        count = target.l2 // 2 // maximum(pixel_bytes * target.mr, 1)
+        return Table(self, target, minimum(maximum(count, fewest), most) * target.mr)
+
+    def units(self, target: Target) -> Size:
+        blocks = ceil_div(product(self.out.shape[1:-1]), self.table(target).pixels)
+        return maximum(blocks * self.groups * self.blocking(target).groups, 1)
+
+    def cycles(self, target: Target) -> Size:
+        return self.taps_read * self.channels // (target.lanes * target.fma_pipes)
+
+    def emit(self, code: Code) -> None:
+        assert self.workspace is not None
+        table, room = self.table(code.target), self.workspace.pointer(code)
+        table.clear(code, room)
+
+        # All pixels are one matrix, unless an operand that broadcasts over some cuts it short.
+        merged = collapse([self.out, *self.operands], keep_last=1)
+        out, *operands = (v if v.rank > 1 else v.expand((1, *v.shape)) for v in merged)
+        rows = code.let(out.shape[-2])
+        height = ceil_div(rows, maximum(ceil_div(rows, table.pixels), 1))
+        height = code.let(round_up(maximum(height, 1), code.target.mr))
+        blocks = (*out.shape[:-2], code.let(ceil_div(rows, height)))
+
+        strips = code.let(maximum(self.groups * self.blocking(code.target).groups, 1))
+        first, last = self.share(code, product(blocks) * strips)
+        for block in code.loop(first // strips, ceil_div(last, strips)):
+            *matrix, number = unravel(code, block, blocks)
+            row = number * height
+            count = code.let(minimum(height, rows - row))
+            pixel = code.let(block // maximum(blocks[-1], 1) * rows + row)
+            table.fill(code, room, pixel, pixel + count)
+            views = [view.at(matrix).slice(0, row, count) for view in (out, *operands)]
+            done = block * strips
+            for strip in code.loop(maximum(first - done, 0), minimum(last - done, strips)):
+                self._strip(code, table, room, views, strip)
+
+    def _strip(
+        self, code: Code, table: Table, room: Pointer, views: list[View], strip: Size
+    ) -> None:
+        """One block of pixels by one column group of one group's filters."""
+        blocking = self.blocking(code.target)
+        group, column_group = (
+            (0, strip) if self.groups == 1 else unravel(code, strip, (self.groups, blocking.groups))
+        )
+        c, *operands = (view.slice(1, group * blocking.n, blocking.n) for view in views)
+        result = Result(c, self.formula, tuple(operands))
+        a = self.x.slice(self.x.rank - 1, group * self.channels, self.channels)
+        column = column_group * blocking.group
+        column_end = code.let(minimum(column + blocking.group, blocking.n))
+        # Blocks pass their sums on through the result, so one of another type takes K whole.
+        k_blocks = blocking.k_blocks if c.dtype is DType.F32 else 1
+        for k_block in code.loop(0, k_blocks):
+            k = k_block * blocking.kc
+            depths = None if k_blocks == 1 else (k, code.let(minimum(k + blocking.kc, blocking.k)))
+            panels = Panels.packed(self.filters.pointer(code, [group]), blocking, 0)
+            ends = equal(k_block, 0), equal(k_block + 1, k_blocks)
+            block = _Pixels(code, a, panels, result, *ends, table=table, room=room, depths=depths)
+            tiles(block, blocking, 0, c.shape[0], column, column_end)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pixels(Block):
+    """A K block whose rows are found through the table. `a` is one group's channels."""
+
+    table: Table
+    room: Pointer
+    depths: Range | None
+    """The block's part of K, unless it is all of it."""
+
+    def runs(self, row: Size, rows: int) -> Iterator[Run]:
+        code, stride = self.code, self.table.channel_stride
+        for tap, (first, last) in self._taps():
+            entries = [
+                code.load_integer(self.table.entry(self.room, tap, row + i)) for i in range(rows)
+            ]
+            start = code.pin(self.room + self.a.offset + first * stride)
+            starts = [code.pin(start + entry) for entry in entries]
+            yield Run(starts, tap * self.a.shape[-1] + first, code.let(last - first), stride)
+
+    def _taps(self) -> Iterator[tuple[Size, Range]]:
+        """Each with the channels that the block has of it."""
+        code, channels, taps = self.code, self.a.shape[-1], product(self.table.kernel.taps)
+        if self.depths is None:
+            for tap in code.loop(0, taps):
+                yield tap, (0, channels)
+        elif taps == 1:
+            yield 0, self.depths
+        else:
+            (start, end), divisor = self.depths, maximum(channels, 1)
+            for tap in code.loop(start // divisor, ceil_div(end, divisor)):
+                first = code.let(maximum(start - tap * channels, 0))
+                yield tap, (first, minimum(end - tap * channels, channels))
