@@ -1,0 +1,144 @@
+from collections.abc import Iterable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pengdnn.graph import Builder, Graph
+from pengdnn.graph.operations.convolution import convolution
+from pengdnn.graph.operations.windows import image_parts, image_shape
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import symbol
+from pengdnn.native._runtime import Executable
+from pengdnn.ops import programs
+from pengdnn.ops.arrays import FLOATS, Array, as_dense, as_typed, result_type, run_into, sizes
+from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
+from pengdnn.ops.windows import (
+    Padding,
+    PerAxis,
+    Placement,
+    integer,
+    parse_placement,
+    result_shape,
+    spatial_axes,
+)
+
+
+class Description(NamedTuple):
+    """All that is compiled in."""
+
+    placement: Placement
+    channels: int
+    groups: int
+    functions: tuple[str, ...]
+    arrays: tuple[tuple[str, DType, tuple[int, ...]], ...]
+    """The weights, and then the operands of post-ops."""
+    gives: DType | None
+
+
+class Convolution:
+    """`post_ops(convolve(x, weights) + bias)` over 1 to 3 spatial axes, compiled and packed once.
+
+    Call it as `layer(x, out=None)`. `x` is [batch, *space, C] and the weights [*taps, C / groups,
+    outputs], as in TensorFlow. With `channels_first` they are [batch, C, *space] and [outputs,
+    C / groups, *taps], as in PyTorch. The result has the type of `x`, unless `dtype` names another.
+
+    It keeps its own copy of all that it is given, takes any batch and spatial sizes without
+    compiling again, and may be called from several threads at once.
+    """
+
+    def __init__(
+        self,
+        weights: object,
+        bias: object = None,
+        post_ops: Iterable[PostOp] = (),
+        *,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        channels_first: bool = False,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        filters = as_typed(weights, "weights", FLOATS)
+        rank, groups = spatial_axes(filters.shape, "weights"), integer(groups, "groups", 1)
+        *taps, channels, outputs = filters.T.shape if channels_first else filters.shape
+        taps = taps[::-1] if channels_first else taps
+        if 0 in taps:
+            raise ValueError(f"weights has shape {filters.shape}, which leaves the window empty")
+        if outputs % groups:
+            raise ValueError(f"groups is {groups}, which does not divide the {outputs} outputs")
+        at = parse_placement(tuple(taps), stride, padding, dilation, channels_first)
+
+        chain = parse_chain(bias, post_ops)
+        self._outputs, operands = outputs, dict(chain.operands)
+        if bias is not None:
+            if operands["bias"].shape != (outputs,):
+                raise ValueError(f"bias has shape {operands['bias'].shape}, not ({outputs},)")
+            per_channel = image_shape(1, [1] * rank, outputs, at.channels_first)
+            operands["bias"] = operands["bias"].reshape(per_channel)
+        self._operands = {name: operand.shape for name, operand in operands.items()}
+        self._check_operands(image_shape(None, [None] * rank, outputs, at.channels_first))
+
+        arrays = {"weights": filters, **operands}
+        self._description = Description(
+            at,
+            channels * groups,
+            groups,
+            chain.functions,
+            tuple((name, DType.of(array.dtype), array.shape) for name, array in arrays.items()),
+            None if dtype is None else result_type(dtype, DType.F32),
+        )
+        copies = tuple(np.array(array, order="C") for array in arrays.values())
+        self._program = cache(partial(_prepare, self._description, copies))
+        self._program(DType.of(filters.dtype))
+
+    def __call__(self, x: object, out: Array | None = None) -> Array:
+        array, at = as_dense(x, "x"), self._description.placement
+        rank, channels = len(at.taps), self._description.channels
+        if array.ndim != rank + 2 or image_parts(array.shape, at.channels_first)[2] != channels:
+            needed = _shown(image_shape(None, [None] * rank, channels, at.channels_first))
+            raise ValueError(f"x has shape {array.shape}, but the weights need {needed}")
+        shape, takes = result_shape(array.shape, at, self._outputs), DType.of(array.dtype)
+        self._check_operands(shape)
+        gives = self._description.gives or takes
+        return run_into(out, shape, self._program(takes), {"x": array}, shape, gives)
+
+    def _check_operands(self, result: tuple[int | None, ...]) -> None:
+        """A size of None is not known yet."""
+        for name, shape in self._operands.items():
+            pairs = zip(shape[::-1], result[::-1], strict=False)
+            if len(shape) > len(result) or any(b is not None and a not in (1, b) for a, b in pairs):
+                raise ValueError(
+                    f"{name} has shape {shape}, which does not broadcast to {_shown(result)}"
+                )
+
+
+def _shown(shape: tuple[int | None, ...]) -> str:
+    return f"({', '.join('any' if size is None else str(size) for size in shape)})"
+
+
+def _prepare(layer: Description, arrays: tuple[Array, ...], takes: DType) -> Executable:
+    return Executable(programs.program(convolution_graph, layer, takes), arrays)
+
+
+def convolution_graph(layer: Description, takes: DType) -> Graph:
+    build, at = Builder(), layer.placement
+    shape = image_shape(
+        symbol("batch"), sizes("x", len(at.taps)), layer.channels, at.channels_first
+    )
+    x = build.input("x", takes, shape)
+    weights, *operands = (build.input(*array, is_weight=True) for array in layer.arrays)
+    sums = convolution(
+        build,
+        x,
+        weights,
+        strides=at.strides,
+        padding=at.padding,
+        dilations=at.dilations,
+        groups=layer.groups,
+        channels_first=at.channels_first,
+    )
+    result = apply_chain(build, sums, layer.functions, iter(operands))
+    return build.graph(build.cast(result, layer.gives or takes))
