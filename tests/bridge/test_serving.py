@@ -101,8 +101,8 @@ with ThreadPoolExecutor(8) as clients:
 def test_a_damaged_program_is_refused(pair, tmp_path):
     copy = shutil.copytree(pair.path, tmp_path / "damaged")
     model = saved_model_pb2.SavedModel.FromString((copy / "saved_model.pb").read_bytes())
-    for function in model.meta_graphs[0].graph_def.library.function:
-        for node in (node for node in function.node_def if node.op == "PengDnnRegion"):
+    for node in model.meta_graphs[0].graph_def.node:
+        if node.op == "PengDnnRegion":
             programs = node.attr["programs"].list.s
             programs[0] = programs[0][:-40] + bytes(40)
     (copy / "saved_model.pb").write_bytes(model.SerializeToString())

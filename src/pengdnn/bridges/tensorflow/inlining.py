@@ -27,7 +27,7 @@ def read_inlined(function: object, library: Library, callers: tuple[object, ...]
         if callee is not None and not any(callee is caller for caller in (function, *callers)):
             inner = read_inlined(callee, library, (function, *callers))
             if not has_v1_control_flow(inner):
-                moved |= _splice(body, call, inner, library)
+                moved |= splice(body, call, inner, library)
 
     def follow(tensor: Tensor) -> Tensor:
         while tensor in moved:
@@ -40,7 +40,7 @@ def read_inlined(function: object, library: Library, callers: tuple[object, ...]
     return body
 
 
-def _splice(body: Body, call: Node, inner: Body, library: Library) -> dict[Tensor, Tensor]:
+def splice(body: Body, call: Node, inner: Body, library: Library) -> dict[Tensor, Tensor]:
     """The call becomes a NoOp that waits for the callee's effects. Returns where outputs went."""
     parameters = [node.name for node in inner.nodes.values() if node.op == ARGUMENT]
     given = dict(zip(parameters, call.inputs, strict=True))

@@ -8,12 +8,12 @@ from tensorflow.python.framework import op_def_registry
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
-from pengdnn.bridges.tensorflow.named_variables import add_session_twin
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
+from pengdnn.bridges.tensorflow.session_graph import streamline
 from pengdnn.bridges.tensorflow.sparse import densify
 from pengdnn.bridges.tensorflow.variables import VARIABLES
 from pengdnn.graph import ir
@@ -77,13 +77,13 @@ class Plan:
             node.proto.attr["programs"].list.s[:] = images
         model = self.model.copy()
         meta_graph, functions = model.meta_graph, Library(model.meta_graph).functions
-        for scope in self._edited:  # The top graph comes first.
+        for scope in self._edited:
             if scope.body.function is None:
                 write_graph(scope.body, meta_graph.graph_def)
-                continue
-            write_function(scope.body, functions[scope.name])
-            if meta_graph.HasField("object_graph_def"):
-                add_session_twin(meta_graph, scope)
+            else:
+                write_function(scope.body, functions[scope.name])
+        if meta_graph.HasField("object_graph_def"):
+            streamline(meta_graph, [name for scope in self._edited for name in scope.callers])
         listed = meta_graph.meta_info_def.stripped_op_list.op
         if self.regions and all(op.name != OP_NAME for op in listed):
             listed.append(op_def_registry.get(OP_NAME))
