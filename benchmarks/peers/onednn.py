@@ -12,9 +12,9 @@ from typing import Any
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
-def _build() -> ctypes.CDLL:
+def build(name: str) -> ctypes.CDLL:
     root = Path(os.environ.get("ONEDNN_ROOT", "build/onednn")).resolve()
-    source = Path(__file__).with_name("onednn_linear.cc")
+    source = Path(__file__).with_name(name)
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/peer.so"
         flags = ["-O2", "-std=c++17", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib"]
@@ -23,7 +23,7 @@ def _build() -> ctypes.CDLL:
         return ctypes.CDLL(library)
 
 
-_peer = _build()
+_peer = build("onednn_linear.cc")
 _peer.create.argtypes = [ctypes.c_bool, *[ctypes.c_long] * 3, *[ctypes.c_void_p] * 4]
 _peer.create.restype = ctypes.c_void_p
 _peer.run.argtypes = [ctypes.c_void_p, ctypes.c_long]

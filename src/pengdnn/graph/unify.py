@@ -6,7 +6,16 @@ from math import gcd
 from pengdnn.graph import ir
 from pengdnn.graph.builder import Builder
 from pengdnn.graph.ir import Check, Graph, Value, in_order
-from pengdnn.jit.size import Atom, Poly, Size, as_atom, substitute, symbols_in, terms_of
+from pengdnn.jit.size import (
+    Atom,
+    Poly,
+    Size,
+    as_atom,
+    is_never_one,
+    substitute,
+    symbols_in,
+    terms_of,
+)
 from pengdnn.kernels.kernel import rewrite
 
 
@@ -41,7 +50,7 @@ def _solve(checks: tuple[Check, ...]) -> dict[Atom, Size]:
     known: dict[Atom, Size] = {}
     for check in checks:
         a, b = substitute(check.actual, known), substitute(check.expected, known)
-        if check.may_be_one and not (b == 1 or (isinstance(a, int) and a != 1)):
+        if check.may_be_one and not (b == 1 or is_never_one(a)):
             continue
         if common := gcd(*(factor for size in (a, b) for _, factor in terms_of(size))):
             a, b = a // common, b // common

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from math import prod
+from math import gcd, prod
 from typing import Any, TypeAlias
 
 
@@ -155,6 +155,10 @@ def if_less(a: Size, b: Size, then: Size, otherwise: Size) -> Size:
     return then if then == otherwise else _apply("if_less", a, b, then, otherwise)
 
 
+def is_never_one(size: Size) -> bool:
+    return gcd(*(factor for _, factor in terms_of(size))) != 1
+
+
 def broadcast(*sizes: Size) -> Size:
     """What sizes broadcast to, given that each is 1 or equal to the result."""
     members: set[Size] = set()
@@ -164,6 +168,8 @@ def broadcast(*sizes: Size) -> Size:
     members.discard(1)
     if known := [m for m in members if isinstance(m, int)]:
         return max(known)
+    if multiples := [m for m in members if is_never_one(m)]:
+        return min(multiples, key=repr)
     if len(members) < 2:
         return members.pop() if members else 1
     return _apply("broadcast", *sorted(members, key=repr))

@@ -5,6 +5,7 @@ from pengdnn.jit.size import Size, product
 from pengdnn.kernels.formula import IDENTITY, Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import spots
+from pengdnn.kernels.transposing import emit_turned, turning_axis
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
 
@@ -22,6 +23,9 @@ class Elementwise(Kernel):
     def emit(self, code: Code) -> None:
         views = collapse([self.out, *self.operands])
         out, *operands = (v if v.rank else replace(v, shape=(1,), strides=(1,)) for v in views)
+        if (axis := turning_axis(out, operands, self.formula)) is not None:
+            emit_turned(code, out, operands, self.formula, axis)
+            return
         unroll = 4 if self.formula.instructions <= _LONGEST_UNROLLED else 1
         for group in spots(code, out.shape, unroll):
             results = self.formula.evaluate_at(group, operands)
