@@ -1,3 +1,4 @@
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,22 @@ class Layer:
     def __call__(
         self, x: object, out: NDArray[np.float32] | None = None
     ) -> NDArray[np.float32]: ...
+
+class Torch:
+    def __init__(self, exchange_api: object, parallel_for: int, get_num_threads: int) -> None: ...
+    def describe(self, tensors: list[Any]) -> bytes: ...
+
+class Packed: ...
+
+class TorchProgram:
+    def __init__(
+        self,
+        torch: Torch,
+        program: bytes,
+        allocators: Sequence[Callable[[list[int]], object]],
+        find_packed: Callable[[str, list[Any]], Packed],
+    ) -> None: ...
+    def __call__(self, *arguments: object) -> list[Any]: ...
 
 def completed_runs() -> int: ...
 def cpu_features() -> list[str]: ...

@@ -1,5 +1,7 @@
 // Programs on NumPy arrays. NumPy's own C API is used because a call has 2 microseconds in all.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include "hosts/python.h"
+
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -21,11 +23,6 @@ std::vector<std::pair<DType, int>> numpy_types = {
     {DType::kF32, NPY_FLOAT32}, {DType::kI32, NPY_INT32},   {DType::kI64, NPY_INT64},
     {DType::kBool, NPY_BOOL},   {DType::kF16, NPY_FLOAT16}, {DType::kI8, NPY_INT8},
     {DType::kU8, NPY_UINT8}};
-
-// In estimated cycles. A shorter run ends before another Python thread could have woken.
-constexpr int64_t kWorthReleasingGil = 30000;
-
-uint64_t completed_runs = 0;  // Guarded by the GIL.
 
 Array ArrayOf(nb::handle object, const std::string& name) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
@@ -92,13 +89,7 @@ class Executable {
       for (size_t i = 1; i < program_.outputs.size(); ++i) all.append(Output(run, i, nb::none()));
       result = all;
     }
-    if (run.Work() < kWorthReleasingGil) {
-      run.Execute();
-    } else {
-      const nb::gil_scoped_release release;
-      run.Execute();
-    }
-    ++completed_runs;
+    ExecuteFromPython(run);
     return result;
   }
 
@@ -190,6 +181,7 @@ NB_MODULE(_runtime, module) {
           "inputs"_a, "out"_a.none() = nb::none());
   nb::class_<Layer>(module, "Layer", nb::type_slots(layer_slots))
       .def(nb::init<const Executable&>(), nb::keep_alive<1, 2>());
+  DefineTorchHost(module);
   module.def("completed_runs", [] { return completed_runs; });
   module.def("cpu_features", [] { return Cpu::Host().features; });
   module.def("cpu_model", [] { return Cpu::Host().model; });

@@ -85,9 +85,11 @@ Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& th
   // Before lending: once a helper may be running, nothing here may throw.
   const Scratch scratch(task_scratch, tasks.scratch_bytes);
   const auto job = std::make_shared<Job>(tasks);
-  threads.Lend(job, helpers);
-  const uint64_t start = counter.ticks();
-  if (const int64_t ran = job->Work(scratch.data())) record(start, ran);
+  const auto own_share = [&] {
+    const uint64_t start = counter.ticks();
+    if (const int64_t ran = job->Work(scratch.data())) record(start, ran);
+  };
+  threads.Share(job, helpers, std::cref(own_share));  // By reference, it allocates nothing.
   return job->Finish();
 }
 

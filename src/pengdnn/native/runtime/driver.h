@@ -4,6 +4,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -43,13 +44,19 @@ class Job {
   Fault fault_;
 };
 
-// How a host lends its threads.
+// How a host lends its threads. One with a queue overrides Lend, and a fork-join one Share.
 class Threads {
  public:
   // How many may work on a phase, the caller included.
   virtual int Count() const = 0;
   // Has up to `helpers` other threads call job->Help(), now or later.
-  virtual void Lend(const std::shared_ptr<Job>& job, int helpers) noexcept = 0;
+  virtual void Lend(const std::shared_ptr<Job>& /*job*/, int /*helpers*/) noexcept {}
+  // Runs `own_share` once, on this thread, while up to `helpers` others call job->Help().
+  virtual void Share(const std::shared_ptr<Job>& job, int helpers,
+                     const std::function<void()>& own_share) noexcept {
+    Lend(job, helpers);
+    own_share();
+  }
 
  protected:
   ~Threads() = default;

@@ -1,0 +1,27 @@
+// What the two halves of the Python module share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "runtime/run.h"
+
+namespace pengdnn {
+
+// In estimated cycles. A shorter run ends before another Python thread could have woken.
+constexpr int64_t kWorthReleasingGil = 30000;
+
+inline uint64_t completed_runs = 0;  // Guarded by the GIL.
+
+inline void ExecuteFromPython(Run& run) {
+  if (run.Work() < kWorthReleasingGil) {
+    run.Execute();
+  } else {
+    const nanobind::gil_scoped_release release;
+    run.Execute();
+  }
+  ++completed_runs;
+}
+
+void DefineTorchHost(nanobind::module_& module);
+
+}  // namespace pengdnn

@@ -1,0 +1,251 @@
+// Programs on PyTorch's tensors and threads. Nothing is compiled against PyTorch: tensors come
+// through DLPack's C exchange API, and threads through two functions of its stable C interface.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "hosts/python.h"
+
+namespace nb = nanobind;
+
+namespace pengdnn {
+namespace {
+
+using Tensor = nb::dlpack::dltensor;
+
+constexpr int kMostAxes = 64;  // PyTorch's own limit.
+
+// DLPackExchangeAPI of major version 1, as far as we use it.
+struct ExchangeApi {
+  uint32_t major, minor;
+  const void *older, *allocate, *to_managed, *from_managed;
+  int (*borrow)(void* object, Tensor* out);
+};
+
+DType TypeOf(const Tensor& tensor) {
+  using Code = nb::dlpack::dtype_code;
+  constexpr std::tuple<Code, int, DType> kTypes[] = {
+      {Code::Float, 32, DType::kF32},   {Code::Int, 64, DType::kI64},
+      {Code::Int, 32, DType::kI32},     {Code::Bool, 8, DType::kBool},
+      {Code::Bfloat, 16, DType::kBF16}, {Code::Float, 16, DType::kF16},
+      {Code::Int, 8, DType::kI8},       {Code::UInt, 8, DType::kU8}};
+  for (const auto& [code, bits, dtype] : kTypes) {
+    if (static_cast<Code>(tensor.dtype.code) == code && tensor.dtype.bits == bits) return dtype;
+  }
+  return DType::kAny;
+}
+
+const char* BytesOf(const Tensor& tensor) {
+  return static_cast<const char*>(tensor.data) + tensor.byte_offset;
+}
+
+bool IsRowMajor(const Tensor& tensor) {
+  int64_t dense = 1;
+  for (int axis = tensor.ndim; axis-- > 0; dense *= tensor.shape[axis]) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != dense) return false;
+  }
+  return true;
+}
+
+class Torch final : public Threads {
+ public:
+  Torch(nb::capsule exchange_api, uintptr_t parallel_for, uintptr_t get_num_threads)
+      : api_(static_cast<const ExchangeApi*>(exchange_api.data())),
+        parallel_for_(reinterpret_cast<decltype(parallel_for_)>(parallel_for)),
+        get_num_threads_(reinterpret_cast<decltype(get_num_threads_)>(get_num_threads)) {
+    if (api_->major != 1 || !api_->borrow) throw Refused("this PyTorch has another DLPack API");
+  }
+
+  int Count() const override {
+    uint32_t count = 1;
+    get_num_threads_(&count);
+    return count;
+  }
+
+  void Share(const std::shared_ptr<Job>& job, int helpers,
+             const std::function<void()>& own_share) noexcept override {
+    // The range that starts at 0 goes to the calling thread.
+    auto work = [&](int64_t begin) { begin == 0 ? own_share() : job->Help(); };
+    const auto call = [](int64_t begin, int64_t, void* it) {
+      (*static_cast<decltype(work)*>(it))(begin);
+    };
+    parallel_for_(0, helpers + 1, 1, call, &work);
+  }
+
+  // Its pointers are valid for as long as the object is left alone.
+  Tensor Borrow(nb::handle object) const {
+    Tensor tensor;
+    if (api_->borrow(object.ptr(), &tensor) != 0) throw nb::python_error();
+    return tensor;
+  }
+
+  // Equal for tensors of equal types, devices and shapes that are alike in being row-major.
+  nb::bytes Describe(nb::list tensors) const {
+    std::vector<int32_t> words;
+    words.reserve(8 * tensors.size());
+    for (const nb::handle object : tensors) {
+      const Tensor tensor = Borrow(object);
+      words.push_back(tensor.dtype.code << 24 | tensor.dtype.bits << 16 | tensor.ndim << 8 |
+                      tensor.device.device_type << 1 | IsRowMajor(tensor));
+      for (int axis = 0; axis < tensor.ndim; ++axis) {
+        words.push_back(tensor.shape[axis]);
+        words.push_back(tensor.shape[axis] >> 32);
+      }
+    }
+    return nb::bytes(words.data(), words.size() * sizeof words[0]);
+  }
+
+ private:
+  const ExchangeApi* api_;
+  int32_t (*parallel_for_)(int64_t begin, int64_t end, int64_t grain,
+                           void (*work)(int64_t, int64_t, void*), void* context);
+  int32_t (*get_num_threads_)(uint32_t* count);
+};
+
+// A hash of the state of some weights, which must be dense.
+class Fingerprint {
+ public:
+  void Add(nb::handle weight, const Tensor& tensor) {
+    static PyObject* const kVersion = PyUnicode_InternFromString("_version");
+    Mix(reinterpret_cast<uintptr_t>(weight.ptr()));
+    Mix(reinterpret_cast<uintptr_t>(BytesOf(tensor)));
+    Mix(nb::cast<int64_t>(nb::getattr(weight, kVersion)));
+
+    // The version misses writes through `.data`, and a batch norm's to its statistics. Those
+    // rewrite whole tensors, so a few samples show them.
+    size_t bytes = tensor.dtype.bits / 8;
+    for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
+    const size_t length = std::min(bytes, sizeof(Sample));
+    for (size_t i = 0; i < kSamples; ++i) {
+      Sample sample = {};
+      std::memcpy(sample, BytesOf(tensor) + (bytes - length) * i / (kSamples - 1), length);
+      for (const uint64_t word : sample) Mix(word);
+    }
+  }
+
+  bool operator==(const Fingerprint& other) const { return hash_ == other.hash_; }
+
+ private:
+  using Sample = uint64_t[4];
+  static constexpr size_t kSamples = 4;
+
+  void Mix(uint64_t word) { hash_ = ((hash_ << 23 | hash_ >> 41) ^ word) * 0x9e3779b97f4a7c15; }
+
+  uint64_t hash_ = 1;
+};
+
+// The result of a preparation. Programs share it, and a run in progress keeps its pages alive.
+struct Packed {
+  Fingerprint sources;
+  std::shared_ptr<const Pages> pages;
+};
+
+// Takes its weights on every call, as Dynamo passes them, and packs them again when they change.
+class TorchProgram {
+ public:
+  TorchProgram(Torch& torch, nb::bytes program, std::vector<nb::callable> allocators,
+               nb::callable find_packed)
+      : torch_(torch),
+        program_({std::string_view(program.c_str(), program.size())}),
+        allocators_(std::move(allocators)),
+        find_packed_(std::move(find_packed)),
+        last_used_(program_.preparations.size()) {
+    if (allocators_.size() != program_.outputs.size()) throw BadArgument("too few allocators");
+  }
+
+  nb::list Call(nb::args arguments) {
+    if (arguments.size() != program_.arguments.size()) throw BadArgument("wrong number of inputs");
+    Run run(program_, torch_);
+    std::vector<Tensor> tensors(arguments.size());
+    for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Bind(run, i, arguments[i]);
+    run.Plan();
+
+    std::vector<std::shared_ptr<const Pages>> prepared(last_used_.size());
+    for (size_t i = 0; i < prepared.size(); ++i) {
+      prepared[i] = Prepared(run, i, arguments, tensors);
+      run.SetPrepared(i, *prepared[i]);
+    }
+    nb::list outputs;
+    for (size_t i = 0; i < allocators_.size(); ++i) outputs.append(Output(run, i));
+    ExecuteFromPython(run);
+    return outputs;
+  }
+
+ private:
+  // An argument that is there for its size alone is an int.
+  Tensor Bind(Run& run, size_t index, nb::handle object) const {
+    const auto& argument = program_.arguments[index];
+    if (argument.dtype == DType::kAny) {
+      const int64_t size = nb::cast<int64_t>(object);
+      run.Bind(index, {nullptr, DType::kAny, 1, &size, nullptr});
+      return {};
+    }
+    const Tensor tensor = torch_.Borrow(object);
+    if (tensor.device.device_type != nb::device::cpu::value || tensor.ndim > kMostAxes) {
+      throw BadArgument(argument.name + " is not a CPU tensor");
+    }
+    const DType dtype = TypeOf(tensor);
+    int64_t byte_strides[kMostAxes];
+    for (int axis = 0; axis < tensor.ndim; ++axis) {
+      byte_strides[axis] = tensor.strides[axis] * (tensor.dtype.bits / 8);
+    }
+    run.Bind(index, {BytesOf(tensor), dtype, static_cast<size_t>(tensor.ndim), tensor.shape,
+                     IsRowMajor(tensor) ? nullptr : byte_strides});
+    return tensor;
+  }
+
+  std::shared_ptr<const Pages> Prepared(Run& run, size_t index, const nb::args& arguments,
+                                        const std::vector<Tensor>& tensors) {
+    const auto& recipe = program_.preparations[index];
+    Fingerprint now;
+    for (const size_t source : recipe.sources) now.Add(arguments[source], tensors[source]);
+    if (last_used_[index].first == now) {
+      if (auto pages = last_used_[index].second.lock()) return pages;
+    }
+
+    nb::list sources;
+    for (const size_t source : recipe.sources) sources.append(arguments[source]);
+    const nb::object shared = find_packed_(recipe.key, sources);
+    Packed& packed = nb::cast<Packed&>(shared);
+    if (!packed.pages || !(packed.sources == now)) {
+      packed.pages.reset();  // Before the new ones take as much again.
+      packed = {now, std::make_shared<const Pages>(run.Prepare(index))};
+    }
+    last_used_[index] = {now, packed.pages};
+    return packed.pages;
+  }
+
+  nb::object Output(Run& run, size_t index) const {
+    nb::list dims;
+    for (const Size dim : program_.outputs[index].dims) dims.append(run.Value(dim));
+    nb::object output = allocators_[index](dims);
+    run.SetOutput(index, const_cast<char*>(BytesOf(torch_.Borrow(output))));
+    return output;
+  }
+
+  Torch& torch_;
+  const Program program_;
+  const std::vector<nb::callable> allocators_;
+  const nb::callable find_packed_;
+  // Guarded by the GIL. Weak, so that packed weights go when their model does.
+  std::vector<std::pair<Fingerprint, std::weak_ptr<const Pages>>> last_used_;
+};
+
+}  // namespace
+
+void DefineTorchHost(nb::module_& module) {
+  nb::class_<Torch>(module, "Torch")
+      .def(nb::init<nb::capsule, uintptr_t, uintptr_t>())
+      .def("describe", &Torch::Describe);
+  nb::class_<Packed>(module, "Packed").def(nb::init<>());
+  nb::class_<TorchProgram>(module, "TorchProgram")
+      .def(nb::init<Torch&, nb::bytes, std::vector<nb::callable>, nb::callable>(),
+           nb::keep_alive<1, 2>())
+      .def("__call__", &TorchProgram::Call);
+}
+
+}  // namespace pengdnn
