@@ -5,6 +5,8 @@ saturates. An extension is enabled only in the functions that use it, and only t
 require it of a CPU.
 """
 
+from dataclasses import dataclass
+
 from llvmlite import ir
 
 from pengdnn.jit.code import I8, I16, I64, Code
@@ -12,16 +14,18 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.vector import Vec, mangled, shuffle
 
 
-class _BFloat(ir.Type):  # type: ignore[misc]
-    intrinsic_name = "bf16"
+@dataclass(frozen=True)
+class _Spelled(ir.Type):  # type: ignore[misc]
+    """A type that llvmlite has no class for."""
 
-    def _to_string(self) -> str:
-        return "bfloat"
+    text: str
+    intrinsic_name: str
+
+    def __str__(self) -> str:
+        return self.text
 
 
-class _Scalable(ir.VectorType):  # type: ignore[misc]
-    def _to_string(self) -> str:
-        return f"<vscale x {self.count} x {self.element}>"
+_BFLOAT = _Spelled("bfloat", "bf16")
 
 
 def pairs(sums: Vec, a: Vec, b: Vec) -> Vec:
@@ -64,7 +68,7 @@ def usmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
 def bfmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
     """As smmla, with four bf16 for eight i8. Its f32 sums round to odd."""
     _require(sums.code, "bf16")
-    return _arm("bfmmla", sums, _elements(a, _BFloat()), _elements(b, _BFloat()), overloaded=False)
+    return _arm("bfmmla", sums, _elements(a, _BFLOAT), _elements(b, _BFLOAT), overloaded=False)
 
 
 def extensions_of(module: ir.Module) -> list[str]:
@@ -95,13 +99,14 @@ def _arm(name: str, sums: Vec, a: ir.Value, b: ir.Value, overloaded: bool = True
         return Vec(code, value, sums.dtype)
 
     def scalable(x: ir.Value) -> ir.Value:
-        goal = _Scalable(x.type.element, x.type.count // vscale)
-        insert = f"llvm.vector.insert.nx{mangled(goal)}.{mangled(x.type)}"
+        count, element = x.type.count // vscale, x.type.element
+        goal = _Spelled(f"<vscale x {count} x {element}>", f"nxv{count}{element.intrinsic_name}")
+        insert = f"llvm.vector.insert.{goal.intrinsic_name}.{mangled(x.type)}"
         return code.call(insert, goal, ir.Constant(goal, ir.Undefined), x, I64(0))
 
     operands = [scalable(x) for x in (sums.value, a, b)]
     whole = operands[0].type
-    suffix = f".nx{mangled(whole)}" * overloaded
+    suffix = f".{whole.intrinsic_name}" * overloaded
     value = code.call(f"llvm.aarch64.sve.{name}{suffix}", whole, *operands)
-    extract = f"llvm.vector.extract.{mangled(kind)}.nx{mangled(whole)}"
+    extract = f"llvm.vector.extract.{mangled(kind)}.{whole.intrinsic_name}"
     return Vec(code, code.call(extract, kind, value, I64(0)), sums.dtype)
