@@ -6,12 +6,12 @@ the padding are left out of the loops, so pixels at a line's ends go one at a ti
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product as pairs
 from math import inf
 from typing import ClassVar
 
-from pengdnn.jit.code import Code
+from pengdnn.jit.code import STORED_AS, Code
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, if_less, maximum, product, typical
@@ -22,9 +22,10 @@ from pengdnn.kernels.view import View
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.targets import Target
 
-# As (pixels, vectors), widest first.
-_TILES = (4, 2), (2, 4)
-_VECTORS_OF_ONE_PIXEL = 4
+# On Zen 3, narrower tiles lose more by striding through memory than they gain by sharing loads,
+# and prefetching by hand does not help.
+_VECTORS = 4
+_VECTORS_OF_ONE_PIXEL = 8
 _MOST_UNROLLED_TAPS = 7
 
 
@@ -32,11 +33,12 @@ class Channelwise(Windowed):
     NEUTRAL: ClassVar[float] = 0.0
 
     @abstractmethod
-    def step(self, code: Code, tap: Shape, channel: Size, count: Size) -> Callable[[Vec, Vec], Vec]:
-        """How a total takes in the input at a tap."""
+    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
+        """Takes in the input at a tap, which is given as a place in [taps, channels]."""
 
-    def completed(self, code: Code, total: Vec, pixel: Shape, taps: list[Range]) -> Vec:
-        return total
+    def completion(self, code: Code, pixel: Shape, taps: list[Range]) -> Callable[[Vec], Vec]:
+        """What turns totals into results, in the tile that starts at `pixel`."""
+        return lambda total: total
 
     def units(self, target: Target) -> Size:
         return maximum(product(self.out.shape[1:-2]), 1)
@@ -48,19 +50,18 @@ class Channelwise(Windowed):
         lines, width = self.out.shape[:-2], self.out.shape[-2]
         slide, length = self.window[-1], self.x.shape[-2]
         left, right = map(code.let, slide.interior(length, width))
+        widest = code.target.mr * code.target.nr // (code.target.lanes * _VECTORS)
         for number in code.loop(*self.share(code, product(lines))):
             line = unravel(code, number, lines)
             taps = [
                 _let(code, outer.taps_within(output, 0, size))
-                for outer, output, size in zip(
-                    self.window, line[1:], self.x.shape[1:], strict=False
-                )
+                for outer, output, size in zip(self.window, line[1:], self.x.shape[1:], strict=False)
             ]
             done = left
-            for pixels, vectors in _TILES:
+            for pixels in widest, 2:
                 start, done = done, code.let(done + (right - done) // pixels * pixels)
                 for pixel in code.loop(start, done, pixels):
-                    self._tile(code, (*line, pixel), pixels, vectors, [*taps, (0, slide.taps)])
+                    self._tile(code, (*line, pixel), pixels, _VECTORS, [*taps, (0, slide.taps)])
             for rest in code.loop(0, width - (done - left)):
                 pixel = code.let(if_less(rest, left, rest, rest + done - left))
                 inside = _let(code, slide.taps_within(pixel, 0, length))
@@ -68,40 +69,33 @@ class Channelwise(Windowed):
 
     def _tile(self, code: Code, first: Shape, pixels: int, vectors: int, taps: list[Range]) -> None:
         """All channels of `pixels` from the `first` on, over the same `taps` for each."""
-        result, slide = Result(self.out, self.formula, self.operands), self.window[-1]
-        image, *outputs = first
-        corner = [s.position(output, 0) for s, output in zip(self.window, outputs, strict=True)]
-        source = self.x.at([image])
-        for channels in strips(code, self.out.shape[-1], vectors):
-            totals = [[Variable(code) for _ in range(pixels)] for _ in channels]
-            for total in (total for column in totals for total in column):
+        out, *operands = (
+            _from(code, view.at(first[:-1]), first[-1:]) for view in (self.out, *self.operands)
+        )
+        result, slide = Result(out, self.formula, tuple(operands)), self.window[-1]
+        corner = tuple(s.position(i, 0) for s, i in zip(self.window, first[1:], strict=True))
+        source = _from(code, self.x.at(first[:1]), corner)
+        complete = self.completion(code, first[1:], taps)
+        for channels in strips(code, out.shape[-1], vectors):
+            totals = {(i, strip): Variable(code) for i in range(pixels) for strip in channels}
+            for total in totals.values():
                 total.set(constant(code, self.NEUTRAL))
             for outer, run in _runs(code, taps):
-                line = source.at(
-                    [
-                        p + t * s.dilation
-                        for p, t, s in zip(corner, outer, self.window, strict=False)
-                    ]
-                )
+                line = source.at([t * s.dilation for t, s in zip(outer, self.window, strict=False)])
                 # In the order of the input, so that a load is dead once its neighbours have it.
-                uses = sorted(
-                    pairs(range(pixels), run), key=lambda use: typical(slide.position(*use))
-                )
-                for (channel, count), column in zip(channels, totals, strict=True):
-                    for pixel, tap in uses:
-                        position = slide.position(outputs[-1] + pixel, tap)
-                        value = cast(
-                            Spot(code, (position, channel), 1, count).load(line), DType.F32
-                        )
-                        step = self.step(code, (*outer, tap), channel, count)
-                        column[pixel].set(step(column[pixel].get(), value))
-            finished = []
-            for pixel in range(pixels):
-                index = (*first[:-1], first[-1] + pixel)
-                for (channel, count), column in zip(channels, totals, strict=True):
-                    value = self.completed(code, column[pixel].get(), index[1:], taps)
-                    finished.append((Spot(code, (*index, channel), len(index), count), value))
-            result.finish(finished)
+                uses = sorted(pairs(range(pixels), run), key=lambda u: typical(slide.position(*u)))
+                for (channel, count), (pixel, tap) in pairs(channels, uses):
+                    position = pixel * slide.stride + tap * slide.dilation
+                    value = cast(Spot(code, (position, channel), 1, count).load(line), DType.F32)
+                    at = Spot(code, (self.tap_number((*outer, tap)), channel), 1, count)
+                    total = totals[pixel, (channel, count)]
+                    total.set(self.step(total.get(), value, at))
+            result.finish(
+                [
+                    (Spot(code, (pixel, channel), 1, count), complete(total.get()))
+                    for (pixel, (channel, count)), total in totals.items()
+                ]
+            )
 
 
 @dataclass(frozen=True)
@@ -109,33 +103,38 @@ class Depthwise(Channelwise):
     weights: View
     """[taps, channels]"""
 
-    def step(self, code: Code, tap: Shape, channel: Size, count: Size) -> Callable[[Vec, Vec], Vec]:
-        weight = Spot(code, (self.tap_number(tap), channel), 1, count).load(self.weights)
-        return lambda total, value: value.fma(weight, total)
+    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
+        return value.fma(tap.load(self.weights), total)
 
 
 class MaxPool(Channelwise):
     NEUTRAL = -inf
 
-    def step(self, code: Code, tap: Shape, channel: Size, count: Size) -> Callable[[Vec, Vec], Vec]:
-        return Vec.maximum
+    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
+        return total.maximum(value)
 
 
 @dataclass(frozen=True)
 class AveragePool(Channelwise):
     counts_padding: bool
 
-    def step(self, code: Code, tap: Shape, channel: Size, count: Size) -> Callable[[Vec, Vec], Vec]:
-        return Vec.__add__
+    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
+        return total + value
 
-    def completed(self, code: Code, total: Vec, pixel: Shape, taps: list[Range]) -> Vec:
+    def completion(self, code: Code, pixel: Shape, taps: list[Range]) -> Callable[[Vec], Vec]:
         if self.counts_padding:
             taps = [
                 slide.taps_within(output, -slide.before, length + slide.after)
                 for slide, output, length in zip(self.window, pixel, self.x.shape[1:], strict=False)
             ]
         count = code.integer(product(code.let(last - first) for first, last in taps))
-        return total / Vec(code, splat(code, code.ir.sitofp(count, total.value.type.element)))
+        divisor = Vec(code, splat(code, code.ir.sitofp(count, STORED_AS[DType.F32])))
+        return lambda total: total / divisor
+
+
+def _from(code: Code, view: View, index: Shape) -> View:
+    """Starts at `index`, with its address worked out here and not in every loop inside."""
+    return replace(view, offset=code.let(view.at(index).offset))
 
 
 def _runs(code: Code, taps: list[Range]) -> Iterator[tuple[Shape, list[Size]]]:

@@ -4,10 +4,11 @@ A is never formed. A tile takes any MR pixels in a row, across lines and images,
 each tap's channels where they lie in the input.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
-from pengdnn.jit.code import Code, Pointer, equal
+from pengdnn.jit.code import Code, Comparison, Condition, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, maximum, minimum, product, round_up
 from pengdnn.kernels.gemm import Blocking, Pack
@@ -19,7 +20,10 @@ from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.kernels.windows.table import Table
 from pengdnn.targets import Target
 
-_TILES_IN_A_BLOCK = 8, 24
+# On Zen 3, anything from 8 to 48 is as fast, and small blocks are easier for threads to share.
+_TILES_IN_A_BLOCK = 10
+# With fewer channels, a tap is over too soon to repay the test for being all padding.
+_LEAST_SKIPPED_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,7 @@ class Dense(Windowed):
         return Blocking(target, depth, self.out.shape[-1] // self.groups)
 
     def table(self, target: Target) -> Table:
-        """A block has as many pixels as keep their channels and entries in half of L2."""
-        fewest, most = _TILES_IN_A_BLOCK
-        pixel_bytes = (self.channels + 2 * product(self.taps)) * DType.F32.itemsize
-        count = target.l2 // 2 // maximum(pixel_bytes * target.mr, 1)
-        return Table(self, target, minimum(maximum(count, fewest), most) * target.mr)
+        return Table(self, target, _TILES_IN_A_BLOCK * target.mr)
 
     def units(self, target: Target) -> Size:
         blocks = ceil_div(product(self.out.shape[1:-1]), self.table(target).pixels)
@@ -135,9 +135,17 @@ class _Pixels(Block):
             entries = [
                 code.load_integer(self.table.entry(self.room, tap, row + i)) for i in range(rows)
             ]
-            start = code.pin(self.room + self.a.offset + first * stride)
-            starts = [code.pin(start + entry) for entry in entries]
-            yield Run(starts, tap * self.a.shape[-1] + first, code.let(last - first), stride)
+            for _ in code.when(self._reads_input(entries), likely=True):
+                start = code.pin(self.room + self.a.offset + first * stride)
+                starts = [code.pin(start + entry) for entry in entries]
+                yield Run(starts, tap * self.a.shape[-1] + first, code.let(last - first), stride)
+
+    def _reads_input(self, entries: Sequence[Size]) -> Condition:
+        is_padded = any(s.before != 0 or s.after != 0 for s in self.table.kernel.window)
+        if not is_padded or less(self.a.shape[-1], _LEAST_SKIPPED_CHANNELS) is True:
+            return True
+        union = reduce(self.code.ir.or_, map(self.code.integer, entries))
+        return Comparison("!=", self.code.named(union), 0)
 
     def _taps(self) -> Iterator[tuple[Size, Range]]:
         """Each with the channels that the block has of it."""

@@ -25,7 +25,7 @@ class Table:
 
     kernel: Windowed
     target: Target
-    pixels: Size
+    pixels: int
 
     @property
     def floats(self) -> Size:
@@ -42,7 +42,7 @@ class Table:
         return round_up(floats, CACHE_LINE // DType.F32.itemsize)
 
     @property
-    def _pitch(self) -> Size:
+    def _pitch(self) -> int:
         """Entries are written in whole vectors, which may run past the last pixel."""
         return self.pixels + self.target.lanes
 
