@@ -3,9 +3,7 @@
 import math
 
 import numpy as np
-
-erf = np.vectorize(math.erf, otypes=[float])
-erfc = np.vectorize(math.erfc, otypes=[float])
+from scipy.special import erf, erfc
 
 
 def sigmoid(x):
@@ -78,13 +76,15 @@ UNARY = {
     "tanh": np.tanh,
     "softplus": lambda x: np.logaddexp(0, x),
     "gelu": lambda x: x * erfc(-x / math.sqrt(2)) / 2,
-    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "gelu_tanh": lambda x: x * sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
     "silu": lambda x: x * sigmoid(x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
     "hardswish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
     "expm1": np.expm1,
     "sign": np.sign,
+    "sin": np.sin,
+    "cos": np.cos,
 }
 BINARY = {
     "add": np.add,
@@ -99,3 +99,19 @@ COMPARISONS = {
     name: getattr(np, name)
     for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 }
+
+
+def ulps(actual, exact):
+    """The error in units of the last place of a float32."""
+    return np.abs(actual - exact) / 2.0 ** (np.frexp(exact)[1] - 24)
+
+
+def worst_ulps(name, x, actual):
+    """Wherever x and the exact result are normal float32, and so is the gate of x * gate(x)."""
+    limits = np.finfo(np.float32)
+    with np.errstate(all="ignore"):
+        exact = UNARY[name](x.astype(float))
+        normal = (np.minimum(abs(x), abs(exact)) > limits.tiny) & (abs(exact) < limits.max)
+        if name in ("gelu", "gelu_tanh", "silu", "mish"):
+            normal &= exact / x > 2 * limits.tiny
+    return ulps(actual[normal], exact[normal]).max(initial=0)

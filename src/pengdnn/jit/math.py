@@ -4,7 +4,9 @@ The polynomials are minimax fits for relative error, lowest power first.
 """
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 from llvmlite import ir
 
@@ -29,6 +31,9 @@ _ERFC = (
 # The high part has 15 bits, so that its product with any exponent is exact.
 _LN2_HIGH = 0.693145751953125
 _LN2_LOW = math.log(2) - _LN2_HIGH
+# 1 / (2 pi) in pieces so short that their products with a float32 are exact in f64.
+_TURNS_BITS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107
+_TURNS = tuple((_TURNS_BITS >> 196 - end) % 2**28 / 2**end for end in range(28, 197, 28))
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 # Adding this rounds to an integer, and leaves it in the low bits, biased as an exponent.
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS
@@ -157,6 +162,18 @@ def floor_mod(x: Vec, y: Vec) -> Vec:
     return is_opposite.select(r + y, r).intrinsic("copysign", y)
 
 
+def sine(x: Vec, phase: float = 0.0) -> Vec:
+    """sin(x + 2 pi phase), for x of any size: whole turns drop out of each exact product."""
+    wide = _Double.of(x)
+    parts = [wide * piece for piece in _TURNS]
+    turns = reduce(operator.add, (part - part.intrinsic("roundeven") for part in parts))
+    halves = turns.fma(2.0, 2 * phase).intrinsic("roundeven")
+    angle = (turns - halves.fma(0.5, -phase)) * math.tau
+    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
+    result, count = _single(angle * polynomial(angle * angle, series)), _single(halves) * 0.5
+    return (count.intrinsic("floor") < count).select(-result, result)
+
+
 def sigmoid(x: Vec) -> Vec:
     """Small results keep their relative accuracy, since they decide ranks."""
     e = exp_of_negative(-abs(x))
@@ -168,11 +185,14 @@ def tanh(x: Vec) -> Vec:
     return (t / (t + 2.0)).intrinsic("copysign", x)
 
 
-def erfc(x: Vec) -> Vec:
-    z = abs(x).minimum(10.1)
-    t, square = 2.0 / (z + 2.0), z * z
-    tail = exp_of_negative(-square) * (t * polynomial(t, _ERFC))
-    tail = (-z).fma(z, square).fma(tail, tail)  # Makes up for the rounding of the square.
+def erfc(x: Vec, squared_scale: float = 1.0) -> Vec:
+    """Of x sqrt(squared_scale), a power of two, so that the tail does not feel that rounding."""
+    scale = math.sqrt(squared_scale)
+    size = abs(x).minimum(10.1 / scale)
+    t, scaled = 2.0 / size.fma(scale, 2.0), size * -squared_scale
+    exponent = scaled * size
+    tail = exp_of_negative(exponent) * (t * polynomial(t, _ERFC))
+    tail = scaled.fma(size, -exponent).fma(tail, tail)  # Makes up for the rounding of the square.
     return (x < 0.0).select(2.0 - tail, tail)
 
 
@@ -182,7 +202,7 @@ def erf(x: Vec) -> Vec:
 
 
 def gelu(x: Vec) -> Vec:
-    return x * 0.5 * erfc(x * -math.sqrt(0.5))
+    return x * 0.5 * erfc(-x, 0.5)
 
 
 def gelu_tanh(x: Vec) -> Vec:

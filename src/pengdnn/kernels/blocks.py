@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal
 
-from llvmlite import ir
-
 from pengdnn.jit import memory
-from pengdnn.jit.code import POINTER, Code, Pointer, less
+from pengdnn.jit.code import Code, Pointer, less
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, maximum, minimum
-from pengdnn.jit.vector import Variable, Vec, constant, vector_type
+from pengdnn.jit.stack import local_array
+from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.loops import Spot, indices, strips
 from pengdnn.kernels.view import View, collapse
 
@@ -77,13 +76,14 @@ class Block:
         fold: Fold,
         terms: Terms,
         given: Sequence[Statistic] = (),
-        finish: Callable[[Vec], Vec] = lambda total: total,
+        finish: Callable[..., Vec] = lambda total: total,
         keep: View | None = None,
     ) -> Statistic:
-        """finish(each line's terms, folded). The terms themselves go to `keep`."""
+        """finish(a line's terms folded, its given statistics...). The terms go to `keep`."""
         code, lanes = self.code, self.code.target.lanes
-        result = self._room(_MOST_LINES // lanes)
-        partials = result if self.form == "across" else self._room(_MOST_LINES)
+        result = local_array(code, DType.F32, _MOST_LINES)
+        spread = 1 if self.form == "across" else lanes
+        partials = local_array(code, DType.F32, _MOST_LINES * spread)
         for heads in self._bundles():
             known = self._statistics(heads, given)
             sums = [Variable(code) for _ in known]
@@ -100,14 +100,22 @@ class Block:
             totals = [each.get() for each in sums]
             totals = [reduce(fold.merge, totals)] if self.form == "long" else totals
             for head, total in zip(heads, totals, strict=True):
-                memory.store(partials + head.index[0] * (1 if partials is result else lanes), total)
+                memory.store(partials + head.index[0] * spread, total)
         for first in code.loop(0, self.count, lanes):
             if self.form == "across":
-                total = memory.load(code, result + first)
+                total = memory.load(code, partials + first)
             else:
                 rows = [memory.load(code, partials + (first + i) * lanes) for i in range(lanes)]
                 total = _merge_each(rows, fold.merge)
-            memory.store(result + first, finish(total))
+            others = (memory.load(code, each + first) for each in given)
+            memory.store(result + first, finish(total, *others))
+        return result
+
+    def firsts(self, x: View) -> Statistic:
+        """Each line's first element."""
+        result = local_array(self.code, DType.F32, _MOST_LINES)
+        for line in self.code.loop(0, self.count):
+            memory.store(result + line, cast(Spot(self.code, (line,), 0, 1).load(x), DType.F32), 1)
         return result
 
     def write(self, out: View, terms: Terms, given: Sequence[Statistic]) -> None:
@@ -121,12 +129,6 @@ class Block:
                     spot.store(out, value)
             for spot, value in zip(ends, last, strict=True):
                 spot.store(out, value)
-
-    def _room(self, vectors: int) -> Pointer:
-        kind = ir.ArrayType(vector_type(self.code, DType.F32), vectors)
-        slot = self.code.slot(kind)
-        slot.type = POINTER
-        return Pointer(slot, DType.F32)
 
     def _bundles(self) -> Iterator[list[Spot]]:
         """The first spots of the lines that advance together."""

@@ -81,6 +81,8 @@ FUNCTIONS = {
     "expm1": Function(math.expm1, instructions=36),
     "log": Function(math.log, instructions=30),
     "log1p": Function(math.log1p, instructions=45),
+    "sin": Function(math.sine, instructions=90),
+    "cos": Function(partial(math.sine, phase=0.25), instructions=90),
     "erf": Function(math.erf, instructions=55),
     "erfc": Function(math.erfc, instructions=40),
     "relu": Function(lambda x: x.maximum(0), _NUMBERS),

@@ -1,8 +1,10 @@
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from pengdnn.jit import memory
 from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
@@ -37,7 +39,7 @@ class Norm(Kernel):
     rest: tuple[View, ...]
     formula: Formula
     kind: Kind
-    epsilon: float
+    epsilon: float | View
 
     def emit(self, code: Code) -> None:
         for block, (out, x, *rest) in blocks(code, [self.out, self.x, *self.rest]):
@@ -49,20 +51,26 @@ class Norm(Kernel):
         if self.kind == "log_softmax":
             peak = block.fold(PEAK, terms_of(x))
             exponentials = terms_of(x, lambda x, peak: exp_of_negative(x - peak))
-            logarithm = block.fold(SUM, exponentials, [peak], log)
+            logarithm = block.fold(SUM, exponentials, [peak], lambda total, _: log(total))
             return lambda x, peak, logarithm: x - peak - logarithm, [peak, logarithm]
 
-        length = cast(size_vector(block.code, block.length), DType.F32)
+        code, epsilon = block.code, self.epsilon
+        length = cast(size_vector(code, block.length), DType.F32)
+        floor = (
+            memory.load(code, epsilon.pointer(code), 1) if isinstance(epsilon, View) else epsilon
+        )
 
-        def inverse_root(squares: Vec) -> Vec:
-            return 1.0 / (squares / length + self.epsilon).intrinsic("sqrt")
+        def inverse_root(squares: Vec, *_: Vec) -> Vec:
+            return 1.0 / (squares / length + floor).intrinsic("sqrt")
 
         if self.kind == "rms":
             scale = block.fold(SUM_OF_SQUARES, terms_of(x), [], inverse_root)
             return lambda x, scale: x * scale, [scale]
-        # The variance has a pass of its own: E[x^2] - E[x]^2 would cancel.
-        mean = block.fold(SUM, terms_of(x), [], lambda total: total / length)
-        deviations = terms_of(x, lambda x, mean: x - mean)
+        # Sums are of distances, from the first element and then from the mean, so that an offset
+        # costs no accuracy and a constant line gives exact zeros.
+        deviations = terms_of(x, operator.sub)
+        origin = block.firsts(x)
+        mean = block.fold(SUM, deviations, [origin], lambda total, origin: origin + total / length)
         scale = block.fold(SUM_OF_SQUARES, deviations, [mean], inverse_root)
         return lambda x, mean, scale: (x - mean) * scale, [mean, scale]
 

@@ -20,7 +20,7 @@ class Softmax(Kernel):
         for block, (out, x) in blocks(code, [self.out, self.x]):
             peak = block.fold(PEAK, terms_of(x))
             exponentials = terms_of(x, lambda x, peak: exp_of_negative(x - peak))
-            scale = block.fold(SUM, exponentials, [peak], lambda total: 1.0 / total, keep=out)
+            scale = block.fold(SUM, exponentials, [peak], lambda total, _: 1.0 / total, keep=out)
             block.write(out, terms_of(out, lambda e, scale: e * scale), [scale])
 
     def cycles(self, target: Target) -> Size:

@@ -13,10 +13,11 @@ from threadpoolctl import threadpool_limits
 from pengdnn.measure.peak import fma_loop
 from pengdnn.measure.shapes import BATCHES, RANKING_LAYERS
 from pengdnn.measure.timing import interleaved, looped
-from pengdnn.ops.activations import sigmoid, softmax
 from pengdnn.ops.concat import concat
+from pengdnn.ops.elementwise import sigmoid
 from pengdnn.ops.linear import Linear
 from pengdnn.ops.programs import set_num_threads, target
+from pengdnn.ops.softmax import softmax
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike, NDArray
 
 from pengdnn.graph import Builder, Value
-from pengdnn.jit.dtypes import HALVES, DType
+from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.size import Shape, symbol
 from pengdnn.native._runtime import Executable
 from pengdnn.ops.dlpack import from_dlpack
@@ -21,6 +21,7 @@ KnownStrides: TypeAlias = tuple[int | None, int | None]
 
 FLOATS = (DType.F32, *HALVES)
 INTEGERS = (DType.I64, DType.I32)
+EVERY_TYPE = (*FLOATS, *INTEGERS, *BYTES, DType.BOOL)
 
 
 def as_array(x: object, name: str) -> Array:
@@ -34,6 +35,8 @@ def _on_same_memory(x: object, name: str) -> Array:
         return np.asarray(x)
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"{name} must be a NumPy or DLPack array, not {type(x).__name__}")
+    if getattr(x, "is_neg", bool)():  # PyTorch would export it without its sign.
+        raise TypeError(f"{name} is a lazily negated tensor; convert it with .resolve_neg()")
     try:
         return from_dlpack(x)
     except (BufferError, RuntimeError) as error:

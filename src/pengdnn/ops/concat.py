@@ -1,38 +1,50 @@
 from collections.abc import Iterable
-from math import prod
-
-import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from pengdnn.graph import Builder, Graph
+from pengdnn.graph.operations.join import join_columns
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import symbol
+from pengdnn.jit.size import symbol, total
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import Floats, as_floats, run_into
+from pengdnn.ops.arrays import EVERY_TYPE, Array, as_dense, axis_of, sizes
+from pengdnn.ops.calls import Call, run
+from pengdnn.ops.graphs import finished, merged
+
+_MOST_ARRAYS = 4096
 
 
-def concat(arrays: Iterable[object], axis: int = 0, *, out: Floats | None = None) -> Floats:
-    """Joins arrays along an axis, as `numpy.concatenate` does."""
-    parts = {f"arrays[{i}]": as_floats(x, f"arrays[{i}]") for i, x in enumerate(arrays)}
-    if not parts:
+def concat(arrays: Iterable[object], axis: int = 0, *, out: Array | None = None) -> Array:
+    """Joins arrays of one type along an axis, as `numpy.concatenate` does."""
+    return run(_plan, (axis,), tuple(arrays), out)
+
+
+def _plan(axis: int, *arrays: object) -> Call:
+    if not arrays:
         raise ValueError("arrays is empty")
-    first = parts["arrays[0]"].shape
-    axis = normalize_axis_index(axis, len(first), "axis")
-    before, after = first[:axis], first[axis + 1 :]
-    rows, inner, length = prod(before), prod(after), 0
-    for name, part in parts.items():
-        shape = part.shape
-        if len(shape) != len(first) or shape[:axis] != before or shape[axis + 1 :] != after:
+    if len(arrays) > _MOST_ARRAYS:
+        raise ValueError(f"arrays has {len(arrays)} entries, but the most is {_MOST_ARRAYS}")
+    first = as_dense(arrays[0], "arrays[0]", EVERY_TYPE)
+    axis, dtype = axis_of(axis, first.ndim), DType.of(first.dtype)
+    before, length, after = first.shape[:axis], first.shape[axis], first.shape[axis + 1 :]
+    parts = {"arrays[0]": first}
+    for number, array in enumerate(arrays[1:], 1):
+        name = f"arrays[{number}]"
+        parts[name] = as_dense(array, name, (dtype,))
+        shape = parts[name].shape
+        if len(shape) != first.ndim or shape[:axis] != before or shape[axis + 1 :] != after:
             raise ValueError(
-                f"{name} has shape {shape}, which differs from {first} in more than axis {axis}"
+                f"{name} has shape {shape}, which differs from {first.shape} "
+                f"in more than axis {axis}"
             )
         length += shape[axis]
-        parts[name] = np.ascontiguousarray(part).reshape(rows, shape[axis] * inner)
-    program = programs.executable(concat_graph, len(parts))
-    return run_into(out, (*before, length, *after), program, parts, (rows, length * inner))
+    program = programs.executable(concat_graph, len(parts), dtype, first.ndim, axis)
+    return Call(program, parts, (*before, length, *after), dtype, in_place=False)
 
 
-def concat_graph(count: int) -> Graph:
-    build, rows = Builder(), symbol("rows")
-    parts = [build.input(f"arrays[{i}]", DType.F32, (rows, symbol(f"w{i}"))) for i in range(count)]
-    return build.graph(build.concat(parts, 1))
+def concat_graph(count: int, dtype: DType, rank: int, axis: int) -> Graph:
+    build, before, after = Builder(), sizes("before", axis), sizes("after", rank - axis - 1)
+    lengths = [symbol(f"length.{number}") for number in range(count)]
+    parts = [
+        merged(build, build.input(f"arrays[{number}]", dtype, (*before, length, *after)), [axis])
+        for number, length in enumerate(lengths)
+    ]
+    return finished(build, join_columns(build, parts), dtype, (*before, total(lengths), *after))

@@ -25,19 +25,20 @@ def line_norms(width):
             b.apply("relu", norms.layer_norm(b, x, scale, scale, 1e-5)),
             norms.rms_norm(b, x, scale, 1e-5),
             norms.log_softmax(b, x, 2),
-            norms.layer_norm(b, x, None, None, 1e-2, 1),
+            norms.layer_norm(b, x, None, None, b.input("eps", F32, (1,)), 1),
         ]
 
-    def oracle(x, scale):
+    def oracle(x, scale, eps):
         return [
             np.maximum(functions.layer_norm(x) * scale + scale, 0),
             functions.rms_norm(x) * scale,
             functions.log_softmax(x),
-            functions.layer_norm(x, 1e-2, 1),
+            functions.layer_norm(x, eps, 1),
         ]
 
     widths = [width] if isinstance(width, int) else [0, *WIDTHS, 150, 256, 300]
-    requests = [(3 * floats(m, 3, n) + 1, floats(n)) for n in widths for m in (0, 1, 2, 30)]
+    eps = np.float32([0.01])
+    requests = [(3 * floats(m, 3, n) + 1, floats(n), eps) for n in widths for m in (0, 1, 2, 30)]
     return Case(build, oracle, requests)
 
 

@@ -1,6 +1,7 @@
 """The norms and log-softmax. They take any float type and give f32.
 
 Scale, shift and whatever elementwise work follows become post-ops of the norm's last pass.
+`eps` is a number, or a value with one element.
 """
 
 from dataclasses import dataclass
@@ -16,16 +17,20 @@ from pengdnn.kernels.norm import Kind, Norm
 
 @dataclass(frozen=True)
 class Normalise(Product, KernelOp):
+    """Of x, a scalar epsilon if `epsilon` is None, and the post-ops' operands."""
+
     kind: Kind
     axis: int
-    epsilon: float = 0.0
+    epsilon: float | None
 
     def kernel(self, site: Site) -> Kernel:
-        out, x, *rest = (view.move_last(self.axis) for view in (site.out, *site.operands))
-        return Norm(out, x, tuple(rest), self.formula, self.kind, self.epsilon)
+        x, *rest = site.operands
+        epsilon = rest.pop(0) if self.epsilon is None else self.epsilon
+        out, x, *rest = (view.move_last(self.axis) for view in (site.out, x, *rest))
+        return Norm(out, x, tuple(rest), self.formula, self.kind, epsilon)
 
     def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
-        return None if axis == self.axis else [axis] * len(value.operands)
+        return None if axis == self.axis else [axis if x.rank else None for x in value.operands]
 
 
 def log_softmax(build: Builder, x: Value, axis: int) -> Value:
@@ -33,13 +38,20 @@ def log_softmax(build: Builder, x: Value, axis: int) -> Value:
 
 
 def layer_norm(
-    build: Builder, x: Value, scale: Value | None, shift: Value | None, eps: float, axis: int = -1
+    build: Builder,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    eps: Value | float,
+    axis: int = -1,
 ) -> Value:
     """Along one axis. The scale and the shift broadcast against x."""
     return _scaled(build, _normalise(build, x, "layer", axis, eps), scale, shift)
 
 
-def rms_norm(build: Builder, x: Value, scale: Value | None, eps: float, axis: int = -1) -> Value:
+def rms_norm(
+    build: Builder, x: Value, scale: Value | None, eps: Value | float, axis: int = -1
+) -> Value:
     return _scaled(build, _normalise(build, x, "rms", axis, eps), scale, None)
 
 
@@ -49,7 +61,7 @@ def group_norm(
     groups: int,
     scale: Value | None,
     shift: Value | None,
-    eps: float,
+    eps: Value | float,
     axis: int = 1,
 ) -> Value:
     """Over all but the first axis, for each group of the channels along `axis`.
@@ -89,7 +101,7 @@ def batch_norm(
     variance: Value,
     scale: Value | None,
     shift: Value | None,
-    eps: float,
+    eps: Value | float,
     axis: int = 1,
 ) -> Value:
     """With given statistics. All but x have one entry for each channel along `axis`."""
@@ -101,9 +113,12 @@ def batch_norm(
     return _scaled(build, centred, *terms)
 
 
-def _normalise(build: Builder, x: Value, kind: Kind, axis: int, eps: float = 0.0) -> Value:
+def _normalise(build: Builder, x: Value, kind: Kind, axis: int, eps: Value | float = 0.0) -> Value:
     if not x.dtype.is_float or not x.rank:
         raise Unsupported(f"no {kind} kernel for {x.dtype.name.lower()} of rank {x.rank}")
+    if isinstance(eps, Value):
+        operands = x, build.reshape(_floats(build, eps), ())
+        return build.make(Normalise(kind, axis % x.rank, None), operands, DType.F32, x.shape)
     return build.make(Normalise(kind, axis % x.rank, float(eps)), (x,), DType.F32, x.shape)
 
 
