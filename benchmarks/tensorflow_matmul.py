@@ -1,6 +1,6 @@
 """Our op against TensorFlow's own MatMul and _FusedMatMul nodes, on one thread.
 
-A request costs more than most of these layers, whatever it holds. So each model holds several copies
+A request costs more than most of these layers, whatever it holds. So a model holds several copies
 of the layer, each its own node, and there are two figures: the nodes' own time in the executor's
 trace, and the time of whole requests. It runs with TensorFlow's oneDNN off and on, and each cell
 keeps the run that is worse for us.
