@@ -1,0 +1,173 @@
+"""Tries to translate every node of a functional ATen graph, to learn what can be done with it."""
+
+import inspect
+import operator
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+from pengdnn.bridges.torch.tensors import dtype_of, memory_order, shape_of, size_of, strides_of
+from pengdnn.bridges.torch.translate import TRANSLATORS, Call
+from pengdnn.bridges.torch.translate.call import op_name
+from pengdnn.bridges.translation import Role
+from pengdnn.graph import Builder, Unsupported, Value
+from pengdnn.graph.builder import is_constant
+from pengdnn.jit.dtypes import HALVES, DType
+from pengdnn.jit.size import Atom, Size, symbol
+
+Node: TypeAlias = Any
+
+# Tracing has put what these say into the result's type, device and strides.
+_SETTLED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
+
+
+class Translation:
+    """The values of nodes in one neutral graph. A node that it has not translated is an input."""
+
+    def __init__(self, weights: Container[Node]) -> None:
+        self.build = Builder()
+        self.inputs: list[Node] = []
+        self.sizes: list[Size] = []
+        """Those that ops took as arguments."""
+        self.results: dict[Node, Sequence[Value]] = {}
+        self._weights = weights
+
+    def value(self, node: Node) -> Value:
+        if node not in self.results:
+            self.results[node] = [self._input(node)]
+            self.inputs.append(node)
+        return self.results[node][0]
+
+    def add(self, node: Node) -> None:
+        """After its operands. Raises Unsupported."""
+        if node.target is operator.getitem:
+            source, index = node.args
+            if index >= len(self.results.get(source, ())):
+                raise Unsupported("there is no kernel for this result")
+            self.results[node] = [self.results[source][index]]
+            return
+        translator = TRANSLATORS.get(op_name(node))
+        if translator is None:
+            raise Unsupported("there is no kernel for this op")
+        named = {name: value for name, value in node.kwargs.items() if name not in _SETTLED}
+        arguments, keywords = torch.fx.map_arg((node.args, named), self._argument)
+        self.build.site = _site(node)
+        results = _called(translator, Call(node, self.build), *arguments, **keywords)
+        traced = node.meta["val"]
+        self.results[node] = list(
+            map(
+                self._as_traced,
+                [results] if isinstance(results, Value) else results,
+                traced if isinstance(traced, tuple | list) else [traced],
+            )
+        )
+
+    def _argument(self, node: Node) -> Value | Size:
+        traced = node.meta.get("val")
+        if not isinstance(traced, int | torch.SymInt):
+            return self.value(node)
+        self.sizes.append(size_of(traced))
+        return self.sizes[-1]
+
+    def _input(self, node: Node) -> Value:
+        traced = node.meta.get("val")
+        dtype, strides = dtype_of(traced), strides_of(traced)
+        bound = strides and tuple(
+            stride if isinstance(stride, int) else symbol(f"{node.name}.stride.{axis}")
+            for axis, stride in enumerate(strides)
+        )
+        is_weight = node in self._weights and memory_order(traced) is not None
+        return self.build.input(node.name, dtype, shape_of(traced), is_weight, bound)
+
+    def _as_traced(self, value: Value, traced: Any) -> Value:
+        dtype = dtype_of(traced)
+        if value.dtype is DType.F32 and dtype in HALVES:
+            value = self.build.cast(value, dtype)
+        if value.dtype is not dtype:
+            raise Unsupported(f"no kernel gives {traced.dtype}")
+        return self.build.assume(value, shape_of(traced), "the result has another size")
+
+
+class Analysis:
+    def __init__(self, nodes: Sequence[Node], weights: Container[Node]) -> None:
+        self.weights = weights
+        self.roles: dict[Node, Role] = {}
+        self.reasons: dict[Node, str] = {}
+        self.origins: dict[Atom, tuple[Node, int | None]] = {}
+        """For each symbol, the first of the host's nodes that is it, or has it along an axis."""
+        self._trial = Translation(weights)
+        for node in nodes:
+            self.roles[node] = self._role(node)
+            if self.roles[node] is Role.HOST:
+                for atom, axis in _symbols_of(node):
+                    self.origins.setdefault(atom, (node, axis))
+
+    def _role(self, node: Node) -> Role:
+        if node.op != "call_function" or self._is_part_of_the_hosts(node):
+            return Role.HOST
+        if is_size(node):
+            # One that depends on a tensor's elements, as `item` does, is a symbol of its own.
+            return Role.HOST if node.meta.get("unbacked_bindings") else Role.FREE
+        try:
+            self._trial.add(node)
+            self._check_results(node)
+        except Unsupported as refusal:
+            self._trial.results.pop(node, None)
+            self.reasons[node] = str(refusal)
+            return Role.HOST
+        return Role.FREE if self._is_free(node) else Role.FUSIBLE
+
+    def _is_part_of_the_hosts(self, node: Node) -> bool:
+        return node.target is operator.getitem and self.roles[node.args[0]] is Role.HOST
+
+    def _check_results(self, node: Node) -> None:
+        traced, count = node.meta["val"], len(self._trial.results[node])
+        if isinstance(traced, tuple | list):
+            if any(u.target is not operator.getitem or u.args[1] >= count for u in node.users):
+                raise Unsupported("a result without a kernel is used")
+            traced = traced[0]
+        if not _is_view(node) and memory_order(traced) is None:
+            raise Unsupported("its result has gaps or overlaps")
+
+    def _is_free(self, node: Node) -> bool:
+        """An op with several results is free too: the nodes that pick them stand for its work.
+
+        As views are free, a region's outputs never share memory. The host makes the views that
+        it needs of them, and so they alias just as they do in eager mode.
+        """
+        if _is_view(node) or isinstance(node.meta["val"], tuple | list):
+            return True
+        (value,) = self._trial.results[node]
+        return value.is_static or is_constant(value)
+
+
+def is_size(node: Node) -> bool:
+    return isinstance(node.meta.get("val"), torch.SymInt | torch.SymBool | torch.SymFloat | int)
+
+
+def _is_view(node: Node) -> bool:
+    op = (node.args[0] if node.target is operator.getitem else node).target
+    return bool(op.is_view) or op is torch.ops.aten._unsafe_view.default
+
+
+def _symbols_of(node: Node) -> Iterator[tuple[Atom, int | None]]:
+    traced = node.meta.get("val")
+    is_tensor = isinstance(traced, torch.Tensor) and not traced.is_nested
+    for axis, size in enumerate(traced.shape) if is_tensor else [(None, traced)]:
+        if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
+            yield Atom(size.node.expr.name), axis
+
+
+def _called(translator: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+    try:
+        inspect.signature(translator).bind(*arguments, **keywords)
+    except TypeError as misfit:
+        raise Unsupported(f"its kernel {misfit}") from None
+    return translator(*arguments, **keywords)
+
+
+def _site(node: Node) -> str:
+    """What the error for a bad id calls the node: its module, where tracing has kept that."""
+    modules = list(node.meta.get("nn_module_stack", {}).values())
+    return f"{op_name(node)} {modules[-1][0] if modules else node.name!r}"

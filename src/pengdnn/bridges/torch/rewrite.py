@@ -1,0 +1,77 @@
+"""Makes an FX graph in which a call to a program stands for each region."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Container
+from typing import Any
+
+import torch
+
+from pengdnn.bridges.torch.analysis import Analysis, Node
+from pengdnn.bridges.torch.programs import program_for
+from pengdnn.bridges.torch.regions import Region, regions_of
+from pengdnn.bridges.torch.translate.call import op_name
+from pengdnn.bridges.translation import Role
+from pengdnn.log import verbose
+
+
+def fused(module: Any, weights: Container[Node]) -> Callable[..., Any]:
+    """A function that does what a functional ATen graph does.
+
+    Whatever depends on the inputs in `weights` alone is computed again only when they change.
+    """
+    module.graph.eliminate_dead_code()
+    nodes = [node for node in module.graph.nodes if not _is_settled_check(node)]
+    analysis = Analysis(nodes, {n for n in nodes if n in weights or n.op == "get_attr"})
+    regions = regions_of(analysis)
+    stays = Counter((op_name(node), reason) for node, reason in analysis.reasons.items())
+    for (op, reason), count in stays.items():
+        verbose(f"{op} stays with PyTorch ({count} nodes): {reason}")
+
+    writer = _Writer(module, regions)
+    for node in nodes:
+        if analysis.roles[node] is Role.HOST:
+            writer.write(node)
+    function: Callable[..., Any] = torch.fx.GraphModule(writer.attributes, writer.graph).forward
+    return function
+
+
+def _is_settled_check(node: Node) -> bool:
+    """Of a type or device, which cannot change. It would make a region hand over the tensor."""
+    return node.target is torch.ops.aten._assert_tensor_metadata.default
+
+
+class _Writer:
+    """Copies a node after what it needs: free nodes, and the regions that make its operands."""
+
+    def __init__(self, module: Any, regions: list[Region]) -> None:
+        self.graph, self.attributes = torch.fx.Graph(), dict[str, object]()
+        self._module = module
+        self._region_of = {node: region for region in regions for node in region.outputs}
+        self._copies: dict[Node, Node] = {}
+
+    def write(self, node: Node) -> Node:
+        if node in self._copies:
+            return self._copies[node]
+        if node in self._region_of:
+            self._call(self._region_of[node])
+        else:
+            if node.op == "get_attr":
+                self.attributes[node.target] = operator.attrgetter(node.target)(self._module)
+            self._copies[node] = self.graph.node_copy(node, self.write)
+        return self._copies[node]
+
+    def _call(self, region: Region) -> None:
+        graph = self.graph
+        arguments = [self.write(node) for node in region.tensors]
+        for node, axis in region.sizes:
+            source = self.write(node)
+            arguments.append(source if axis is None else graph.call_method("size", (source, axis)))
+        name = f"program_{len(self.attributes)}"
+        self.attributes[name] = program_for(region.graph)
+        results = graph.call_function(operator.call, (graph.get_attr(name), *arguments))
+        for index, (node, order) in enumerate(region.outputs.items()):
+            result = graph.call_function(operator.getitem, (results, index))
+            if order != sorted(order):
+                result = graph.call_method("permute", (result, *map(order.index, sorted(order))))
+            self._copies[node] = result

@@ -1,0 +1,117 @@
+"""Attention, and the encoder layer that `nn.TransformerEncoderLayer` runs as one op."""
+
+import math
+
+from pengdnn.bridges.torch.translate.call import Call, Translator, whole_number
+from pengdnn.bridges.torch.translate.layers import linear
+from pengdnn.bridges.translation import axis_in, registrar
+from pengdnn.graph import Builder, Unsupported, Value
+from pengdnn.graph.operations.norms import layer_norm
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import product, typical
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+# We hold all the scores of a sequence at once, where PyTorch's kernel works in blocks.
+_MOST_SCORES = 1 << 22
+_KEY_PADDING = 1
+
+
+@translates("_scaled_dot_product_flash_attention_for_cpu")
+def _attention(
+    call: Call,
+    queries: Value,
+    keys: Value,
+    values: Value,
+    dropout: float = 0,
+    is_causal: bool = False,
+    attn_mask: Value | None = None,
+    scale: float | None = None,
+) -> Value:
+    build = call.build
+    if dropout or not queries.shape[:-2] == keys.shape[:-2] == values.shape[:-2]:
+        raise Unsupported("it has dropout, or shares keys among heads or sequences")
+    scores, mask = _scores(build, queries, keys, scale), attn_mask and call.operand(attn_mask)
+    if is_causal:
+        rows, columns = (build.iota(size, DType.I32) for size in scores.shape[-2:])
+        is_later = build.apply("less", build.insert_axis(rows, 1), columns)
+        if mask:
+            mask = build.apply("select", is_later, -math.inf, mask)
+        else:
+            scores = build.apply("select", is_later, -math.inf, scores)
+    if not mask:
+        return build.matmul(build.softmax(scores, 3), values)
+    weights = build.softmax(build.apply("add", scores, mask), 3)
+    return _zero_if_all_hidden(build, build.matmul(weights, values), mask, mask.rank - 1)
+
+
+@translates("_safe_softmax")
+def _safe_softmax(call: Call, x: Value, dim: int, dtype: object = None) -> Value:
+    x, axis = call.operand(x), axis_in(dim, x.rank)
+    return _zero_if_all_hidden(call.build, call.build.softmax(x, axis), x, axis)
+
+
+@translates("_transformer_encoder_layer_fwd")
+def _encoder_layer(
+    call: Call,
+    x: Value,
+    width: int,
+    heads: int,
+    qkv_weights: Value,
+    qkv_bias: Value,
+    out_weights: Value,
+    out_bias: Value,
+    uses_gelu: bool,
+    norms_first: bool,
+    eps: float,
+    scale_1: Value,
+    shift_1: Value,
+    scale_2: Value,
+    shift_2: Value,
+    up_weights: Value,
+    up_bias: Value,
+    down_weights: Value,
+    down_bias: Value,
+    mask: Value | None = None,
+    mask_type: int | None = None,
+) -> Value:
+    build = call.build
+    if mask and mask.rank == 2 and mask_type == _KEY_PADDING:
+        mask = build.reshape(mask, (mask.shape[0], 1, 1, mask.shape[1]))
+
+    def attend(x: Value) -> Value:
+        qkv = linear(build, x, qkv_weights, qkv_bias)
+        parts = (build.slice(qkv, 2, i * width, width) for i in range(3))
+        split = (build.reshape(part, (*x.shape[:2], heads, width // heads)) for part in parts)
+        queries, keys, values = (build.transpose(part, [0, 2, 1, 3]) for part in split)
+        scores = _scores(build, queries, keys, None)
+        if mask:  # This op takes any mask as true or false.
+            scores = build.apply("select", build.cast(mask, DType.BOOL), -math.inf, scores)
+        mixed = build.transpose(build.matmul(build.softmax(scores, 3), values), [0, 2, 1, 3])
+        return linear(build, build.reshape(mixed, x.shape), out_weights, out_bias)
+
+    def feed_forward(x: Value) -> Value:
+        hidden = build.apply("gelu" if uses_gelu else "relu", linear(build, x, up_weights, up_bias))
+        return linear(build, hidden, down_weights, down_bias)
+
+    for block, scale, shift in (attend, scale_1, shift_1), (feed_forward, scale_2, shift_2):
+        if norms_first:
+            x = build.apply("add", x, block(layer_norm(build, x, scale, shift, eps)))
+        else:
+            x = layer_norm(build, build.apply("add", x, block(x)), scale, shift, eps)
+    return x
+
+
+def _scores(build: Builder, queries: Value, keys: Value, scale: float | None) -> Value:
+    scores = build.matmul(queries, build.swap_last(keys))
+    if typical(product(scores.shape[1:])) > _MOST_SCORES:
+        raise Unsupported("the sequences are too long")
+    scale = whole_number(queries.shape[-1]) ** -0.5 if scale is None else scale
+    return build.apply("mul", scores, scale)
+
+
+def _zero_if_all_hidden(build: Builder, result: Value, mask: Value, axis: int) -> Value:
+    """A plain softmax gives NaN there."""
+    is_hidden = build.apply("equal", build.reduce("max", mask, axis), -math.inf)
+    return build.apply("select", is_hidden, 0.0, result)

@@ -1,0 +1,135 @@
+"""Products, softmax, norms and bags."""
+
+from collections.abc import Sequence
+
+from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
+from pengdnn.bridges.translation import axis_in, registrar
+from pengdnn.graph import Builder, Unsupported, Value, ir
+from pengdnn.graph.operations import norms
+from pengdnn.graph.operations.bags import embedding_bag
+from pengdnn.jit.size import Size, product
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+_SUM, _MEAN = 0, 1
+
+
+def linear(build: Builder, x: Value, weights: Value, bias: Value) -> Value:
+    """With the weights as `nn.Linear` stores them."""
+    return build.apply("add", build.matmul(x, build.swap_last(weights)), bias)
+
+
+@translates("mm")
+def _matmul(call: Call, a: Value, b: Value) -> Value:
+    return call.build.reshape(call.build.matmul(_unflattened(a), b), call.shape)
+
+
+@translates("addmm", "baddbmm")
+def _add_matmul(
+    call: Call, addend: Value, a: Value, b: Value, beta: Operand = 1, alpha: Operand = 1
+) -> Value:
+    y = call.build.matmul(_unflattened(a) if b.rank == 2 and addend.rank < 2 else a, b)
+    y = y if alpha == 1 else call.apply("mul", y, alpha)
+    if beta != 0:  # Otherwise not even a NaN in the addend counts.
+        y = call.apply("add", y, addend if beta == 1 else call.apply("mul", addend, beta))
+    return call.build.reshape(y, call.shape)
+
+
+@translates("bmm")
+def _batched_matmul(call: Call, a: Value, b: Value) -> Value:
+    """ATen has flattened the batch axes. Left apart, a transposed head needs no copy."""
+    left, right = (x.operands[0] if isinstance(x.op, ir.Reshape) else x for x in (a, b))
+    keep_matrices = left.shape[-2:] == a.shape[-2:] and right.shape[-2:] == b.shape[-2:]
+    if keep_matrices and left.shape[:-2] == right.shape[:-2]:
+        a, b = left, right
+    return call.build.reshape(call.build.matmul(a, b), call.shape)
+
+
+@translates("mv", "dot")
+def _times_vector(call: Call, a: Value, vector: Value) -> Value:
+    build = call.build
+    rows = _unflattened(a) if a.rank == 2 else build.insert_axis(a, 0)
+    return build.reshape(build.matmul(rows, build.insert_axis(vector, 1)), call.shape)
+
+
+@translates("_softmax")
+def _softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
+    return call.build.softmax(call.operand(x), axis_in(dim, x.rank))
+
+
+@translates("_log_softmax")
+def _log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
+    return norms.log_softmax(call.build, x, axis_in(dim, x.rank))
+
+
+@translates("native_layer_norm")
+def _layer_norm(
+    call: Call, x: Value, over: Sequence[Size], scale: Value | None, shift: Value | None, eps: float
+) -> Value:
+    """Like the other norms, it gives only the first result. The rest are for gradients."""
+    build, width = call.build, product(x.shape[-len(over) :])
+    scale, shift = (each and build.reshape(each, (width,)) for each in (scale, shift))
+    lines = build.reshape(x, (*x.shape[: -len(over)], width))
+    return build.reshape(norms.layer_norm(build, lines, scale, shift, eps), call.shape)
+
+
+@translates("native_group_norm")
+def _group_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    batch: Size,
+    channels: Size,
+    area: Size,
+    groups: int,
+    eps: float,
+) -> Value:
+    return norms.group_norm(call.build, x, groups, scale, shift, eps)
+
+
+@translates("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    mean: Value,
+    variance: Value,
+    momentum: float,
+    eps: float,
+) -> Value:
+    build = call.build
+    if x.rank > 2:
+        return norms.batch_norm(build, x, mean, variance, scale, shift, eps)
+    y = norms.batch_norm(build, _unflattened(x), mean, variance, scale, shift, eps, axis=-1)
+    return build.reshape(y, call.shape)
+
+
+@translates("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    call: Call,
+    table: Value,
+    ids: Value,
+    offsets: Value,
+    scale_gradients: bool = False,
+    mode: int = _SUM,
+    sparse_gradients: bool = False,
+    weights: Value | None = None,
+    include_last_offset: bool = False,
+    padding_id: int = -1,
+) -> Value:
+    if mode not in (_SUM, _MEAN) or padding_id >= 0:
+        raise Unsupported("bags that take the maximum or have a padding id have no kernel")
+    name = "sum" if mode == _SUM else "mean"
+    return embedding_bag(call.build, table, ids, offsets, name, weights, bags=call.shape[0])
+
+
+def _unflattened(x: Value) -> Value:
+    """ATen flattens a layer's rows. As they were, they show what is broadcast among them."""
+    if isinstance(x.op, ir.Reshape) and x.operands[0].rank > 2:
+        (source,) = x.operands
+        if source.shape[-1] == x.shape[-1]:
+            return source
+    return x

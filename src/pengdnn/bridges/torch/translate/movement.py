@@ -1,0 +1,176 @@
+"""Ops that make, move, select or repeat elements."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from pengdnn.bridges.torch.tensors import shape_of
+from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
+from pengdnn.bridges.translation import axis_in, registrar
+from pengdnn.graph import Unsupported, Value, ir
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, if_less, maximum, product, terms_of
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+
+@translates("clone", "alias", "detach", "lift_fresh_copy")
+def _identity(call: Call, x: Value) -> Value:
+    """Values never change, and a region gives each of its outputs memory of its own."""
+    return x
+
+
+@translates("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
+def _reshape(call: Call, x: Value, *_: object) -> Value:
+    return call.build.reshape(x, call.shape)
+
+
+@translates("expand")
+def _expand(call: Call, x: Value, shape: object, implicit: bool = False) -> Value:
+    return call.build.expand(x, call.shape)
+
+
+@translates("copy")
+def _overwrite(call: Call, old: Value, new: Value, non_blocking: bool = False) -> Value:
+    return call.build.expand(call.operand(new), call.shape)
+
+
+@translates("permute")
+def _permute(call: Call, x: Value, dims: Sequence[int]) -> Value:
+    return call.build.transpose(x, [axis_in(dim, x.rank) for dim in dims])
+
+
+@translates("t", "transpose.int")
+def _transpose(call: Call, x: Value, first: int = 0, second: int = -1) -> Value:
+    order, a, b = list(range(x.rank)), axis_in(first, x.rank), axis_in(second, x.rank)
+    order[a], order[b] = b, a
+    return call.build.transpose(x, order)
+
+
+@translates("slice.Tensor")
+def _slice(
+    call: Call, x: Value, dim: int = 0, start: Size | None = 0, end: object = None, step: Size = 1
+) -> Value:
+    axis = axis_in(dim, x.rank)
+    first = _position(start or 0, x.shape[axis])
+    return call.build.slice(x, axis, first, call.shape[axis], whole_number(step))
+
+
+@translates("select.int")
+def _select(call: Call, x: Value, dim: int, index: Size) -> Value:
+    axis = axis_in(dim, x.rank)
+    entry = call.build.slice(x, axis, _position(index, x.shape[axis]), 1)
+    return call.build.reshape(entry, call.shape)
+
+
+@translates("split.Tensor", "split_with_sizes")
+def _split(call: Call, x: Value, lengths: object, dim: int = 0) -> list[Value]:
+    axis = axis_in(dim, x.rank)
+    sizes = [shape_of(part)[axis] for part in call.node.meta["val"]]
+    starts = accumulate(sizes, initial=0)
+    return [call.build.slice(x, axis, *span) for span in zip(starts, sizes, strict=False)]
+
+
+@translates("unbind.int")
+def _unbind(call: Call, x: Value, dim: int = 0) -> list[Value]:
+    axis = axis_in(dim, x.rank)
+    entries = (call.build.slice(x, axis, i, 1) for i in range(whole_number(x.shape[axis])))
+    return [call.build.reshape(entry, call.shape) for entry in entries]
+
+
+@translates("cat")
+def _concat(call: Call, parts: Sequence[Value], dim: int = 0) -> Value:
+    parts = [call.build.cast(part, call.dtype) for part in parts]
+    return call.build.concat(parts, axis_in(dim, len(call.shape)))
+
+
+@translates("stack")
+def _stack(call: Call, parts: Sequence[Value], dim: int = 0) -> Value:
+    axis = axis_in(dim, len(call.shape))
+    parts = [call.build.insert_axis(call.build.cast(part, call.dtype), axis) for part in parts]
+    return call.build.concat(parts, axis)
+
+
+@translates("repeat")
+def _repeat(call: Call, x: Value, counts: Sequence[Size]) -> Value:
+    x = call.build.reshape(x, (1,) * (len(counts) - x.rank) + x.shape)
+    for axis, count in enumerate(counts):
+        x = call.build.repeat(x, axis, count)
+    return x
+
+
+@translates("zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones")
+def _zeros_or_ones(call: Call, *_: object) -> Value:
+    return call.build.expand(call.operand(int("ones" in call.op)), call.shape)
+
+
+@translates("full", "full_like", "new_full", "scalar_tensor", "fill.Scalar")
+def _full(call: Call, *arguments: Operand) -> Value:
+    return call.build.expand(call.operand(arguments[-1]), call.shape)
+
+
+@translates("arange", "arange.start", "arange.start_step")
+def _range(call: Call, *bounds: Operand) -> Value:
+    start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if not isinstance(start, int) or not isinstance(step, int):
+        raise Unsupported("its start or step is no whole constant")
+    build = call.build
+    numbers = build.iota(call.shape[0], DType.I64)
+    numbers = numbers if step == 1 else build.apply("mul", numbers, step)
+    return call.operand(numbers if start == 0 else build.apply("add", numbers, start))
+
+
+@translates("embedding")
+def _embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
+    return call.build.gather(table, ids)
+
+
+@translates("index_select")
+def _index_select(call: Call, x: Value, dim: int, ids: Value) -> Value:
+    return call.build.reshape(call.build.gather(x, ids, axis_in(dim, x.rank)), call.shape)
+
+
+@translates("index.Tensor")
+def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
+    """Index tensors on neighbouring axes are one lookup along those axes, flattened."""
+    build = call.build
+    given = {axis: ids for axis, ids in enumerate(indices) if ids}
+    first, last = min(given), max(given)
+    if len(given) != last - first + 1 or not all(ids.dtype.is_integer for ids in given.values()):
+        raise Unsupported("it takes a mask, or indices on axes that are apart")
+    # Each index goes through a lookup of its own, which is what checks its bounds.
+    flat: Value | None = None
+    for axis, ids in given.items():
+        size, ids = _length(call, x.shape[axis]), build.cast(ids, DType.I64)
+        ids = build.apply("select", build.apply("less", ids, 0), build.apply("add", ids, size), ids)
+        if len(given) > 1:
+            ids = build.gather(build.iota(x.shape[axis], DType.I64), ids)
+        flat = build.apply("add", build.apply("mul", flat, size), ids) if flat else ids
+    assert flat
+    merged = *x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]
+    return build.gather(build.reshape(x, merged), flat, first)
+
+
+@translates("gather")
+def _take_along(call: Call, x: Value, dim: int, ids: Value, sparse_grad: bool = False) -> Value:
+    """As a lookup, where x has only the one axis that it varies along."""
+    axis = axis_in(dim, x.rank)
+    source = x.operands[0] if isinstance(x.op, ir.Expand) else x
+    if product(source.shape) != x.shape[axis] or source.shape[axis] != x.shape[axis]:
+        raise Unsupported("its source varies along other axes")
+    return call.build.gather(call.build.reshape(source, (x.shape[axis],)), ids)
+
+
+def _length(call: Call, size: Size) -> Value:
+    """A size as data."""
+    if isinstance(size, int):
+        return call.build.constant(size, DType.I64)
+    last = call.build.slice(call.build.iota(size + 1, DType.I64), 0, size, 1)
+    return call.build.reshape(last, ())
+
+
+def _position(index: Size, size: Size) -> Size:
+    """Negative ones count from the end."""
+    if all(factor > 0 for _, factor in terms_of(index)):
+        return index
+    return if_less(index, 0, maximum(index + size, 0), index)

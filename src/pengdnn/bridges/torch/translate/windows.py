@@ -1,0 +1,110 @@
+"""Convolution and pooling."""
+
+from collections.abc import Sequence
+
+from pengdnn.bridges.torch.translate.call import Call, Translator
+from pengdnn.bridges.translation import registrar
+from pengdnn.graph import Unsupported, Value
+from pengdnn.graph.operations.convolution import convolution
+from pengdnn.graph.operations.pooling import pool
+from pengdnn.jit.size import Shape, Size, exact_quotient
+from pengdnn.kernels.pooling import Kind
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+
+@translates("convolution")
+def _convolution(
+    call: Call,
+    x: Value,
+    weights: Value,
+    bias: Value | None,
+    stride: Sequence[Size],
+    padding: Sequence[Size],
+    dilation: Sequence[Size],
+    transposed: bool,
+    output_padding: object,
+    groups: Size,
+) -> Value:
+    if transposed:
+        raise Unsupported("it is transposed")
+    build, axes = call.build, x.rank - 2
+    y = convolution(
+        build,
+        x,
+        weights,
+        strides=_each(stride, axes),
+        padding=[(size, size) for size in _each(padding, axes)],
+        dilations=_each(dilation, axes),
+        groups=groups,
+        channels_first=True,
+    )
+    return call.apply("add", y, build.reshape(bias, (*bias.shape, *[1] * axes))) if bias else y
+
+
+@translates("max_pool2d_with_indices", "max_pool3d_with_indices")
+def _max_pool(
+    call: Call,
+    x: Value,
+    window: Sequence[Size],
+    stride: Sequence[Size] = (),
+    padding: Sequence[Size] = (0,),
+    dilation: Sequence[Size] = (1,),
+    ceil_mode: bool = False,
+) -> Value:
+    """It gives the values but not their positions."""
+    return _pooled(call, "max", x, window, stride, padding, dilation, ceil_mode)
+
+
+@translates("avg_pool2d", "avg_pool3d")
+def _average_pool(
+    call: Call,
+    x: Value,
+    window: Sequence[Size],
+    stride: Sequence[Size] = (),
+    padding: Sequence[Size] = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Value:
+    kind: Kind = "average_with_padding" if count_include_pad else "average"
+    return _pooled(call, kind, x, window, stride, padding, (1,), ceil_mode)
+
+
+@translates("_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "adaptive_max_pool2d")
+def _adaptive_pool(call: Call, x: Value, cells: Sequence[Size]) -> Value:
+    quotients = map(exact_quotient, x.shape[-len(cells) :], cells)
+    window = [size for size in quotients if size]
+    if len(window) < len(cells):
+        raise Unsupported("its windows differ in size")
+    return _pooled(call, "max" if "max" in call.op else "average", x, window, (), (0,), (1,), False)
+
+
+def _pooled(
+    call: Call,
+    kind: Kind,
+    x: Value,
+    window: Sequence[Size],
+    stride: Sequence[Size],
+    padding: Sequence[Size],
+    dilation: Sequence[Size],
+    round_up: bool,
+) -> Value:
+    build, axes = call.build, 3 if "3d" in call.op else 2
+    y = pool(
+        build,
+        kind,
+        x if x.rank == axes + 2 else build.insert_axis(x, 0),
+        _each(window, axes),
+        strides=_each(stride or window, axes),
+        padding=[(size, size) for size in _each(padding, axes)],
+        dilations=_each(dilation, axes),
+        channels_first=True,
+        round_up=round_up,
+    )
+    return y if y.rank == x.rank else build.reshape(y, y.shape[1:])
+
+
+def _each(setting: Sequence[Size], axes: int) -> Shape:
+    """One size may stand for all axes."""
+    return tuple(setting) * (axes if len(setting) == 1 else 1)
