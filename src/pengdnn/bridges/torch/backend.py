@@ -6,8 +6,9 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from functorch.compile import make_boxed_func, nop
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.compilers import nop
 
 from pengdnn.bridges.torch.rewrite import fused
 from pengdnn.log import verbose

@@ -1,29 +1,29 @@
 """Takes a call's arguments apart, quickly, into tensors and all the rest."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import torch
 
-_JUST_TENSORS = {torch.Tensor}
-_CONSTANTS = (type(None), bool, int, float, str)
+_TENSORS = {torch.Tensor, torch.nn.Parameter}
+_CONSTANTS = {type(None), bool, int, float, str}
 
 
-def take_apart(items: Iterable[Any], tensors: list[Any], form: list[Hashable]) -> None:
+def take_apart(items: Collection[Any], tensors: list[Any], form: list[object]) -> None:
     """Appends to both lists. Arguments with equal forms differ in nothing but their tensors."""
-    if set(map(type, items)) == _JUST_TENSORS:
+    form.append(len(items))
+    if _TENSORS.issuperset(map(type, items)):
         tensors.extend(items)
         return
     for item in items:
-        kind = type(item)
+        kind = torch.Tensor if type(item) in _TENSORS else type(item)
         form.append(kind)
-        if kind is torch.Tensor or kind is torch.nn.Parameter:
+        if kind is torch.Tensor:
             tensors.append(item)
         elif kind is dict:
             form.append(tuple(item))
             take_apart(item.values(), tensors, form)
-        elif kind is list or kind is tuple or (isinstance(item, tuple) and hasattr(item, "_fields")):
-            form.append(len(item))
+        elif kind in (list, tuple) or (isinstance(item, tuple) and hasattr(item, "_fields")):
             take_apart(item, tensors, form)
         elif kind in _CONSTANTS:
             form.append(repr(item))
@@ -32,4 +32,3 @@ def take_apart(items: Iterable[Any], tensors: list[Any], form: list[Hashable]) -
                 f"an argument holds a {kind.__name__}, but only tensors, numbers, strings and "
                 "None can be traced, in tuples, lists and dicts"
             )
-        form.append(None)  # Where the item ends.

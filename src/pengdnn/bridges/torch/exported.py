@@ -26,7 +26,9 @@ class Exported:
 
         state, graph = program.state_dict | program.constants, program.graph
         weights, self._traced = {}, []
-        for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
+        for node, spec in zip(
+            graph.find_nodes(op="placeholder"), signature.input_specs, strict=True
+        ):
             if spec.kind is not InputKind.USER_INPUT:
                 weights[node] = state[spec.target]
             elif isinstance(node.meta.get("val"), torch.Tensor):

@@ -4,7 +4,7 @@ import copy
 import inspect
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, module: Any, examples: tuple[Any, ...], axes: Collection[int]) -> None:
         super().__init__()
         self.training = False
-        self._form: list[Hashable] = []
+        self._form: list[object] = []
         tensors: list[Any] = []
         take_apart(examples, tensors, self._form)
         with torch.inference_mode(False), torch.no_grad():
@@ -42,7 +42,7 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
             bound = self._signature.bind(*arguments, **keywords)
             arguments, keywords = bound.args, bound.kwargs
         tensors: list[Any] = []
-        form: list[Hashable] = []
+        form: list[object] = []
         try:
             take_apart(arguments, tensors, form)
             if keywords or form != self._form:

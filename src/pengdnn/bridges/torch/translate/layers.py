@@ -8,11 +8,12 @@ from pengdnn.graph import Builder, Unsupported, Value, ir
 from pengdnn.graph.operations import norms
 from pengdnn.graph.operations.bags import embedding_bag
 from pengdnn.jit.size import Size, product
+from pengdnn.kernels.bag import Mode
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
-_SUM, _MEAN = 0, 1
+_BAG_MODES: dict[int, Mode] = {0: "sum", 1: "mean"}
 
 
 def linear(build: Builder, x: Value, weights: Value, bias: Value) -> Value:
@@ -114,16 +115,16 @@ def _embedding_bag(
     ids: Value,
     offsets: Value,
     scale_gradients: bool = False,
-    mode: int = _SUM,
+    mode: int = 0,
     sparse_gradients: bool = False,
     weights: Value | None = None,
     include_last_offset: bool = False,
     padding_id: int = -1,
 ) -> Value:
-    if mode not in (_SUM, _MEAN) or padding_id >= 0:
+    if mode not in _BAG_MODES or padding_id >= 0:
         raise Unsupported("bags that take the maximum or have a padding id have no kernel")
-    name = "sum" if mode == _SUM else "mean"
-    return embedding_bag(call.build, table, ids, offsets, name, weights, bags=call.shape[0])
+    bags = call.shape[0]
+    return embedding_bag(call.build, table, ids, offsets, _BAG_MODES[mode], weights, bags=bags)
 
 
 def _unflattened(x: Value) -> Value:

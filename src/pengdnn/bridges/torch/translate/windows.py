@@ -6,9 +6,8 @@ from pengdnn.bridges.torch.translate.call import Call, Translator
 from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported, Value
 from pengdnn.graph.operations.convolution import convolution
-from pengdnn.graph.operations.pooling import pool
+from pengdnn.graph.operations.pooling import Kind, pool
 from pengdnn.jit.size import Shape, Size, exact_quotient
-from pengdnn.kernels.pooling import Kind
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
