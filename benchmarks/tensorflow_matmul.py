@@ -42,7 +42,7 @@ def measure() -> dict[tuple[str, tuple[int, int], int], float]:
 
     ratios = {}
     for kind, (k, n) in product(TARGETS, RANKING_LAYERS):
-        copies = int(np.clip(2**21 // (k * n), 2, 32))
+        copies = int(np.clip(2**20 // (k * n), 2, 16))
         with tempfile.TemporaryDirectory() as scratch:
             stock, ours = Path(scratch) / "stock", Path(scratch) / "ours"
             export(stock, k, n, kind != "MatMul", copies)
