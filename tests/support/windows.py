@@ -1,13 +1,13 @@
 """Convolution and pooling by their definitions, in float64, with the channels last."""
 
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from hypothesis import strategies as st
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     taps: tuple
     strides: tuple
     dilations: tuple
@@ -59,12 +59,24 @@ class Geometry:
             yield tap, padded[:, *index], exists[..., None], overhangs[..., None]
 
 
+def geometries(rank, allow_same=True):
+    """Padding may be wider than the window, and the stride longer."""
+
+    def per_axis(each):
+        return st.tuples(*[each] * rank)
+
+    padding = per_axis(st.tuples(st.integers(0, 4), st.integers(0, 4)))
+    steps = [per_axis(st.integers(1, most)) for most in (4, 3, 3)]
+    padding = padding | st.just("same") if allow_same else padding
+    return st.builds(Geometry, *steps, padding, round_up=st.just(False))
+
+
 def convolve(x, weights, geometry, groups=1):
     channels, outputs = weights.shape[-2:]
     total = 0
     for tap, inputs, _, _ in geometry.windows(x):
         grouped = inputs.reshape(*inputs.shape[:-1], groups, channels)
-        filters = weights[tap].astype(float).reshape(channels, groups, outputs // groups)
+        filters = weights[tap].astype(float).reshape(channels, groups, outputs // max(groups, 1))
         total = total + np.einsum("...gc,cgo->...go", grouped, filters)
     return total.reshape(*total.shape[:-2], outputs)
 

@@ -26,6 +26,10 @@ from pengdnn.targets import Target
 # and prefetching by hand does not help.
 _VECTORS = 4
 _VECTORS_OF_ONE_PIXEL = 8
+# With a fifth, LLVM spills on 128-bit SVE.
+_MOST_PIXELS = 4
+# For three weights and an input.
+_SPARE_REGISTERS = 4
 _MOST_UNROLLED_TAPS = 7
 
 
@@ -50,12 +54,14 @@ class Channelwise(Windowed):
         lines, width = self.out.shape[:-2], self.out.shape[-2]
         slide, length = self.window[-1], self.x.shape[-2]
         left, right = map(code.let, slide.interior(length, width))
-        widest = code.target.mr * code.target.nr // (code.target.lanes * _VECTORS)
+        widest = min((code.target.registers - _SPARE_REGISTERS) // _VECTORS, _MOST_PIXELS)
         for number in code.loop(*self.share(code, product(lines))):
             line = unravel(code, number, lines)
             taps = [
                 _let(code, outer.taps_within(output, 0, size))
-                for outer, output, size in zip(self.window, line[1:], self.x.shape[1:], strict=False)
+                for outer, output, size in zip(
+                    self.window, line[1:], self.x.shape[1:], strict=False
+                )
             ]
             done = left
             for pixels in widest, 2:
