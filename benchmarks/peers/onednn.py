@@ -24,15 +24,17 @@ def build(name: str) -> ctypes.CDLL:
 
 
 _peer = build("onednn_linear.cc")
-_peer.create.argtypes = [ctypes.c_bool, *[ctypes.c_long] * 3, *[ctypes.c_void_p] * 4]
+_peer.create.argtypes = [ctypes.c_bool, *[ctypes.c_long] * 3, *[ctypes.c_void_p] * 5]
 _peer.create.restype = ctypes.c_void_p
 _peer.run.argtypes = [ctypes.c_void_p, ctypes.c_long]
 _peer.destroy.argtypes = [ctypes.c_void_p]
 
 
 @contextmanager
-def linear(as_matmul: bool, x: Any, weights: Any, bias: Any, out: Any) -> Iterator[Callable]:
-    pointers = (array.ctypes.data for array in (x, weights, bias, out))
+def linear(
+    as_matmul: bool, x: Any, weights: Any, bias: Any, out: Any, scales: Any = None
+) -> Iterator[Callable]:
+    pointers = (None if a is None else a.ctypes.data for a in (x, weights, bias, out, scales))
     layer = _peer.create(as_matmul, *x.shape, weights.shape[1], *pointers)
     yield lambda times: _peer.run(layer, times)
     _peer.destroy(layer)

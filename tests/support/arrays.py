@@ -22,9 +22,9 @@ def guarded(array, edge):
     return copy
 
 
-def poisoned(shape, edge):
+def poisoned(shape, edge, dtype=np.float32):
     """An output that shows any element that is read before it is written, or never written."""
-    return guarded(np.full(shape, np.nan, np.float32), edge)
+    return guarded(np.full(shape, 77 if np.dtype(dtype).kind in "iu" else np.nan, dtype), edge)
 
 
 def laid_out(array, layout, edge):
@@ -37,7 +37,7 @@ def laid_out(array, layout, edge):
         return np.flip(guarded(np.flip(array), edge))
     if layout in ("padded rows", "every other") and array.ndim:
         step = 2 if layout == "every other" else 1
-        wide = poisoned((*array.shape[:-1], array.shape[-1] * step + 3), edge)
+        wide = poisoned((*array.shape[:-1], array.shape[-1] * step + 3), edge, array.dtype)
         view = (
             wide[..., ::step][..., : array.shape[-1]]
             if edge == "start"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from pengdnn.graph import assembly_of
-from pengdnn.kernels.gemm.blocking import K_UNROLL
+from pengdnn.kernels.gemm.multipliers import K_UNROLL
 from pengdnn.ops.linear import linear_graph
 
 _FMA = re.compile(r"(fmla|fmad|vfmadd\d+ps)\s")

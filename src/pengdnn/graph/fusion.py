@@ -5,7 +5,6 @@ from dataclasses import replace
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Graph, Value
 from pengdnn.graph.rewriting import Rewriter
-from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.formula import FormulaBuilder, Input
 
 
@@ -34,9 +33,8 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
                 last_of[value] = last
                 groups[last].append(value)
                 continue
-            fits = last.dtype is DType.F32 or isinstance(value.op, ir.MatMul)
-            takes_product = isinstance(last.op, ir.Map) and fits
-            if isinstance(value.op, ir.Product) and takes_product and last not in has_product:
+            takes_product = isinstance(last.op, ir.Map) and last not in has_product
+            if isinstance(value.op, ir.Product) and takes_product:
                 has_product.add(last)
                 groups[last].append(value)
                 continue

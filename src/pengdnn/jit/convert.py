@@ -6,8 +6,9 @@ A float that does not fit an integer saturates, and NaN gives 0. An integer that
 import numpy as np
 from llvmlite import ir
 
+from pengdnn.jit.code import I8
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
-from pengdnn.jit.vector import Vec, constant, mangled, vector_type
+from pengdnn.jit.vector import Vec, constant, mangled, shuffle, vector_type
 
 
 def cast(x: Vec, dtype: DType) -> Vec:
@@ -38,9 +39,20 @@ def _widen(x: Vec) -> Vec:
     if x.dtype is DType.F16:
         halves = build.bitcast(x.value, ir.VectorType(ir.HalfType(), words.count))
         return Vec(code, build.fpext(halves, vector_type(code, DType.F32)))
+    if x.dtype is DType.BF16 and code.target.arch == "x86_64" and words.count == 8:
+        return _bf16_by_one_shuffle(x)
     extend = build.sext if x.dtype is DType.I8 else build.zext
     wide = Vec(code, extend(x.value, words), DType.I32)
     return (wide << 16).bits_as(DType.F32) if x.dtype is DType.BF16 else wide
+
+
+def _bf16_by_one_shuffle(x: Vec) -> Vec:
+    """A load fills both halves of a register for nothing, which saves AVX2 an instruction."""
+    code, whole, zero = x.code, ir.VectorType(I8, 32), -1
+    twice = code.ir.bitcast(shuffle(code, x.value, x.value, [*range(8)] * 2), whole)
+    order = whole([byte for i in range(0, 16, 2) for byte in (zero, zero, i, i + 1)])
+    moved = code.call("llvm.x86.avx2.pshuf.b", whole, twice, order)
+    return Vec(code, code.ir.bitcast(moved, vector_type(code, DType.F32)))
 
 
 def _to_half(x: Vec, dtype: DType) -> Vec:

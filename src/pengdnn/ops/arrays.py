@@ -63,14 +63,16 @@ def as_dense(x: object, name: str, types: Sequence[DType] = FLOATS) -> Array:
     return np.asarray(as_typed(x, name, types), order="C")
 
 
-def result_type(dtype: DTypeLike | None, default: DType, types: Sequence[DType] = FLOATS) -> DType:
+def result_type(
+    dtype: DTypeLike | None, default: DType, types: Sequence[DType] = FLOATS, name: str = "dtype"
+) -> DType:
     """What a `dtype` argument asks for."""
     if dtype is None:
         return default
     with suppress(TypeError):
         if (chosen := DType.of(np.dtype(dtype))) in types:
             return chosen
-    raise TypeError(f"dtype must be {_listed(types)}, not {dtype!r}")
+    raise TypeError(f"{name} must be {_listed(types)}, not {dtype!r}")
 
 
 def axis_of(axis: int, rank: int) -> int:

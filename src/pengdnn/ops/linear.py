@@ -2,14 +2,18 @@ from collections.abc import Iterable
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pengdnn.graph import Builder, Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable, Layer
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import Floats, as_floats, run_into
-from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
+from pengdnn.ops.arrays import Array, as_typed, result_type, run_into
+from pengdnn.ops.post_ops import PostOp, parse_chain
+from pengdnn.ops.quantization import OPERAND_TYPES, Side, Types, parse_types, stretched, type_of
+
+_ALL_F32 = Types()
 
 
 class Linear(Layer):
@@ -20,12 +24,28 @@ class Linear(Layer):
     It keeps its own copy of all that it is given, takes any batch size without compiling again,
     and may be called from several threads at once. The bias and the operands of post-ops are
     numbers, or arrays that broadcast to [batch, N].
+
+    The weights stay in their own type: float32, bfloat16, float16, int8 or uint8. `x` has
+    `x_dtype`. Types, scales and zero points mean what they do in `matmul`; those of `x` are
+    numbers, and the others are numbers or have one entry for each of the N columns.
     """
 
     def __init__(
-        self, weights_kn: object, bias: object = None, post_ops: Iterable[PostOp] = ()
+        self,
+        weights_kn: object,
+        bias: object = None,
+        post_ops: Iterable[PostOp] = (),
+        *,
+        x_dtype: DTypeLike = np.float32,
+        dtype: DTypeLike | None = None,
+        x_scale: object = None,
+        x_zero_point: object = None,
+        weights_scale: object = None,
+        weights_zero_point: object = None,
+        out_scale: object = None,
+        out_zero_point: object = None,
     ) -> None:
-        weights = as_floats(weights_kn, "weights_kn")
+        weights = as_typed(weights_kn, "weights_kn", OPERAND_TYPES)
         if weights.ndim != 2:
             raise ValueError(f"weights_kn must be a [K, N] matrix, not of shape {weights.shape}")
         self._k, self._n = weights.shape
@@ -36,27 +56,43 @@ class Linear(Layer):
                     f"{name} has shape {operand.shape}, "
                     f"which does not broadcast to [batch, {self._n}]"
                 )
-        shapes = tuple((name, operand.shape) for name, operand in chain.operands.items())
-        program = programs.program(linear_graph, self._k, self._n, chain.functions, shapes)
-        copies = tuple(np.array(array, order="C") for array in (weights, *chain.operands.values()))
+        x = Side(
+            "x", result_type(x_dtype, DType.F32, OPERAND_TYPES, "x_dtype"), x_scale, x_zero_point
+        )
+        w = Side("weights", DType.of(weights.dtype), weights_scale, weights_zero_point)
+        self._types, sides = parse_types(x, w, self._k, chain, dtype, out_scale, out_zero_point)
+        operands = dict(chain.operands)
+        for side, columns in zip(sides, (1, self._n, self._n), strict=True):
+            operands |= {name: stretched(array, name, (1, columns)) for name, array in side.items()}
+        shapes = tuple((name, operand.shape) for name, operand in operands.items())
+        program = programs.program(
+            linear_graph, self._k, self._n, chain.functions, shapes, self._types
+        )
+        copies = tuple(np.array(array, order="C") for array in (weights, *operands.values()))
         self._program = Executable(program, copies)
         super().__init__(self._program)
 
-    def _convert_and_call(self, x: object, out: Floats | None = None) -> Floats:
-        array = as_floats(x, "x")
+    def _convert_and_call(self, x: object, out: Array | None = None) -> Array:
+        array = as_typed(x, "x", (self._types.a,))
         if array.shape[-1:] != (self._k,):
             raise ValueError(f"x has shape {array.shape}, but its last size must be {self._k}")
         rows, shape = prod(array.shape[:-1]), (*array.shape[:-1], self._n)
         matrix = np.ascontiguousarray(array).reshape(rows, self._k)
-        return run_into(out, shape, self._program, {"x": matrix}, (rows, self._n))
+        return run_into(
+            out, shape, self._program, {"x": matrix}, (rows, self._n), self._types.result
+        )
 
 
 def linear_graph(
-    k: int, n: int, functions: tuple[str, ...], operands: tuple[tuple[str, tuple[int, ...]], ...]
+    k: int,
+    n: int,
+    functions: tuple[str, ...],
+    operands: tuple[tuple[str, tuple[int, ...]], ...],
+    types: Types = _ALL_F32,
 ) -> Graph:
     build = Builder()
     build.site = "the batch of x and the rows of a post-op's operand"
-    x = build.input("x", DType.F32, (symbol("batch"), k))
-    weights = build.input("weights_kn", DType.F32, (k, n), is_weight=True)
-    values = [build.input(name, DType.F32, shape, is_weight=True) for name, shape in operands]
-    return build.graph(apply_chain(build, build.matmul(x, weights), functions, iter(values)))
+    x = build.input("x", types.a, (symbol("batch"), k))
+    weights = build.input("weights_kn", types.b, (k, n), is_weight=True)
+    given = {name: build.input(name, type_of(name), shape, True) for name, shape in operands}
+    return build.graph(types.product(build, x, weights, given, functions))

@@ -2,21 +2,24 @@ from collections.abc import Iterable
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pengdnn.graph import Builder, Graph
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.gemm import NarrowGemm
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import (
-    Floats,
+    Array,
     KnownStrides,
-    as_floats,
+    as_typed,
     known_strides,
     run_into,
     sizes,
     strided_input,
 )
-from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
+from pengdnn.ops.post_ops import PostOp, parse_chain
+from pengdnn.ops.quantization import OPERAND_TYPES, Side, Types, parse_types, stretched, type_of
 
 
 def matmul(
@@ -25,16 +28,41 @@ def matmul(
     bias: object = None,
     post_ops: Iterable[PostOp] = (),
     *,
-    out: Floats | None = None,
-) -> Floats:
+    dtype: DTypeLike | None = None,
+    a_scale: object = None,
+    a_zero_point: object = None,
+    b_scale: object = None,
+    b_zero_point: object = None,
+    out_scale: object = None,
+    out_zero_point: object = None,
+    out: Array | None = None,
+) -> Array:
     """`post_ops(a @ b + bias)`, with NumPy's broadcasting throughout.
 
     Sizes and strides are taken at run time, so new shapes and transposed views cost no copy and
     no compile. For weights that stay the same, `Linear` is faster.
+
+    A float32, bfloat16 or float16 `a` takes a `b` of those types or of bytes, and sums in float32.
+    An int8 or uint8 `a` takes an int8 `b`, and sums exactly in int32. Each operand stands for
+    `(operand - zero_point) * scale`. Those of `a` may vary by row, and those of `b` by column.
+
+    The result has the type of `a` unless `dtype` says otherwise. For bytes that is int32 where
+    nothing but zero points is given, and else float32. An int8 or uint8 result is
+    `round(y / out_scale) + out_zero_point`, clipped to its range.
     """
-    left, right, chain = as_floats(a, "a"), as_floats(b, "b"), parse_chain(bias, post_ops)
+    left, right = as_typed(a, "a", OPERAND_TYPES), as_typed(b, "b", OPERAND_TYPES)
+    chain = parse_chain(bias, post_ops)
     if min(left.ndim, right.ndim) == 0 or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
         raise ValueError(f"a of shape {left.shape} cannot multiply b of shape {right.shape}")
+    types, sides = parse_types(
+        Side("a", DType.of(left.dtype), a_scale, a_zero_point),
+        Side("b", DType.of(right.dtype), b_scale, b_zero_point),
+        left.shape[-1],
+        chain,
+        dtype,
+        out_scale,
+        out_zero_point,
+    )
     m, n = left.shape[-2:-1], right.shape[-1:] if right.ndim > 1 else ()
     batch = _broadcast("b", left.shape[:-2], right.shape[:-2])
     shape = batch + m + n
@@ -52,34 +80,43 @@ def matmul(
     else:
         inputs["b"] = _stretch(right[(0,) * len(shared)], (right.shape[-2], full[-1]))
     for name, operand in chain.operands.items():
-        stretched = _stretch(operand, shape)
-        stretched = stretched if n else stretched[..., None]
-        inputs[name] = stretched if m else stretched[..., None, :]
+        whole = _stretch(operand, shape) if n else _stretch(operand, shape)[..., None]
+        inputs[name] = whole if m else whole[..., None, :]
+    by_row, by_column = (*full[:-1], 1), (*full[:-2], 1, full[-1])
+    for side, goal in zip(sides, (by_row, by_column, by_column), strict=True):
+        for name, array in side.items():
+            inputs[name] = stretched(array, name, goal)
 
     columns = full[-1] if full[-1] in NarrowGemm.COLUMNS else None
     layouts = tuple(
         (name, array.ndim, known_strides(array, -2 if columns and name != "a" else -1))
         for name, array in inputs.items()
     )
-    program = programs.executable(matmul_graph, layouts, columns, chain.functions)
-    return run_into(out, shape, program, inputs, full)
+    program = programs.executable(matmul_graph, layouts, columns, chain.functions, types)
+    return run_into(out, shape, program, inputs, full, types.result)
 
 
 def matmul_graph(
     layouts: tuple[tuple[str, int, KnownStrides], ...],
     columns: int | None,
     functions: tuple[str, ...],
+    types: Types,
 ) -> Graph:
     """`layouts` has each input's name, rank and known strides."""
     build = Builder()
     (_, rank, _), (_, b_rank, _), *_ = layouts
     batch, m, k, n = sizes("batch", rank - 2), symbol("m"), symbol("k"), columns or symbol("n")
     shapes = {"a": (*batch, m, k), "b": (*batch[: b_rank - 2], k, n)}
-    a, b, *operands = (
-        strided_input(build, name, shapes.get(name, (*batch, m, n)), known)
+    for side, matrix in ("a", (m, 1)), ("b", (1, n)), ("out", (1, n)):
+        shapes[f"{side}_scale"] = shapes[f"{side}_zero_point"] = (*batch, *matrix)
+    dtypes = {"a": types.a, "b": types.b}
+    given = {
+        name: strided_input(
+            build, name, shapes.get(name, (*batch, m, n)), known, dtypes.get(name) or type_of(name)
+        )
         for name, _, known in layouts
-    )
-    return build.graph(apply_chain(build, build.matmul(a, b), functions, iter(operands)))
+    }
+    return build.graph(types.product(build, given.pop("a"), given.pop("b"), given, functions))
 
 
 def _broadcast(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
@@ -91,5 +128,5 @@ def _broadcast(name: str, shape: tuple[int, ...], other: tuple[int, ...]) -> tup
         raise ValueError(f"the sizes {other} of {name} do not broadcast with {shape}") from None
 
 
-def _stretch(array: Floats, shape: tuple[int, ...]) -> Floats:
+def _stretch(array: Array, shape: tuple[int, ...]) -> Array:
     return array if array.shape == shape else np.broadcast_to(array, shape)

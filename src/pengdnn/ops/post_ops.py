@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pengdnn.graph import Builder, Value
-from pengdnn.ops.arrays import Floats, as_floats
+from pengdnn.ops.arrays import FLOATS, Floats, as_typed
 
 PostOp: TypeAlias = "str | tuple[str, object]"
 
@@ -36,7 +36,7 @@ def parse_chain(bias: object, post_ops: Iterable[PostOp]) -> Chain:
     if isinstance(post_ops, str):
         raise TypeError(f"post_ops must be a list, such as [{post_ops!r}]")
     functions = [] if bias is None else ["add"]
-    operands = {} if bias is None else {"bias": as_floats(bias, "bias")}
+    operands = {} if bias is None else {"bias": as_operand(bias, "bias")}
     for index, post_op in enumerate(post_ops):
         where = f"post_ops[{index}]"
         match post_op:
@@ -44,14 +44,20 @@ def parse_chain(bias: object, post_ops: Iterable[PostOp]) -> Chain:
                 functions.append(ACTIVATIONS[name])
             case [str(name), operand] if name in WITH_OPERAND:
                 functions.append(WITH_OPERAND[name])
-                number = isinstance(operand, Real)
-                operands[where] = as_floats(np.float32(operand) if number else operand, where)  # type: ignore[arg-type]
+                operands[where] = as_operand(operand, where)
             case _:
                 raise ValueError(
                     f"{where} is not a post-op. Give one of {', '.join(ACTIVATIONS)}, "
                     f"or a pair of one of {', '.join(WITH_OPERAND)} and a number or array"
                 )
     return Chain(tuple(functions), operands)
+
+
+def as_operand(x: object, name: str) -> Floats:
+    """A number, or an array of any of our float types, as float32."""
+    if isinstance(x, Real):
+        return np.asarray(x, np.float32)
+    return as_typed(x, name, FLOATS).astype(np.float32, copy=False)
 
 
 def apply_chain(

@@ -8,7 +8,6 @@ from pengdnn.kernels.view import CACHE_LINE
 from pengdnn.targets import Target
 
 _WORD_BYTES = 4
-K_UNROLL = 4
 # Independent sums that keep the FMA pipes of any of our targets busy for a single row.
 _ONE_ROW_VECTORS = 8
 

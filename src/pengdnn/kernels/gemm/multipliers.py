@@ -16,9 +16,9 @@ from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.vector import Vec, vector_type
 from pengdnn.targets import Target
 
+K_UNROLL = 4
 SUMS = {
-    **{(DType.F32, weights): DType.F32 for weights in (DType.F32, *HALVES, *BYTES)},
-    **{(half, half): DType.F32 for half in HALVES},
+    **{(a, b): DType.F32 for a in (DType.F32, *HALVES) for b in (DType.F32, *HALVES, *BYTES)},
     **{(byte, DType.I8): DType.I32 for byte in BYTES},
 }
 """The types of A and B that have a product, and the type in which it is summed."""
@@ -37,6 +37,8 @@ class Multiplier:
     """Of A that one instruction takes. With 2, it covers half as many columns, twice as deep."""
     a_type: DType | None = None
     """Where the instruction takes bytes of only one sign."""
+    unroll: int = K_UNROLL
+    """Steps in a pass of the loop. LLVM regroups a chain of integer additions until it spills."""
 
     @property
     def instruction(self) -> Callable[[Vec, Vec, Vec], Vec]:
@@ -68,18 +70,22 @@ class Multiplier:
 
 
 FMA = Multiplier("fma", DType.F32)
-MLA = Multiplier("mla", DType.I32)
+MLA = Multiplier("mla", DType.I32, unroll=1)
 
 
 def multiplier_for(target: Target, a: DType, b: DType) -> Multiplier:
     has = target.extensions
     if SUMS[a, b] is DType.F32:
-        return Multiplier("bfmmla", DType.F32, 2, 2) if a is DType.BF16 and "bf16" in has else FMA
+        return (
+            Multiplier("bfmmla", DType.F32, 2, 2, unroll=1)
+            if a is b is DType.BF16 and "bf16" in has
+            else FMA
+        )
     if "i8mm" in has:
-        return Multiplier("usmmla" if a is DType.U8 else "smmla", DType.I32, 4, 2)
+        return Multiplier("usmmla" if a is DType.U8 else "smmla", DType.I32, 4, 2, unroll=1)
     if "dotprod" in has or target.vscale:
         return Multiplier("sdot", DType.I32, 4, a_type=DType.I8)
     if "avxvnni" in has or "avx512vnni" in has:
         return Multiplier("vpdpbusd", DType.I32, 4, a_type=DType.U8)
     # Not pmaddubsw, whose 16-bit sums saturate.
-    return Multiplier("pairs", DType.I32, 2) if target.arch == "x86_64" else MLA
+    return Multiplier("pairs", DType.I32, 2, unroll=1) if target.arch == "x86_64" else MLA

@@ -15,7 +15,7 @@ from pengdnn.jit.code import Code, Condition, Pointer, less
 from pengdnn.jit.size import Size, minimum
 from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.formula import IDENTITY, Formula
-from pengdnn.kernels.gemm.blocking import K_UNROLL, Blocking
+from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
 from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
@@ -187,9 +187,10 @@ class Block:
                 for total, value in zip(line, values, strict=True):
                     total.set(value)
 
-        unrolled = code.let(depth // K_UNROLL * K_UNROLL)
-        for k in code.loop(0, unrolled, K_UNROLL):
-            advance(k, K_UNROLL)
+        unroll = multiplier.unroll
+        unrolled = depth if unroll == 1 else code.let(depth // unroll * unroll)
+        for k in code.loop(0, unrolled, unroll):
+            advance(k, unroll)
         for k in code.loop(unrolled, depth):
             advance(k, 1)
 
