@@ -10,22 +10,35 @@ from pengdnn.log import verbose
 
 __all__ = ["Report", "optimize"]
 
+_Path = str | os.PathLike[str]
+
 op_library.register()
 
 
 def optimize(
-    model_dir: str | os.PathLike[str],
-    out_dir: str | os.PathLike[str],
+    model_dir: _Path,
+    out_dir: _Path,
     *,
-    inputs: str | os.PathLike[str] | None = None,
+    inputs: _Path | Iterable[_Path] | None = None,
     targets: Iterable[str] = (),
+    precision: str = "f32",
+    max_error: float | None = None,
+    labels: _Path | None = None,
 ) -> Report:
     """Write a faster copy of a SavedModel, once it has been checked against the source.
 
-    `inputs` is an .npz file with one request; without it, one is made up from the signature.
+    `inputs` names files of requests; without it, one is made up from the signature.
     `targets` names the CPUs to compile for, and defaults to this one.
+    `precision` may be "bf16", "f16" or "int8", for whatever keeps all scores within `max_error`.
+    `labels` names a file with a 0 or 1 for each row of `inputs`, for the AUC.
     Raises PengDNNError, with nothing written, if the job cannot be done or the models disagree.
     """
-    request = None if inputs is None else Path(inputs)
-    names = targets.split(",") if isinstance(targets, str) else targets
-    return optimizer.optimize(Path(model_dir), Path(out_dir), request, names, verbose)
+    files = [inputs] if isinstance(inputs, str | os.PathLike) else inputs or ()
+    options = optimizer.Options(
+        inputs=list(map(Path, files)),
+        targets=targets.split(",") if isinstance(targets, str) else targets,
+        precision=precision,
+        max_error=max_error,
+        labels=None if labels is None else Path(labels),
+    )
+    return optimizer.optimize(Path(model_dir), Path(out_dir), options, verbose)

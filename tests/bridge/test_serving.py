@@ -10,9 +10,10 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2
 
+from pengdnn.bridges.tensorflow import warm_up
 from pengdnn.targets import host_target
 from support.arrays import floats
-from support.models import Loaded, assert_same, export, optimized, spec, variable
+from support.models import Loaded, assert_same, export, optimized, spec, v1, variable
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +125,35 @@ def test_one_model_serves_a_mixed_fleet(tmp_path):
     assert list(pair.report.targets) == [*targets, "neon"]
     assert pair.report.targets["avx2"] != pair.report.targets["neon"]
     pair.assert_fused({"x": floats(3, 4)})
+
+
+@pytest.mark.parametrize("is_resource", [True, False])
+def test_weights_that_are_written_in_place_are_packed_again(is_resource, tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        w, x = (
+            v1.Variable(floats(40, 24), use_resource=is_resource),
+            v1.placeholder(tf.float32, (None, 40)),
+        )
+        write = v1.scatter_add(w, [13], tf.ones((1, 24))) if is_resource else v1.assign(w, 2 * w)
+        session.run(w.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"y": x @ w})
+    pair = optimized(tmp_path / "model")
+    for _ in range(3):
+        pair.assert_fused({"x": floats(3, 40)})
+        for side in pair.stock, pair.fast:
+            side.session.run(write.op.name)
+
+
+def test_warm_up_leaves_out_signatures_that_change_state(tmp_path):
+    w, calls, specs = variable(4, 9), tf.Variable(0.0), {"x": spec(None, 4)}
+    counting = (lambda x: x @ w + calls.assign_add(1), specs)
+    source = export(tmp_path, lambda x: x @ w, specs, [w, calls], counting=counting)
+    pair, request = optimized(source, {"x": floats(5, 4)}), tf.make_tensor_proto(floats(5, 4)[:1])
+    assert pair.report.warm_up_signatures == ["serving_default"]
+    (record,) = v1.io.tf_record_iterator(str(pair.path / warm_up.FILE))
+    assert b"serving_default" in record and request.SerializeToString() in record
+
+    (source / warm_up.FILE).parent.mkdir()
+    (source / warm_up.FILE).write_bytes(b"the model's own")
+    shutil.rmtree(pair.path)
+    assert (optimized(source).path / warm_up.FILE).read_bytes() == b"the model's own"

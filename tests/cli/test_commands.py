@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import pengdnn.cli
 from pengdnn.bridges.tensorflow import translate
 from pengdnn.cli.info import counter_notes
 from pengdnn.targets import TARGETS, host_target, runs_here
@@ -29,26 +29,6 @@ def model(tmp_path_factory):
 
     specs = {"ids": spec(None, dtype=tf.int32), "x": spec(None, 4)}
     return export(tmp_path_factory.mktemp("cli"), tower, specs, [table, w])
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process. Returns its output, or its message if it is to fail."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, fails=False):
-        monkeypatch.setattr(sys, "argv", ["pengdnn", *map(str, arguments)])
-        before = set(tmp_path.iterdir())
-        with pytest.raises(SystemExit) as exit:
-            pengdnn.cli.main()
-        if fails:
-            assert set(tmp_path.iterdir()) == before, "a failed command left something behind"
-            assert exit.value.code.startswith("pengdnn: error: ") and "\n" not in exit.value.code
-            return exit.value.code
-        assert exit.value.code == 0
-        return capsys.readouterr().out
-
-    return run
 
 
 def digest(folder):
@@ -108,7 +88,7 @@ def test_models_that_cannot_be_read(cli, model, tmp_path):
         ({"x": floats(5, 3)}, "'x' has shape (5, 3), but (None, 4) is needed"),
         ({"ids": np.arange(5) + 2**31}, "'ids' has int64 values that int32 cannot hold"),
         ({"x": np.full((5, 4), "a")}, "'x' has type <U1, but float32 is needed"),
-        ({"x": np.full((5, 4), None)}, "cannot read"),
+        ({"x": np.full((5, 4), None)}, "'x' holds None, but float32 is needed"),
         ({"ids": np.arange(5) + 3}, "the source model rejects the request: indices[4] = 7"),
     ],
 )
@@ -213,3 +193,16 @@ def test_bench_operators(tmp_path):
     first, *rest = json.loads((tmp_path / "ops.json").read_text())["problems"]
     assert first["problem"] == "linear 8x64x32" and first["share_of_peak"] > 0 and rest
     assert {"pengdnn", "numpy", "tensorflow"} <= set(first["microseconds"])
+
+
+def test_build_op_replaces_a_library_without_touching_the_old_file(cli, tmp_path):
+    assert f"TensorFlow {tf.__version__}" in cli("build-op", "-o", "op")
+    (tmp_path / "mapped").hardlink_to(library := tmp_path / "op/pengdnn_op.so")
+    cli("build-op", "-o", "op")
+    assert library.read_bytes().startswith(b"\x7fELF") and not library.samefile("mapped")
+    package = tmp_path / "op/bazel/pengdnn"
+    assert "alwayslink" in (package / "BUILD.bazel").read_text()
+    for source in [*package.rglob("*.cc"), *package.rglob("*.h")]:
+        for header in re.findall(r'#include "((?!absl/|tensorflow/).*)"', source.read_text()):
+            assert (package / header).is_file()
+    assert "mapped" in cli("build-op", "-o", "mapped", fails=True)

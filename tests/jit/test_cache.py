@@ -1,4 +1,5 @@
 import os
+import resource
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,3 +70,13 @@ def test_concurrent_writers_and_evictions_never_show_a_torn_entry(monkeypatch):
 
     with ThreadPoolExecutor(8) as writers:
         assert all(writers.map(fetch, range(600)))
+
+
+def test_a_write_that_fails_midway_leaves_nothing():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        made = cache.cached("a", lambda: bytes(5000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert made == bytes(5000) and cache.entries() == []

@@ -6,11 +6,17 @@ from typing import Annotated
 import typer
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A SavedModel folder.")]
+_FORMATS = ".npz, TensorFlow Serving's REST .json, or TFRecords of tf.Example"
 Inputs = Annotated[
     Path | None,
-    typer.Option(
-        metavar="REQUEST.npz",
-        help="One request, keyed by the signature's inputs. By default one is made up.",
-    ),
+    typer.Option(metavar="FILE", help=f"A request: {_FORMATS}. By default one is made up."),
+]
+ManyInputs = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help=f"Requests: {_FORMATS}. It can be repeated."),
+]
+Labels = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A 0 or 1 for each row of the inputs, to report the AUC."),
 ]
 Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as JSON.")]

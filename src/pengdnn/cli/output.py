@@ -1,6 +1,7 @@
 """Console output. Names from a model are printed as text, and never read as markup or escapes."""
 
 import json
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,3 +57,11 @@ def check_writable(path: Path | None, *models: Path) -> None:
 def write_json(path: Path | None, content: object) -> None:
     if path:
         path.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """By a rename: a server that has the old library mapped would crash if it were overwritten."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".pengdnn-", dir=path.parent) as hidden:
+        Path(hidden, path.name).write_bytes(content)
+        Path(hidden, path.name).replace(path)

@@ -72,10 +72,14 @@ def _digest(key: str, payload: bytes) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Readers see the whole entry or none. Eviction collects what a failed write leaves."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(content)
-    Path(file.name).replace(path)
+    """Readers see the whole entry or none. Eviction collects what a killed writer leaves."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def _evict() -> None:

@@ -2,7 +2,8 @@
 
 `saved_model` reads the protobuf and `body` makes its graphs editable. `analysis` translates the
 nodes, `regions` groups them, and `rewrite` puts one op in each group's place. `optimizer` runs
-it all, with `requests`, `serving` and `verify` to check the result.
+it all, with `requests`, `serving` and `verify` to check the result. `precision` narrows tables
+and layers, and `op_library` and `warm_up` give a server what else it needs.
 """
 
 from pengdnn.errors import PengDNNError

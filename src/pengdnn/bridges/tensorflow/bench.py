@@ -39,10 +39,7 @@ def bench(
             signature.inputs
         ):
             raise PengDNNError(f"{model.folder} has no signature {name!r} like {folders[0]}'s")
-        if any(
-            op.name == op_library.OP_NAME
-            for op in model.meta_graph.meta_info_def.stripped_op_list.op
-        ):
+        if model.uses(op_library.OP_NAME):
             op_library.register()
 
     with ExitStack() as stack:

@@ -11,47 +11,73 @@ from functools import cache
 from pathlib import Path
 
 import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 from pengdnn import native
 from pengdnn.errors import PengDNNError
 from pengdnn.jit import cache as disk_cache
 
 OP_NAME = "PengDnnRegion"
+FILE_NAME = "pengdnn_op.so"
+HOST = f"TensorFlow {tf.__version__} on {os.uname().machine}"
 _SOURCES = [*sorted(native.SOURCES.glob("runtime/*.cc")), native.SOURCES / "hosts/tensorflow_op.cc"]
+_HEADERS = sorted(native.SOURCES.glob("runtime/*.h"))
+_GUARD = native.SOURCES / "hosts/tensorflow_guard.cc"
 _FLAGS = ["-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 
 
 @cache
 def register() -> None:
-    files = [*_SOURCES, *sorted(native.SOURCES.glob("runtime/*.h"))]
+    if op_def_registry.get(OP_NAME):  # The host has loaded a library of its own.
+        return
+    if not (path := os.environ.get("PENGDNN_OP_LIBRARY")):
+        # From memory: the checked bytes are the loaded ones, and no folder has to allow execution.
+        # The descriptor stays open, or the loader would take a later file for this one by its name.
+        path = f"/proc/self/fd/{os.memfd_create(FILE_NAME)}"
+        Path(path).write_bytes(library())
+    try:
+        tf.load_op_library(str(Path(path).absolute()))
+    except tf.errors.OpError as error:
+        # The guard's refusal arrives inside TensorFlow's complaint about an op's name.
+        reason = error.message.removeprefix("Invalid name: pengdnn: ").partition(" (Did you")[0]
+        raise PengDNNError(f"cannot load the op library {path}: {reason}") from error
+    if not op_def_registry.get(OP_NAME):
+        raise PengDNNError(f"{path} is not the library that `pengdnn build-op` writes")
+
+
+def library() -> bytes:
+    files = [*_SOURCES, *_HEADERS, _GUARD]
     sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    host = f"{tf.__version__} {tf.__git_version__} {tf.__compiler_version__} {os.uname().machine}"
-    library = disk_cache.cached(f"{OP_NAME} {host} {_FLAGS} {sources}", _build)
-    # From memory: the checked bytes are the loaded ones, and no folder has to allow execution.
-    # The descriptor stays open, or the loader would take a later file for this one by its name.
-    descriptor = os.memfd_create("pengdnn_op.so")
-    path = Path(f"/proc/self/fd/{descriptor}")
-    path.write_bytes(library)
-    tf.load_op_library(str(path))
+    host = f"{HOST} {tf.__git_version__} {tf.__compiler_version__}"
+    return disk_cache.cached(f"{OP_NAME} {host} {_FLAGS} {sources}", _build)
+
+
+def bazel_package() -> dict[Path, bytes]:
+    """The op's sources and their build file, by relative path."""
+    files = [native.SOURCES / "BUILD.bazel", *_SOURCES, *_HEADERS]
+    return {file.relative_to(native.SOURCES): file.read_bytes() for file in files}
 
 
 def _build() -> bytes:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
-    if not shutil.which(compiler[0]):
+    if not (program := shutil.which(compiler[0])):
         raise PengDNNError(
             f"the TensorFlow op is built on first use, and the C++ compiler {compiler[0]!r} "
-            "was not found. Install g++, or set CXX"
+            "was not found. Install g++, or set CXX, or set PENGDNN_OP_LIBRARY to the library "
+            "from `pengdnn build-op` on another machine"
         )
     print(f"pengdnn: building the op for TensorFlow {tf.__version__}, once", file=sys.stderr)
+    start = [Path(program).absolute(), *compiler[1:], *_FLAGS, *tf.sysconfig.get_compile_flags()]
+    links = tf.sysconfig.get_link_flags()
+    op = [f"-I{native.SOURCES}", *_SOURCES, *links, "-o", "op.so"]
+    guard = [f'-DPENGDNN_TENSORFLOW="{tf.__version__}"', _GUARD, *links, "-o", FILE_NAME]
     with tempfile.TemporaryDirectory() as folder:
-        library = Path(folder) / "op.so"
-        command = [
-            *(*compiler, *_FLAGS, *tf.sysconfig.get_compile_flags(), f"-I{native.SOURCES}"),
-            *(*_SOURCES, *tf.sysconfig.get_link_flags(), "-o", library),
-        ]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode != 0:
-            raise PengDNNError(
-                f"{compiler[0]} could not build the TensorFlow op:\n{result.stderr[-2000:]}"
+        for step in op, [*guard, "-l:libtensorflow_cc.so.2", "-ldl"]:
+            result = subprocess.run(
+                [*start, *step], cwd=folder, capture_output=True, text=True, errors="replace"
             )
-        return library.read_bytes()
+            if result.returncode != 0:
+                raise PengDNNError(
+                    f"{compiler[0]} could not build the TensorFlow op:\n{result.stderr[-2000:]}"
+                )
+        return (Path(folder) / FILE_NAME).read_bytes()

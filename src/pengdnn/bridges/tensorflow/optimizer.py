@@ -1,29 +1,56 @@
 """The main job: plan, compile, write a copy, check it, and only then let it appear."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from pengdnn.bridges.tensorflow import op_library
+from pengdnn.bridges.tensorflow.accuracy import Change, changes, read_labels
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
-from pengdnn.bridges.tensorflow.requests import read_request, sample_request, variations
+from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
+from pengdnn.bridges.tensorflow.recheck import check_limit, write_gate
+from pengdnn.bridges.tensorflow.requests import read_requests, rows_of, sample_request
 from pengdnn.bridges.tensorflow.saved_model import (
     check_destination,
     read_model,
     staged_copy,
     write_protobuf,
 )
-from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
-from pengdnn.bridges.tensorflow.verify import Transcript
+from pengdnn.bridges.tensorflow.serving import Request, Server
+from pengdnn.bridges.tensorflow.verify import Transcript, largest_error
+from pengdnn.bridges.tensorflow.warm_up import write_warm_up
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import compile_graph
+from pengdnn.graph import Graph, compile_graph
 from pengdnn.log import verbose
 from pengdnn.measure.timing import interleaved, looped
 from pengdnn.targets import Target, baseline_of, host_target, runs_here, target_named
+
+DEFAULT_MAX_ERROR = 0.01
+# A file with more is a data set, and its latency is taken on some of its rows.
+_MOST_TIMED_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: Sequence[Path] = ()
+    targets: Iterable[str] = ()
+    precision: str = "f32"
+    max_error: float | None = None
+    labels: Path | None = None
+
+    def gate(self) -> float | None:
+        """The most that a score may change by, beyond float32's rounding."""
+        if self.precision not in ("f32", *PRECISIONS):
+            raise PengDNNError(
+                f"unknown precision {self.precision!r}; there are f32, {', '.join(PRECISIONS)}"
+            )
+        if not self.inputs and (self.precision != "f32" or self.labels):
+            raise PengDNNError("accuracy is measured on real requests: pass them with --inputs")
+        if self.precision == "f32" and self.max_error is not None:
+            raise PengDNNError("--max-error is the limit for a lower --precision")
+        check_limit(self.max_error)
+        return None if self.precision == "f32" else self.max_error or DEFAULT_MAX_ERROR
 
 
 @dataclass(frozen=True)
@@ -39,26 +66,32 @@ class Report:
     """Whether each was run and checked on this machine."""
     skipped_signatures: dict[str, str]
     """Those for which there was no request, with the reason. Their own nodes were left alone."""
+    warm_up_signatures: list[str]
+    """Those for which a warm-up request was written."""
+    precision: str
+    parts: list[Part]
+    """At lower precision, each table and layer."""
+    bytes_before: int
+    bytes_after: int
     max_abs_error: float
-    latency_before_us: float | None
-    latency_after_us: float | None
+    outputs: list[Change]
+    """On the given requests."""
+    latency_rows: int | None = None
+    latency_before_us: float | None = None
+    latency_after_us: float | None = None
 
 
 def optimize(
-    source: Path,
-    destination: Path,
-    inputs: Path | None,
-    target_names: Iterable[str],
-    progress: Callable[[str], None],
+    source: Path, destination: Path, options: Options, progress: Callable[[str], None]
 ) -> Report:
-    model = read_model(source)
+    gate, model = options.gate(), read_model(source)
     check_destination(source, destination)
-    targets = _with_baselines([target_named(name) for name in target_names] or [host_target()])
-    given = read_request(inputs, model.signatures) if inputs else {}
-    op_library.register()
-
+    targets = _with_baselines([target_named(name) for name in options.targets] or [host_target()])
+    given, labels = read_requests(options.inputs, model.signatures), read_labels(options.labels)
     progress("Finding regions")
     plan = Plan(model)
+    op_library.register()
+
     progress("Loading the model in TensorFlow")
     with Server(source) as stock:
         transcript = Transcript(stock)
@@ -68,42 +101,59 @@ def optimize(
         for stay in plan.stays:
             verbose(f"{len(stay.nodes)} x {stay.op} left to TensorFlow: {stay.reason}")
 
+        graphs, lowering = [region.graph for region in plan.regions], None
+        if gate:
+            progress(f"Finding what can be in {options.precision}")
+            lowering = Lowering(plan, options.precision, transcript, requests, gate)
+            graphs = lowering.lower_regions()
+
         # The op runs only its best image, so every other one is first checked alone. A model for
         # another architecture is checked through this CPU's code for the same regions.
         runnable = [target for target in targets if runs_here(target)]
         trials = [[t] for t in runnable or [host_target()] if runnable != [t]]
-        programs = {}
-        for target in dict.fromkeys([*targets, *(trial for (trial,) in trials)]):
-            for number, region in enumerate(plan.regions):
-                progress(f"Compiling region {number + 1} of {len(plan.regions)} for {target.name}")
-                programs[number, target] = compile_graph(region.graph, target)
+        programs = _compile(graphs, [*targets, *(trial for (trial,) in trials)], progress)
 
-        errors, latency = [], (None, None)
+        errors, latency = [], {}
         progress("Copying the model")
         with staged_copy(source, destination) as staged:
+            if gate and lowering:
+                lowering.write_checkpoint(staged)
+                write_gate(staged, options.precision, gate)
             for chosen in [*trials, targets]:
-                images = [[programs[n, t] for t in chosen] for n in range(len(plan.regions))]
-                write_protobuf(plan.apply(images), staged)
+                edited = plan.apply([[each[target] for target in chosen] for each in programs])
+                if lowering:
+                    lowering.retype(edited)
+                write_protobuf(edited, staged)
                 if any(map(runs_here, chosen)):
                     progress(f"Checking {', '.join(t.name for t in chosen)} against the source")
                     with Server(staged) as optimized:
-                        errors.append(transcript.largest_error(optimized))
+                        answers = transcript.check(optimized, gate)
+                        errors.append(largest_error(answers))
+                        outputs = changes(answers, labels)
                         if chosen is targets and requests:
                             progress("Measuring latency")
-                            latency = _microseconds(
-                                [stock, optimized], *next(iter(requests.items()))
-                            )
+                            latency = _latency(stock, optimized, next(iter(requests)), transcript)
+            smallest = {
+                name: min(transcript.accepted(name), key=_warming_cost) for name in requests
+            }
+            warmed = write_warm_up(model, smallest, staged)
 
     return Report(
-        plan.nodes_before,
-        plan.nodes_after,
-        len(plan.regions),
-        [region.ops for region in plan.regions],
-        plan.stays,
-        {target.name: target in runnable for target in targets},
-        skipped,
-        max(errors),
-        *latency,
+        nodes_before=plan.nodes_before,
+        nodes_after=plan.nodes_after,
+        regions=len(plan.regions),
+        fused=[region.ops for region in plan.regions],
+        left=plan.stays,
+        targets={target.name: target in runnable for target in targets},
+        skipped_signatures=skipped,
+        warm_up_signatures=warmed,
+        precision=options.precision,
+        parts=list(lowering.report()) if lowering else [],
+        bytes_before=_size(source),
+        bytes_after=_size(destination),
+        max_abs_error=max(errors),
+        outputs=outputs,
+        **latency,
     )
 
 
@@ -112,32 +162,52 @@ def _with_baselines(targets: list[Target]) -> list[Target]:
 
 
 def _requests(
-    transcript: Transcript, plan: Plan, given: Mapping[str, Request]
-) -> tuple[dict[str, Request], dict[str, str]]:
-    """One for each signature that needs checking, or the reason why there is none."""
+    transcript: Transcript, plan: Plan, given: Mapping[str, list[Request]]
+) -> tuple[dict[str, list[Request]], dict[str, str]]:
+    """Some for each signature that needs checking, or the reason why there are none."""
     requests, skipped, signatures = {}, {}, plan.model.signatures
     for name in [*given, *(n for n in signatures if n in plan.signatures and n not in given)]:
         try:
             if name in given:
-                transcript.run(name, given[name])
+                transcript.run_given(name, given[name])
                 requests[name] = given[name]
             else:
-                requests[name] = sample_request(
-                    transcript.run, name, signatures[name], plan.id_limits
-                )
-        except tf.errors.OpError as error:
-            skipped[name] = f"the source model rejects the request: {first_line(error)}"
+                sample = sample_request(transcript.run, name, signatures[name], plan.id_limits)
+                requests[name] = [sample]
         except PengDNNError as error:
             skipped[name] = str(error)
         else:
-            for variation in variations(requests[name], signatures[name]):
-                with suppress(tf.errors.OpError):
-                    transcript.run(name, variation)
+            transcript.run_variations(name, requests[name][0])
     if skipped and not set(requests) & set(given or requests):
         raise PengDNNError(next(iter(skipped.values())))
     return requests, skipped
 
 
-def _microseconds(servers: list[Server], signature: str, request: Request) -> tuple[Any, ...]:
-    seconds = interleaved({server: looped(server.bind(signature, request)) for server in servers})
-    return tuple(1e6 * seconds[server] for server in servers)
+def _compile(
+    graphs: list[Graph], targets: list[Target], progress: Callable[[str], None]
+) -> list[dict[Target, bytes]]:
+    programs: list[dict[Target, bytes]] = [{} for _ in graphs]
+    for target in dict.fromkeys(targets):
+        for number, graph in enumerate(graphs):
+            progress(f"Compiling region {number + 1} of {len(graphs)} for {target.name}")
+            programs[number][target] = compile_graph(graph, target)
+    return programs
+
+
+def _latency(stock: Server, optimized: Server, name: str, transcript: Transcript) -> dict[str, Any]:
+    request = min(transcript.accepted(name), key=lambda each: rows_of(each) > _MOST_TIMED_ROWS)
+    seconds = interleaved({side: looped(side.bind(name, request)) for side in (stock, optimized)})
+    return {
+        "latency_rows": rows_of(request),
+        "latency_before_us": 1e6 * seconds[stock],
+        "latency_after_us": 1e6 * seconds[optimized],
+    }
+
+
+def _warming_cost(request: Request) -> float:
+    """One row packs as much as many do, and puts less of the user's data into the model."""
+    return rows_of(request) or float("inf")
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

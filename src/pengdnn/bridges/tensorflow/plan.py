@@ -8,7 +8,9 @@ from tensorflow.python.framework import op_def_registry
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
+from pengdnn.bridges.tensorflow.limits import check_limits
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
+from pengdnn.bridges.tensorflow.places import Place
 from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
@@ -45,17 +47,25 @@ class Outline:
 class Plan:
     def __init__(self, model: SavedModel, signatures: Collection[str] | None = None) -> None:
         """Only what `signatures` need is fused, which by default is all."""
+        check_limits(model)
         self.model, self._library = model, Library(model.meta_graph)
         self.regions: list[Region] = []
+        self.places: list[Place] = []
+        """Of each region's op."""
         self.id_limits: dict[str, int] = {}
         """By the top graph's input node: the rows of the smallest table that it indexes."""
         self.nodes_before = self.nodes_after = 0
         self.outlines: dict[str, list[Outline]] = {}
         self._stays: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._nodes: list[Node] = []
+        self._allowed = model.signatures if signatures is None else signatures
+        self._scopes = list(scopes_of(model, self._library))
         self._edited: list[Scope] = []
-        for scope in list(scopes_of(model, self._library)):
-            self._plan(scope, model.signatures if signatures is None else signatures)
+        for scope in self._scopes:
+            self._plan(scope, self._allowed)
+
+    def afresh(self) -> "Plan":
+        """The same plan, without what has since been added to its places."""
+        return Plan(self.model, self._allowed)
 
     @property
     def signatures(self) -> set[str]:
@@ -67,14 +77,20 @@ class Plan:
         stays = (Stay(op, reason, nodes) for (op, reason), nodes in self._stays.items())
         return sorted(stays, key=lambda stay: -len(stay.nodes))
 
-    @property
-    def node_names(self) -> list[str]:
-        return [node.name for node in self._nodes]
+    def read_by_host(self) -> set[str]:
+        """The nodes, such as variables, that a signature's unfused nodes work on."""
+        return {
+            scope.source(scope.body.nodes[tensor.node]).name
+            for scope in self._scopes
+            for node in scope.served()
+            if node.op != OP_NAME and not self._is_followed(scope, node)
+            for tensor in node.inputs
+        }
 
     def apply(self, programs: Sequence[Sequence[bytes]]) -> SavedModel:
         """A copy of the model with its protobuf edited. A region has a program for each target."""
-        for node, images in zip(self._nodes, programs, strict=True):
-            node.proto.attr["programs"].list.s[:] = images
+        for place, images in zip(self.places, programs, strict=True):
+            place.node.proto.attr["programs"].list.s[:] = images
         model = self.model.copy()
         meta_graph, functions = model.meta_graph, Library(model.meta_graph).functions
         for scope in self._edited:
@@ -84,9 +100,8 @@ class Plan:
                 write_function(scope.body, functions[scope.name])
         if meta_graph.HasField("object_graph_def"):
             streamline(meta_graph, [name for scope in self._edited for name in scope.callers])
-        listed = meta_graph.meta_info_def.stripped_op_list.op
-        if self.regions and all(op.name != OP_NAME for op in listed):
-            listed.append(op_def_registry.get(OP_NAME))
+        if self.regions and not model.uses(OP_NAME):
+            meta_graph.meta_info_def.stripped_op_list.op.append(op_def_registry.get(OP_NAME))
         return model
 
     def _plan(self, scope: Scope, allowed: Container[str]) -> None:
@@ -100,9 +115,8 @@ class Plan:
         after = before
         if regions := regions_of(analysis, allowed):
             names = [f"pengdnn/region{len(self.regions) + i + 1}" for i in range(len(regions))]
-            self._nodes += replace_regions(
-                analysis, regions, names, self._library, self.model.meta_graph
-            )
+            nodes = replace_regions(analysis, regions, names, self._library, self.model.meta_graph)
+            self.places += [Place(scope, node, self._library) for node in nodes]
             self.regions += regions
             self._edited.append(scope)
             after = self._outline(scope)
@@ -138,6 +152,9 @@ class Plan:
                         name = analysis.scope.source(analysis.nodes[sources[leaf]]).name
                         self.id_limits[name] = min(rows, self.id_limits.get(name, rows))
 
+    def _is_followed(self, scope: Scope, node: Node) -> bool:
+        return scope.body.function is None and bool(self._library.callee(node))
+
     def _outline(self, scope: Scope) -> list[Outline]:
         return [
             Outline(
@@ -145,7 +162,7 @@ class Plan:
                 node.op,
                 node.predecessors,
                 is_stored=scope.source(node).op in ("Const", *VARIABLES),
-                is_followed=scope.body.function is None and bool(self._library.callee(node)),
+                is_followed=self._is_followed(scope, node),
             )
             for node in scope.served()
         ]

@@ -14,7 +14,7 @@ from pengdnn.bridges.tensorflow.body import Tensor
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.regions import Region
 from pengdnn.bridges.tensorflow.requests import sample_request
-from pengdnn.bridges.tensorflow.saved_model import link_with_protobuf, read_model
+from pengdnn.bridges.tensorflow.saved_model import dense_inputs, link_with_protobuf, read_model
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
 from pengdnn.errors import PengDNNError
 from pengdnn.graph import compile_graph
@@ -48,7 +48,7 @@ def profile(plan: Plan, given: Mapping[str, Request]) -> dict[int, RegionCost]:
                 times = _median_times(server, name, request)
                 for index, region in enumerate(plan.regions):
                     if name in region.signatures and index not in costs:
-                        time = times.get(plan.node_names[index].rpartition("/")[2], 0.0)
+                        time = times.get(plan.places[index].node.name.rpartition("/")[2], 0.0)
                         costs[index] = RegionCost(*_flops(plan, region, name, request), time)
     return costs
 
@@ -61,7 +61,7 @@ def request_flops(folder: Path, signature: str, request: Request) -> int:
 
 
 def _flops(plan: Plan, region: Region, signature: str, request: Request) -> tuple[int, int]:
-    inputs = plan.model.signatures[signature].inputs
+    inputs = dense_inputs(plan.model.signatures[signature])
     shapes = {Tensor.parse(inputs[key].name).node: array.shape for key, array in request.items()}
     sizes = {
         atom: shapes[node][axis] for atom, (node, axis) in region.sizes.items() if node in shapes

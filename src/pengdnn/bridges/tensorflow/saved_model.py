@@ -1,20 +1,24 @@
 """SavedModel folders: reading the protobuf, and writing an edited copy whole or not at all."""
 
+import fcntl
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 from tensorflow.python.saved_model import fingerprinting_utils
 
 from pengdnn.errors import PengDNNError
 
+EXTRA_ASSETS = "assets.extra"
+_STAGING = ".pengdnn-staging-"
 _PROTOBUF = "saved_model.pb"
 _FINGERPRINT = "fingerprint.pb"
 _NOT_SERVED = ("__saved_model_init_op", "__saved_model_train_op")
@@ -34,6 +38,11 @@ class SavedModel:
         return min(self.proto.meta_graphs, key=lambda graph: graph.meta_info_def.tags != ["serve"])
 
     @property
+    def checkpoint(self) -> Path:
+        """The prefix of its files."""
+        return self.folder / "variables" / "variables"
+
+    @property
     def tags(self) -> list[str]:
         return list(self.meta_graph.meta_info_def.tags)
 
@@ -43,6 +52,11 @@ class SavedModel:
         every = self.meta_graph.signature_def
         names = sorted(set(every) - set(_NOT_SERVED), key=lambda n: (n != "serving_default", n))
         return {name: every[name] for name in names}
+
+    def uses(self, op: str) -> bool:
+        return any(
+            listed.name == op for listed in self.meta_graph.meta_info_def.stripped_op_list.op
+        )
 
 
 def read_model(folder: Path) -> SavedModel:
@@ -81,6 +95,29 @@ def tensor_names(info: Any) -> list[str]:
     return [info.name]
 
 
+def dense_inputs(signature: Any) -> dict[str, Any]:
+    """A sparse input is fed as three: KEY/indices, KEY/values and KEY/dense_shape."""
+    inputs = {}
+    for key, info in signature.inputs.items():
+        if not info.HasField("coo_sparse"):
+            inputs[key] = info
+            continue
+        for field, name in info.coo_sparse.ListFields():
+            part = field.name.removesuffix("_tensor_name")
+            inputs[f"{key}/{part}"] = meta_graph_pb2.TensorInfo(
+                name=name,
+                dtype=info.dtype if part == "values" else "DT_INT64",
+                tensor_shape={"dim": [{"size": -1}] * (2 if part == "indices" else 1)},
+            )
+    return inputs
+
+
+def functions_in(node: Any) -> list[str]:
+    """What a NodeDef may call: its op, which may be a function, and those in its attributes."""
+    named = (f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func))
+    return [node.op, *filter(None, named)]
+
+
 def check_destination(source: Path, destination: Path) -> None:
     if destination.exists() or destination.is_symlink():
         raise PengDNNError(f"{destination} already exists; remove it or choose another folder")
@@ -92,10 +129,19 @@ def check_destination(source: Path, destination: Path) -> None:
 def staged_copy(source: Path, destination: Path) -> Iterator[Path]:
     """Yields a hidden copy, which becomes `destination` if all goes well."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".pengdnn-", dir=destination.parent) as hidden:
+    _remove_abandoned(destination.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_STAGING, dir=destination.parent) as hidden,
+        _opened(Path(hidden)) as folder,
+    ):
+        with suppress(OSError):  # Where nothing can be locked, nothing is removed either.
+            fcntl.flock(folder, fcntl.LOCK_EX)
         copy = Path(hidden) / "model"
         _copy_tree(source, copy)
         yield copy
+        for path in copy, *copy.rglob("*"):  # Or a power cut could leave empty files in place.
+            with _opened(path) as descriptor:
+                os.fsync(descriptor)
         check_destination(source, destination)
         copy.rename(destination)
 
@@ -112,6 +158,23 @@ def link_with_protobuf(model: SavedModel, empty_folder: Path) -> None:
         if entry.name not in (_PROTOBUF, _FINGERPRINT):
             (empty_folder / entry.name).symlink_to(entry)
     write_protobuf(model, empty_folder)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Copies that killed runs left. A live run locks its folder before it puts anything there."""
+    for copy in list(parent.glob(f"{_STAGING}*/model")):
+        with suppress(OSError), _opened(copy.parent) as folder:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(copy.parent)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _copy_tree(source: Path, copy: Path) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.saved_model import loader_impl
 
-from pengdnn.bridges.tensorflow.saved_model import read_model, tensor_names
+from pengdnn.bridges.tensorflow.saved_model import dense_inputs, read_model, tensor_names
 from pengdnn.errors import PengDNNError
 
 Request: TypeAlias = Mapping[str, NDArray[Any]]
@@ -29,7 +29,10 @@ class Server:
         config = config_pb2.ConfigProto(device_count={"GPU": 0})
         if threads:
             config.intra_op_parallelism_threads = threads
-            config.inter_op_parallelism_threads = max(threads, clients)
+            # A lone client with one thread runs the graph itself, which saves two wake-ups.
+            config.inter_op_parallelism_threads = (
+                max(threads, clients) if threads * clients > 1 else -1
+            )
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             loader_impl.SavedModelLoader(str(folder)).load(self.session, model.tags)
@@ -54,7 +57,8 @@ class Server:
         """A call that serves this request, with as little Python around it as can be."""
         key = signature, tuple(request)
         if key not in self._callables:
-            feeds = [self.signatures[signature].inputs[name].name for name in request]
+            inputs = dense_inputs(self.signatures[signature])
+            feeds = [inputs[name].name for name in request]
             options = config_pb2.CallableOptions(feed=feeds, fetch=self.output_names(signature))
             self._callables[key] = self.session._make_callable_from_options(options)
         run, arrays = self._callables[key], list(request.values())
@@ -65,7 +69,7 @@ class Server:
 
     def trace(self, signature: str, request: Request) -> list[Any]:
         """The executor's record of each node that the request ran."""
-        inputs, metadata = self.signatures[signature].inputs, config_pb2.RunMetadata()
+        inputs, metadata = dense_inputs(self.signatures[signature]), config_pb2.RunMetadata()
         options = config_pb2.RunOptions(trace_level=config_pb2.RunOptions.SOFTWARE_TRACE)
         feeds = {inputs[key].name: array for key, array in request.items()}
         self.session.run(list(self.output_names(signature)), feeds, options, metadata)

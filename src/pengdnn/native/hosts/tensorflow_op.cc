@@ -1,10 +1,14 @@
 // The TensorFlow op that stands for one fused region. It creates no thread.
 #include <algorithm>
+#include <atomic>
+#include <deque>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "runtime/run.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -34,62 +38,135 @@ class IntraOpThreads final : public Threads {
   const tf::DeviceBase::CpuWorkerThreads& pool_;
 };
 
-// The program's arguments, with each variable standing for its tensor. Variables stay
-// under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
-class Arguments {
+// A session's variable that the op knows by name. Finding it anew would cost a small request a
+// tenth of its time, and a strong reference would outlive a reset of the session.
+class NamedVariable {
  public:
-  ~Arguments() TF_NO_THREAD_SAFETY_ANALYSIS {
-    for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
-  }
+  explicit NamedVariable(std::string name) : name_(std::move(name)) {}
 
-  // For each argument, `names` has the name of a variable, or is empty to take the next input.
-  absl::Status Acquire(tf::OpKernelContext* context,
-                       const std::vector<std::string>& names) TF_NO_THREAD_SAFETY_ANALYSIS {
-    tensors_.reserve(names.size());
-    variables_.reserve(names.size());
-    const tf::ResourceMgr& resources = *context->resource_manager();
-    int next_input = 0;
-    for (const std::string& name : names) {
-      if (!name.empty()) {
-        tf::Var* variable;
-        TF_RETURN_IF_ERROR(resources.Lookup(resources.default_container(), name, &variable));
-        tensors_.push_back(variables_.emplace_back(variable)->tensor());
-        continue;
-      }
-      const tf::Tensor* tensor = &context->input(next_input++);
-      if (tensor->dtype() == tf::DT_RESOURCE) {
-        if (tensor->NumElements() != 1) return absl::InvalidArgumentError("expected one handle");
-        TF_RETURN_IF_ERROR(tf::LookupResource(context, tensor->flat<tf::ResourceHandle>()(0),
-                                              &variables_.emplace_back()));
-        tensor = variables_.back()->tensor();
-      }
-      tensors_.push_back(tensor);
-    }
-    // Once each and in address order, as TensorFlow's writers lock, or the two could deadlock.
-    locked_.reserve(variables_.size());
-    for (const auto& variable : variables_) locked_.push_back(variable.get());
-    std::sort(locked_.begin(), locked_.end());
-    locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
-    for (tf::Var* variable : locked_) variable->mu()->lock_shared();
-    for (const tf::Tensor* tensor : tensors_) {
-      if (!tensor->IsInitialized()) return absl::FailedPreconditionError("uninitialized variable");
+  bool empty() const { return name_.empty(); }
+
+  absl::Status Find(const tf::ResourceMgr& resources, tf::core::RefCountPtr<tf::Var>& variable) {
+    const Weak* last = last_.load(std::memory_order_acquire);
+    if (last && (variable = last->GetNewRef())) return absl::OkStatus();
+    tf::Var* found;
+    TF_RETURN_IF_ERROR(resources.Lookup(resources.default_container(), name_, &found));
+    variable.reset(found);
+    const std::lock_guard lock(mutex_);
+    if (last_.load(std::memory_order_relaxed) == last) {
+      last_.store(&every_.emplace_front(found), std::memory_order_release);
     }
     return absl::OkStatus();
   }
 
-  const tf::Tensor& operator[](size_t i) const { return *tensors_[i]; }
-
  private:
-  std::vector<const tf::Tensor*> tensors_;
-  std::vector<tf::core::RefCountPtr<tf::Var>> variables_;
-  std::vector<tf::Var*> locked_;
+  using Weak = tf::core::WeakPtr<tf::Var>;
+
+  const std::string name_;
+  std::atomic<const Weak*> last_{nullptr};
+  std::mutex mutex_;
+  std::forward_list<Weak> every_;  // Other threads may still be reading the earlier ones.
 };
 
-// Packed or folded weights. They hold on to their sources, which makes TensorFlow write any later
-// assignment to a new buffer: an unchanged address then means unchanged values.
+// The program's arguments, with each variable standing for its tensor. Variables stay
+// under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
+class Arguments {
+ public:
+  struct Argument {
+    const tf::Tensor* tensor;
+    tf::core::RefCountPtr<tf::Var> variable;  // Null for a plain tensor.
+  };
+
+  ~Arguments() TF_NO_THREAD_SAFETY_ANALYSIS {
+    for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
+  }
+
+  // For each argument, `named` has a variable, or is empty to take the next input.
+  absl::Status Acquire(tf::OpKernelContext* context,
+                       std::deque<NamedVariable>& named) TF_NO_THREAD_SAFETY_ANALYSIS {
+    const tf::ResourceMgr& resources = *context->resource_manager();
+    int next_input = 0;
+    for (NamedVariable& name : named) {
+      Argument& argument = arguments_.emplace_back();
+      if (!name.empty()) {
+        TF_RETURN_IF_ERROR(name.Find(resources, argument.variable));
+      } else if (argument.tensor = &context->input(next_input++);
+                 argument.tensor->dtype() == tf::DT_RESOURCE) {
+        const auto handles = argument.tensor->flat<tf::ResourceHandle>();
+        if (handles.size() != 1) return absl::InvalidArgumentError("expected one handle");
+        TF_RETURN_IF_ERROR(tf::LookupResource(context, handles(0), &argument.variable));
+      }
+      if (argument.variable) argument.tensor = argument.variable->tensor();
+    }
+    // Once each and in address order, as TensorFlow's writers lock, or the two could deadlock.
+    for (const Argument& argument : arguments_) {
+      if (argument.variable) locked_.push_back(argument.variable.get());
+    }
+    std::sort(locked_.begin(), locked_.end());
+    locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
+    for (tf::Var* variable : locked_) variable->mu()->lock_shared();
+    for (const Argument& argument : arguments_) {
+      if (!argument.tensor->IsInitialized()) {
+        return absl::FailedPreconditionError("uninitialized variable");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const Argument& operator[](size_t i) const { return arguments_[i]; }
+
+ private:
+  static constexpr size_t kUsualCount = 128;  // So many take no heap allocation.
+  absl::InlinedVector<Argument, kUsualCount> arguments_;
+  absl::InlinedVector<tf::Var*, kUsualCount> locked_;
+};
+
+// A weight as it was when it was packed. Holding on to its tensor makes TensorFlow write any later
+// assignment to a new buffer, so an unchanged address means unchanged values, with two exceptions.
+class Snapshot {
+ public:
+  explicit Snapshot(const Arguments::Argument& weight) : tensor_(*weight.tensor) {
+    const size_t size = tensor_.TotalBytes();
+    if (!weight.variable) {
+      // A TF1 reference variable is assigned in place, which a few samples show.
+      const size_t length = std::min(size, kSampleBytes);
+      for (const size_t at : {size_t{0}, (size - length) / 2, size - length}) Keep(at, length);
+    } else if (weight.variable->copy_on_read_mode) {
+      // Any row may be scattered into. Stock TensorFlow copies all of such a variable to read it.
+      Keep(0, size);
+    }
+  }
+
+  bool Matches(const Arguments::Argument& weight) const {
+    return weight.tensor->data() == tensor_.data() &&
+           std::all_of(kept_.begin(), kept_.end(), [&](const auto& piece) {
+             return Bytes(piece.first, piece.second.size()) == piece.second;
+           });
+  }
+
+ private:
+  static constexpr size_t kSampleBytes = 64;
+
+  std::string_view Bytes(size_t at, size_t length) const {
+    return {static_cast<const char*>(tensor_.data()) + at, length};
+  }
+  void Keep(size_t at, size_t length) { kept_.emplace_back(at, Bytes(at, length)); }
+
+  tf::Tensor tensor_;
+  std::vector<std::pair<size_t, std::string>> kept_;
+};
+
+// Packed or folded weights.
 struct Prepared {
-  std::vector<tf::Tensor> sources;
+  std::vector<Snapshot> sources;
   Pages pages;
+
+  bool IsCurrent(const Description::Preparation& recipe, const Arguments& arguments) const {
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (!sources[i].Matches(arguments[recipe.sources[i]])) return false;
+    }
+    return true;
+  }
 };
 
 // Finds or makes a preparation's result, one copy for all signatures and fetch sets.
@@ -99,20 +176,25 @@ std::shared_ptr<const Prepared> SharePrepared(const Program& program, size_t ind
   static std::mutex mutex;
   static auto& known = *new std::map<Key, std::weak_ptr<const Prepared>>;
 
-  Key key{program.preparations[index].key, {}};
-  std::vector<tf::Tensor> sources;
-  for (const int64_t source : program.preparations[index].sources) {
-    sources.push_back(arguments[source]);
-    key.second.push_back(arguments[source].data());
-  }
+  const auto& recipe = program.preparations[index];
+  Key key{recipe.key, {}};
+  for (const int64_t source : recipe.sources)
+    key.second.push_back(arguments[source].tensor->data());
+  const auto find = [&] {
+    const auto prepared = known[key].lock();
+    return prepared && prepared->IsCurrent(recipe, arguments) ? prepared : nullptr;
+  };
   {
     const std::lock_guard lock(mutex);
-    if (auto prepared = known[key].lock()) return prepared;
+    if (auto prepared = find()) return prepared;
   }
-  // Unlocked, so that a model warming up does not stall the others.
-  auto fresh = std::make_shared<const Prepared>(Prepared{std::move(sources), run.Prepare(index)});
+  // Unlocked, so that a model warming up does not stall the others. Snapshots come first, so that
+  // a write during the packing is noticed afterwards.
+  const auto fresh = std::make_shared<Prepared>();
+  for (const int64_t source : recipe.sources) fresh->sources.emplace_back(arguments[source]);
+  fresh->pages = run.Prepare(index);
   const std::lock_guard lock(mutex);
-  if (auto rival = known[key].lock()) return rival;
+  if (auto rival = find()) return rival;
   known[key] = fresh;
   for (auto entry = known.begin(); entry != known.end();) {
     entry = entry->second.expired() ? known.erase(entry) : std::next(entry);
@@ -155,10 +237,12 @@ class RegionOp : public tf::OpKernel {
       context->SetStatus(absl::FailedPreconditionError(Message(error)));
       return;
     }
-    OP_REQUIRES_OK(context, context->GetAttr("variables", &variables_));
-    if (variables_.empty()) variables_.resize(num_inputs());
+    std::vector<std::string> names;
+    OP_REQUIRES_OK(context, context->GetAttr("variables", &names));
+    if (names.empty()) names.resize(num_inputs());
+    for (const std::string& name : names) variables_.emplace_back(name);
     bool matches = program_->arguments.size() == variables_.size() &&
-                   std::count(variables_.begin(), variables_.end(), "") == num_inputs() &&
+                   std::count(names.begin(), names.end(), "") == num_inputs() &&
                    program_->outputs.size() == static_cast<size_t>(num_outputs());
     for (int i = 0; matches && i < num_outputs(); ++i) {
       matches = program_->outputs[i].dtype == DTypeOf(output_type(i));
@@ -189,10 +273,12 @@ class RegionOp : public tf::OpKernel {
     TF_RETURN_IF_ERROR(arguments.Acquire(context, variables_));
     IntraOpThreads threads(context);
     Run run(*program_, threads);
-    for (size_t i = 0; i < variables_.size(); ++i) {
-      const tf::Tensor& tensor = arguments[i];
-      const auto dims = tensor.shape().dim_sizes();
-      run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), dims.size(), dims.data(), nullptr});
+    int64_t dims[tf::TensorShape::MaxDimensions()];
+    for (size_t i = 0; i < program_->arguments.size(); ++i) {
+      const tf::Tensor& tensor = *arguments[i].tensor;
+      const size_t rank = tensor.dims();
+      for (size_t axis = 0; axis < rank; ++axis) dims[axis] = tensor.dim_size(axis);
+      run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), rank, dims, nullptr});
     }
     run.Plan();
 
@@ -224,16 +310,13 @@ class RegionOp : public tf::OpKernel {
 
   bool AreCurrent(const Weights& weights, const Arguments& arguments) const {
     for (size_t i = 0; i < weights.size(); ++i) {
-      const auto& sources = program_->preparations[i].sources;
-      for (size_t j = 0; j < sources.size(); ++j) {
-        if (weights[i]->sources[j].data() != arguments[sources[j]].data()) return false;
-      }
+      if (!weights[i]->IsCurrent(program_->preparations[i], arguments)) return false;
     }
     return true;
   }
 
   std::unique_ptr<const Program> program_;
-  std::vector<std::string> variables_;
+  std::deque<NamedVariable> variables_;
   std::shared_ptr<const Weights> weights_;
 };
 

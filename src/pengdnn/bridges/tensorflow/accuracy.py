@@ -1,0 +1,107 @@
+"""How far each output moves on the user's requests, and what that does to its ranking."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pengdnn.bridges.tensorflow.npz import read_npz
+from pengdnn.bridges.tensorflow.verify import Answer
+from pengdnn.errors import PengDNNError
+
+Labels = Mapping[str | None, NDArray[np.bool_]]
+"""By output. Those under None are for any output."""
+
+
+@dataclass(frozen=True)
+class Change:
+    signature: str
+    output: str
+    values: int
+    changed: int
+    max_abs_error: float | None
+    """None, like the rest, where it does not apply."""
+    rank_correlation: float | None
+    auc_before: float | None
+    auc_after: float | None
+
+
+def read_labels(path: Path | None) -> Labels:
+    if path is None:
+        return {}
+    arrays: dict[Any, NDArray[Any]]
+    if not path.is_file():
+        raise PengDNNError(f"{path} does not exist" if not path.exists() else f"{path} is no file")
+    try:
+        match path.suffix.lower():
+            case ".npz":
+                arrays = read_npz(path)
+            case ".npy":
+                arrays = {None: np.load(path)}
+            case _:
+                arrays = {None: np.array(path.read_text("utf-8-sig").split(), float)}
+    except (ValueError, EOFError) as error:
+        raise PengDNNError(
+            f"cannot read {path} ({error}). Labels come as .npy, .npz, or text with one to a line"
+        ) from error
+    if not arrays or any(set(array.ravel().tolist()) != {0, 1} for array in arrays.values()):
+        raise PengDNNError(f"the labels in {path} must be 0 and 1, with some of each")
+    return {key if len(arrays) > 1 else None: x.ravel() == 1 for key, x in arrays.items()}
+
+
+def changes(answers: Iterable[Answer], labels: Labels) -> list[Change]:
+    by_output = defaultdict(list)
+    for answer in answers:
+        if answer.call.is_given:
+            by_output[answer.call.signature, answer.output].append(answer)
+    found = [
+        _change(*key, each, labels.get(key[1], labels.get(None))) for key, each in by_output.items()
+    ]
+    for name, truth in labels.items():
+        if all(c.auc_before is None or name not in (None, c.output) for c in found):
+            sizes = ", ".join(dict.fromkeys(f"{c.output!r} has {c.values}" for c in found))
+            raise PengDNNError(
+                f"there are {len(truth)} labels{f' for {name!r}' if name else ''}, and no such "
+                f"output with a score for each: {sizes}"
+            )
+    return found
+
+
+def _change(
+    signature: str, output: str, answers: list[Answer], truth: NDArray[np.bool_] | None
+) -> Change:
+    old = np.concatenate([answer.old.ravel() for answer in answers])
+    new = np.concatenate([answer.new.ravel() for answer in answers])
+    if not answers[0].is_score:
+        return Change(signature, output, old.size, int(np.sum(old != new)), None, None, None, None)
+    errors = np.concatenate([answer.errors().ravel() for answer in answers])
+    areas: list[float | None] = [None, None]
+    # Of two classes, the second is the positive one.
+    step = 2 if answers[0].old.ndim > 1 and answers[0].old.shape[-1] == 2 else 1
+    if truth is not None and old.size in (len(truth), step * len(truth)):
+        areas = [auc(scores.reshape(len(truth), -1)[:, -1], truth) for scores in (old, new)]
+    counts = old.size, int(np.count_nonzero(errors))
+    largest = float(errors.max(initial=0))
+    return Change(signature, output, *counts, largest, rank_correlation(old, new), *areas)
+
+
+def auc(scores: NDArray[Any], is_positive: NDArray[np.bool_]) -> float:
+    """The chance that a positive row outranks a negative one."""
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    return float((_ranks(scores)[is_positive].mean() - (positives + 1) / 2) / negatives)
+
+
+def rank_correlation(a: NDArray[Any], b: NDArray[Any]) -> float | None:
+    """Spearman's, which needs two different values on each side."""
+    ranks = [_ranks(a), _ranks(b)]
+    return float(np.corrcoef(ranks)[0, 1]) if len(a) and all(map(np.ptp, ranks)) else None
+
+
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """From 1. Ties share their mean."""
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[group], np.float64)
