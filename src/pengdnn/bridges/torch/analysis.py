@@ -72,13 +72,18 @@ class Translation:
 
     def _input(self, node: Node) -> Value:
         traced = node.meta.get("val")
-        dtype, strides = dtype_of(traced), strides_of(traced)
+        dtype, shape = dtype_of(traced), shape_of(traced)
+        if node.op == "call_function":
+            order = handover_order(node)
+            handed = self.build.input(node.name, dtype, tuple(shape[axis] for axis in order))
+            return self.build.transpose(handed, inverse(order))
+        strides = strides_of(traced)
         bound = strides and tuple(
             stride if isinstance(stride, int) else symbol(f"{node.name}.stride.{axis}")
             for axis, stride in enumerate(strides)
         )
         is_weight = node in self._weights and memory_order(traced) is not None
-        return self.build.input(node.name, dtype, shape_of(traced), is_weight, bound)
+        return self.build.input(node.name, dtype, shape, is_weight, bound)
 
     def _as_traced(self, value: Value, traced: Any) -> Value:
         dtype = dtype_of(traced)
@@ -140,6 +145,20 @@ class Analysis:
             return True
         (value,) = self._trial.results[node]
         return value.is_static or is_constant(value)
+
+
+def handover_order(node: Node) -> list[int]:
+    """The order of axes in which a computed tensor enters or leaves a program, row-major.
+
+    Only the graph's inputs are taken with their strides. For the results of some of PyTorch's ops,
+    tracing predicts other strides than the op gives.
+    """
+    traced = node.meta["val"]
+    return memory_order(traced) or list(range(traced.ndim))
+
+
+def inverse(order: list[int]) -> list[int]:
+    return list(map(order.index, sorted(order)))
 
 
 def is_size(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """One `torch.export` of a module, compiled, with the conditions under which it holds."""
 
 import operator
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
@@ -66,9 +67,10 @@ def _functional_aten(module: Any, arguments: tuple[Any, ...], axes: Collection[i
     program = torch.export.export(module, arguments, dynamic_shapes=dynamic)
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     table = torch.export.default_decompositions()
-    return program.run_decompositions(
-        {op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)}
-    )
+    rules = {op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's, about itself.
+        return program.run_decompositions(rules)
 
 
 def _guard_of(traced: list[Any]) -> Callable[[list[int]], bool]:

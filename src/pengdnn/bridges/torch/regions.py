@@ -3,8 +3,7 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from pengdnn.bridges.torch.analysis import Analysis, Node, Translation, is_size
-from pengdnn.bridges.torch.tensors import memory_order
+from pengdnn.bridges.torch.analysis import Analysis, Node, Translation, handover_order, is_size
 from pengdnn.bridges.translation import Role
 from pengdnn.graph import Graph
 from pengdnn.graph.regions import find_regions
@@ -19,8 +18,7 @@ class Region:
     """The graph's first inputs."""
     sizes: list[tuple[Node, int | None]]
     """The rest: each a node that is an integer, or a tensor's node and one of its axes."""
-    outputs: dict[Node, list[int]]
-    """With the order of its axes in memory, which is how the graph gives it."""
+    outputs: list[Node]
 
 
 def regions_of(analysis: Analysis) -> list[Region]:
@@ -66,8 +64,8 @@ def _finished(
     analysis: Analysis, nodes: list[Node], draft: Translation, read: Container[Node]
 ) -> Region:
     build = draft.build
-    outputs = {node: memory_order(node.meta["val"]) or [] for node in nodes if node in read}
-    results = [build.transpose(draft.value(node), order) for node, order in outputs.items()]
+    outputs = [node for node in nodes if node in read]
+    results = [build.transpose(draft.value(node), handover_order(node)) for node in outputs]
 
     # A symbol that no input has as a plain size is passed as an integer.
     values = [*build.inputs, *(value for made in draft.results.values() for value in made)]

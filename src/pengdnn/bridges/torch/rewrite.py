@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from pengdnn.bridges.torch.analysis import Analysis, Node
+from pengdnn.bridges.torch.analysis import Analysis, Node, handover_order, inverse
 from pengdnn.bridges.torch.programs import program_for
 from pengdnn.bridges.torch.regions import Region, regions_of
 from pengdnn.bridges.torch.translate.call import op_name
@@ -63,15 +63,22 @@ class _Writer:
 
     def _call(self, region: Region) -> None:
         graph = self.graph
-        arguments = [self.write(node) for node in region.tensors]
+        arguments = list(map(self._handed_over, region.tensors))
         for node, axis in region.sizes:
             source = self.write(node)
             arguments.append(source if axis is None else graph.call_method("size", (source, axis)))
         name = f"program_{len(self.attributes)}"
         self.attributes[name] = program_for(region.graph)
         results = graph.call_function(operator.call, (graph.get_attr(name), *arguments))
-        for index, (node, order) in enumerate(region.outputs.items()):
+        for index, node in enumerate(region.outputs):
             result = graph.call_function(operator.getitem, (results, index))
-            if order != sorted(order):
-                result = graph.call_method("permute", (result, *map(order.index, sorted(order))))
-            self._copies[node] = result
+            self._copies[node] = self._permuted(result, inverse(handover_order(node)))
+
+    def _handed_over(self, node: Node) -> Node:
+        if node.op != "call_function":
+            return self.write(node)
+        arranged = self._permuted(self.write(node), handover_order(node))
+        return self.graph.call_method("contiguous", (arranged,))
+
+    def _permuted(self, copy: Node, order: list[int]) -> Node:
+        return copy if order == sorted(order) else self.graph.call_method("permute", (copy, *order))

@@ -1,0 +1,41 @@
+"""Eager mode and Inductor beside both of our entry points, on one thread."""
+
+import copy
+
+import torch
+
+from benchmarks import report
+from pengdnn.measure.timing import interleaved, looped
+from pengdnn.native._runtime import completed_runs
+
+RIVALS = "eager", "Inductor", "back end", "optimize"
+
+
+def set_up() -> None:
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    torch._inductor.config.freezing = True
+
+
+def inductor(module: torch.nn.Module) -> torch.nn.Module:
+    """At its best: with frozen weights, and compiled for each shape."""
+    return torch.compile(copy.deepcopy(module), dynamic=False)
+
+
+def header(what: str) -> None:
+    ratios = (f"Inductor / {name}" for name in RIVALS[2:])
+    report.header(what, *(f"{name}, µs" for name in RIVALS), *ratios)
+
+
+def compare(title: str, modules: list[torch.nn.Module], arguments: tuple) -> dict[str, float]:
+    """Seconds for a call of each of RIVALS, once all are seen to agree with eager mode."""
+    rivals = dict(zip(RIVALS, modules, strict=True))
+    expected = rivals["eager"](*arguments)
+    for name, module in rivals.items():
+        before = completed_runs()
+        torch.testing.assert_close(module(*arguments), expected, rtol=1e-4, atol=1e-5)
+        assert (completed_runs() > before) == (name in RIVALS[2:])
+    seconds = interleaved({name: looped(m, *arguments) for name, m in rivals.items()}, turns=9)
+    ratios = (f"{seconds['Inductor'] / seconds[name]:.2f}x" for name in RIVALS[2:])
+    report.row(title, *map(report.micros, seconds.values()), *ratios)
+    return seconds
