@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from pengdnn.cli import bench, explain, info, kernel, optimize
+from pengdnn.cli import bench, build_lib, build_op, explain, info, kernel, optimize, verify
 from pengdnn.errors import PengDNNError
 
 app = typer.Typer(
@@ -14,7 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in optimize.optimize, explain.explain, bench.bench, kernel.kernel, info.info:
+for command in (
+    *(optimize.optimize, verify.verify, build_op.build_op, build_lib.build_lib),
+    *(explain.explain, bench.bench, kernel.kernel, info.info),
+):
     app.command()(command)
 
 

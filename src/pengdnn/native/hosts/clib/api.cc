@@ -1,0 +1,121 @@
+// The C functions, which turn exceptions into statuses.
+#include <cstdio>
+#include <new>
+
+#include "hosts/clib/catalogue.h"
+#include "hosts/clib/operations.h"
+
+namespace clib = pengdnn::clib;
+
+struct pengdnn_op : clib::Op {};
+
+namespace {
+
+thread_local char last_error[256];
+
+pengdnn_status Fail(pengdnn_status status, const char* reason) {
+  std::snprintf(last_error, sizeof last_error, "%s", reason);
+  return status;
+}
+
+template <class Action>
+pengdnn_status Attempt(Action action) noexcept {
+  try {
+    action();
+    return PENGDNN_OK;
+  } catch (const pengdnn::BadArgument& error) {
+    return Fail(PENGDNN_INVALID, error.what());
+  } catch (const pengdnn::Refused& error) {
+    return Fail(PENGDNN_UNSUPPORTED, error.what());
+  } catch (const std::bad_alloc&) {
+    return Fail(PENGDNN_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return Fail(PENGDNN_FAILED, error.what());
+  } catch (...) {
+    return Fail(PENGDNN_FAILED, "the caller's threads threw an exception");
+  }
+}
+
+template <class Plan, class... Arguments>
+pengdnn_status Create(pengdnn_op** op, Plan plan, Arguments... arguments) {
+  return Attempt([&] {
+    clib::Require(op, "op is NULL");
+    *op = nullptr;
+    *op = new pengdnn_op{plan(arguments...)};
+  });
+}
+
+const clib::Packing& PackingOf(const pengdnn_op* op) {
+  clib::Require(op, "op is NULL");
+  clib::Require(op->packing.has_value(), "the operation takes no packed weights");
+  return *op->packing;
+}
+
+}  // namespace
+
+int pengdnn_api_version() { return PENGDNN_API_VERSION; }
+
+const char* pengdnn_target() {
+  const char* name = nullptr;
+  Attempt([&] { name = clib::ProgramNamed("relu").target.c_str(); });
+  return name;
+}
+
+const char* pengdnn_last_error() { return last_error; }
+
+pengdnn_status pengdnn_create_matmul(const pengdnn_tensor* a, const pengdnn_tensor* b, int packed,
+                                     const pengdnn_output* output, int threads, pengdnn_op** op) {
+  return Create(op, clib::Matmul, a, b, packed != 0, output, threads);
+}
+
+pengdnn_status pengdnn_create_convolution(const pengdnn_tensor* x, const pengdnn_tensor* weights,
+                                          const pengdnn_window* window,
+                                          const pengdnn_output* output, int threads,
+                                          pengdnn_op** op) {
+  return Create(op, clib::Convolution, x, weights, window, output, threads);
+}
+
+pengdnn_status pengdnn_create_elementwise(const pengdnn_tensor* x, const pengdnn_output* output,
+                                          int threads, pengdnn_op** op) {
+  return Create(op, clib::Elementwise, x, output, threads);
+}
+
+pengdnn_status pengdnn_create_softmax(const pengdnn_tensor* x, int axis,
+                                      const pengdnn_output* output, int threads, pengdnn_op** op) {
+  return Create(op, clib::Softmax, x, axis, output, threads);
+}
+
+pengdnn_status pengdnn_create_layer_norm(const pengdnn_tensor* x, float epsilon,
+                                         const pengdnn_output* output, int threads,
+                                         pengdnn_op** op) {
+  return Create(op, clib::LayerNorm, x, epsilon, output, threads);
+}
+
+pengdnn_status pengdnn_create_concat(const pengdnn_tensor* parts, int count, int axis,
+                                     const pengdnn_output* output, int threads, pengdnn_op** op) {
+  return Create(op, clib::Concat, parts, count, axis, output, threads);
+}
+
+size_t pengdnn_scratch_bytes(const pengdnn_op* op) { return op ? op->ScratchBytes() : 0; }
+
+pengdnn_status pengdnn_get_packing(const pengdnn_op* op, pengdnn_packing* packing) {
+  return Attempt([&] {
+    const clib::Packing& ours = PackingOf(op);
+    clib::Require(packing, "packing is NULL");
+    *packing = {static_cast<size_t>(ours.Bytes()), ours.panel_columns, ours.depth_group};
+  });
+}
+
+pengdnn_status pengdnn_pack(const pengdnn_op* op, const void* weights, void* packed) {
+  return Attempt([&] { PackingOf(op).Pack(weights, packed); });
+}
+
+pengdnn_status pengdnn_run(const pengdnn_op* op, const void* const* inputs, void* out,
+                           void* scratch, const pengdnn_threads* threads) {
+  return Attempt([&] {
+    clib::Require(op, "op is NULL");
+    op->Run(inputs, out, scratch, threads);
+  });
+}
+
+void pengdnn_destroy(pengdnn_op* op) { delete op; }

@@ -1,0 +1,16 @@
+// The programs that were compiled into the library. clib/programs.py defines them.
+#pragma once
+
+#include <string>
+
+#include "runtime/program.h"
+
+namespace pengdnn::clib {
+
+// In the form that suits this CPU best, loaded at its first use. Throws Refused.
+const Program& ProgramNamed(const std::string& name);
+
+// As in the programs' names.
+std::string NameOf(DType dtype);
+
+}  // namespace pengdnn::clib

@@ -1,0 +1,153 @@
+#include "hosts/clib/tensor.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace pengdnn::clib {
+namespace {
+
+// More than any address space holds, and far enough from overflow for sums and byte counts.
+constexpr int64_t kMostElements = int64_t{1} << 52;
+
+DType TypeOf(pengdnn_type type, const std::string& name) {
+  switch (type) {
+    case PENGDNN_F32:
+      return DType::kF32;
+    case PENGDNN_BF16:
+      return DType::kBF16;
+    case PENGDNN_F16:
+      return DType::kF16;
+    case PENGDNN_S32:
+      return DType::kI32;
+    case PENGDNN_S8:
+      return DType::kI8;
+    case PENGDNN_U8:
+      return DType::kU8;
+  }
+  throw BadArgument(name + " has the unknown type " + std::to_string(type));
+}
+
+std::vector<int> AxesByStride(const Tensor& tensor, int count) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int a, int b) { return tensor.strides[a] > tensor.strides[b]; });
+  return order;
+}
+
+void EraseAxis(std::vector<Tensor>& tensors, int axis) {
+  for (Tensor& tensor : tensors) {
+    tensor.dims.erase(tensor.dims.begin() + axis);
+    tensor.strides.erase(tensor.strides.begin() + axis);
+  }
+}
+
+}  // namespace
+
+int64_t Times(int64_t a, int64_t b) {
+  int64_t product;
+  Require(!__builtin_mul_overflow(a, b, &product) && product <= kMostElements,
+          "the sizes are too large");
+  return product;
+}
+
+Sizes RowMajor(const Sizes& dims) {
+  Sizes strides(dims.size());
+  int64_t stride = 1;
+  for (size_t axis = dims.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride = Times(stride, std::max<int64_t>(dims[axis], 1));
+  }
+  return strides;
+}
+
+Tensor Tensor::Checked(const pengdnn_tensor* tensor, Buffer buffer, const std::string& name) {
+  if (!tensor) throw BadArgument(name + " is NULL");
+  if (tensor->rank < 0 || tensor->rank > kMostAxes) {
+    throw BadArgument(name + " has rank " + std::to_string(tensor->rank));
+  }
+  if (tensor->rank > 0 && !tensor->dims) throw BadArgument(name + " has no dims");
+  const Sizes dims(tensor->dims, tensor->dims + tensor->rank);
+  Sizes strides = RowMajor(dims);
+  if (tensor->strides) strides.assign(tensor->strides, tensor->strides + tensor->rank);
+  for (int axis = 0; axis < tensor->rank; ++axis) {
+    if (dims[axis] < 0 || strides[axis] < 0) {
+      throw BadArgument(name + " has a negative size or stride");
+    }
+    if (dims[axis] <= 1) strides[axis] = 0;
+    Times(dims[axis], strides[axis]);
+  }
+  return {buffer, TypeOf(tensor->type, name), dims, strides};
+}
+
+bool Tensor::IsEmpty() const { return std::count(dims.begin(), dims.end(), 0) > 0; }
+
+bool Tensor::OverlapsItself() const {
+  const std::vector<int> order = AxesByStride(*this, rank());
+  int64_t extent = 1;
+  for (auto axis = order.rbegin(); axis != order.rend() && !IsEmpty(); ++axis) {
+    if (dims[*axis] > 1 && strides[*axis] < extent) return true;
+    extent += (dims[*axis] - 1) * strides[*axis];
+  }
+  return false;
+}
+
+void Tensor::Broadcast(const Sizes& shape, const std::string& name) {
+  while (dims.size() < shape.size()) InsertAxis(0);
+  const auto fits = [](int64_t own, int64_t goal) { return own == goal || own == 1; };
+  if (!std::equal(dims.begin(), dims.end(), shape.begin(), shape.end(), fits)) {
+    throw BadArgument("the sizes of " + name + " do not fit the output's");
+  }
+  dims = shape;
+}
+
+void Tensor::InsertAxis(int axis) {
+  dims.insert(dims.begin() + axis, 1);
+  strides.insert(strides.begin() + axis, 0);
+}
+
+void Tensor::MoveAxis(int from, int to) {
+  for (Sizes* sizes : {&dims, &strides}) {
+    const int64_t moved = (*sizes)[from];
+    sizes->erase(sizes->begin() + from);
+    sizes->insert(sizes->begin() + to, moved);
+  }
+}
+
+void Tensor::SplitAxis(int axis, int64_t count) {
+  InsertAxis(axis);
+  dims[axis] = count;
+  dims[axis + 1] /= count;
+  strides[axis] = count > 1 ? dims[axis + 1] * strides[axis + 1] : 0;
+}
+
+void SortAxes(std::vector<Tensor>& tensors, int kept) {
+  const std::vector<int> order = AxesByStride(tensors[0], tensors[0].rank() - kept);
+  for (Tensor& tensor : tensors) {
+    const Tensor before = tensor;
+    for (size_t axis = 0; axis < order.size(); ++axis) {
+      tensor.dims[axis] = before.dims[order[axis]];
+      tensor.strides[axis] = before.strides[order[axis]];
+    }
+  }
+}
+
+void Collapse(std::vector<Tensor>& tensors, int kept) {
+  const Tensor& first = tensors[0];
+  for (int axis = first.rank() - kept; axis-- > 0;) {
+    if (first.dims[axis] == 1) EraseAxis(tensors, axis);
+  }
+  for (int axis = first.rank() - kept - 1; axis-- > 0;) {
+    const auto continues = [&](const Tensor& t) {
+      return t.strides[axis] == t.strides[axis + 1] * t.dims[axis + 1];
+    };
+    if (!std::all_of(tensors.begin(), tensors.end(), continues)) continue;
+    for (Tensor& tensor : tensors) tensor.dims[axis + 1] *= tensor.dims[axis];
+    EraseAxis(tensors, axis);
+  }
+  for (Tensor& tensor : tensors) {
+    while (tensor.rank() < 2) tensor.InsertAxis(0);
+  }
+}
+
+}  // namespace pengdnn::clib

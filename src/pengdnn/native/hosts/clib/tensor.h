@@ -1,0 +1,63 @@
+// The caller's tensors, checked, and arranged as batches of matrices.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "hosts/clib/pengdnn.h"
+#include "runtime/run.h"
+
+namespace pengdnn::clib {
+
+using Sizes = std::vector<int64_t>;
+
+constexpr int kMostAxes = 12;
+
+inline void Require(bool condition, const char* otherwise) {
+  if (!condition) throw BadArgument(otherwise);
+}
+
+inline int64_t CeilDiv(int64_t n, int64_t step) { return (n + step - 1) / step; }
+inline int64_t RoundUp(int64_t n, int64_t step) { return CeilDiv(n, step) * step; }
+// Throws where the product is too large for any memory.
+int64_t Times(int64_t a, int64_t b);
+Sizes RowMajor(const Sizes& dims);
+
+// Memory whose address only a run knows.
+struct Buffer {
+  // kNone starts at address 0, so that an address in it is a plain number.
+  enum Kind { kNone, kInput, kOutput, kConstants, kRoom } kind;
+  int index = 0;
+};
+
+struct Tensor {
+  Buffer buffer;
+  DType dtype;
+  Sizes dims, strides;
+  int64_t offset = 0;  // In elements.
+
+  static Tensor Checked(const pengdnn_tensor* tensor, Buffer buffer, const std::string& name);
+
+  int rank() const { return static_cast<int>(dims.size()); }
+  // Negative axes count from the end.
+  int64_t dim(int axis) const { return dims[axis < 0 ? axis + rank() : axis]; }
+  int64_t stride(int axis) const { return strides[axis < 0 ? axis + rank() : axis]; }
+  bool IsEmpty() const;
+  bool OverlapsItself() const;
+
+  void Broadcast(const Sizes& shape, const std::string& name);
+  void InsertAxis(int axis);
+  void MoveAxis(int from, int to);
+  // Into [count, the rest].
+  void SplitAxis(int axis, int64_t count);
+};
+
+// These take tensors of one shape, but for the last `kept` axes, which they leave alone.
+
+// Orders the axes as the first tensor's lie in memory.
+void SortAxes(std::vector<Tensor>& tensors, int kept);
+// As few axes as all the tensors allow, but at least two.
+void Collapse(std::vector<Tensor>& tensors, int kept);
+
+}  // namespace pengdnn::clib
