@@ -4,7 +4,7 @@ import ctypes
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,17 @@ from typing import Any
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
-def build(name: str) -> ctypes.CDLL:
+def build(name: str, includes: Sequence[Path] = (), library: Path | None = None) -> ctypes.CDLL:
+    """Against conda-forge's build, unless another is given."""
     root = Path(os.environ.get("ONEDNN_ROOT", "build/onednn")).resolve()
+    includes, library = includes or [root / "include"], library or root / "lib/libdnnl.so"
     source = Path(__file__).with_name(name)
     with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/peer.so"
-        flags = ["-O2", "-std=c++17", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib"]
-        link = ["-ldnnl", f"-Wl,-rpath,{root}/lib"]
-        subprocess.run(["c++", *flags, source, *link, "-o", library], check=True)
-        return ctypes.CDLL(library)
+        peer = f"{folder}/peer.so"
+        flags = ["-O2", "-std=c++17", "-shared", "-fPIC", *(f"-I{each}" for each in includes)]
+        link = [library, f"-Wl,-rpath,{library.parent}"]
+        subprocess.run(["c++", *flags, source, *link, "-o", peer], check=True)
+        return ctypes.CDLL(peer)
 
 
 _peer = build("onednn_linear.cc")

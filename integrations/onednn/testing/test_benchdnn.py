@@ -1,0 +1,60 @@
+"""oneDNN's own test program on cases/DRIVER.ours, which we must take, and .others, which not."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+CASES = sorted(Path(__file__).with_name("cases").iterdir())
+DRIVERS = list(dict.fromkeys(path.stem for path in CASES))
+# Mistrusted results were right, but too many of them were zero for benchdnn to count them.
+_NOT_FAILURES = ("PASSED", "MISTRUSTED", "SKIPPED")
+
+
+@dataclass(frozen=True)
+class Case:
+    state: str
+    is_ours: bool
+    command: str
+
+
+def run_batch(cache, path):
+    command = [cache / "build/tests/benchdnn/benchdnn", f"--{path.stem}", "-v5", f"--batch={path}"]
+    threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
+    process = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
+    cases, start = [], 0
+    for found in re.finditer(r"^\d+:([A-Z_]+) .*?__REPRO: (.*)$", process.stdout, re.MULTILINE):
+        is_ours = "oneDNN implementation: pengdnn:" in process.stdout[start : found.start()]
+        cases.append(Case(found[1], is_ours, found[2]))
+        start = found.end()
+    assert f"tests:{len(cases)} " in process.stdout, process.stdout[-2000:] + process.stderr
+    return cases
+
+
+@pytest.fixture(scope="module")
+def results(cache):
+    return {path.name: run_batch(cache, path) for path in CASES}
+
+
+@pytest.mark.parametrize("name", [path.name for path in CASES])
+def test_cases(results, name):
+    assert [case for case in results[name] if case.state not in _NOT_FAILURES] == []
+    ran = [case for case in results[name] if case.state != "SKIPPED"]
+    assert ran
+    assert [case.command for case in ran if case.is_ours != name.endswith(".ours")] == []
+
+
+def test_totals(results):
+    print(f"\n{'':8} {'passed':>7} {'on pengdnn:':>12} {'mistrusted':>11} {'skipped':>8} failed")
+    total = 0
+    for driver in DRIVERS:
+        cases = results[f"{driver}.ours"] + results[f"{driver}.others"]
+        passed, mistrusted, skipped = (sum(c.state == s for c in cases) for s in _NOT_FAILURES)
+        ours = sum(case.state == "PASSED" and case.is_ours for case in cases)
+        failed = len(cases) - passed - mistrusted - skipped
+        print(f"{driver:8} {passed:7} {ours:12} {mistrusted:11} {skipped:8} {failed:6}")
+        total += passed
+    assert total >= 2000
