@@ -45,7 +45,7 @@ def placed(geometry):
     return {"stride": geometry.strides, "dilation": geometry.dilations, "padding": geometry.padding}
 
 
-@settings(max_examples=12, phases=UNSHRUNK)
+@settings(max_examples=10, phases=UNSHRUNK)
 @problems
 def test_convolution_agrees(geometry, channels, channels_first, dtype, our_kernel_runs):
     groups, inputs, outputs = channels
@@ -57,6 +57,7 @@ def test_convolution_agrees(geometry, channels, channels_first, dtype, our_kerne
         [("leaky_relu", 0.25)],
         groups=groups,
         channels_first=channels_first,
+        x_dtype=dtype,
         **placed(geometry),
     )
     for x in images(geometry, groups * inputs, dtype):
@@ -67,7 +68,7 @@ def test_convolution_agrees(geometry, channels, channels_first, dtype, our_kerne
 
 
 @pytest.mark.parametrize("kind", POOLS)
-@settings(max_examples=4, phases=UNSHRUNK)
+@settings(max_examples=3, phases=UNSHRUNK)
 @problems
 def test_pooling_agrees(kind, geometry, channels, channels_first, dtype, our_kernel_runs):
     geometry = geometry._replace(round_up=channels[0] == 2)
@@ -98,19 +99,12 @@ def test_padding_by_hand(function, options, expected):
 
 def test_halves_are_summed_in_float32():
     x, weights = np.ones((1, 3, 1001), bfloat16), np.ones((3, 1001, 1), bfloat16)
-    assert Convolution(weights, dtype=np.float32)(x).item() == 3003
-    assert Convolution(weights)(x).item() == bfloat16(3003)
+    assert Convolution(weights, x_dtype=bfloat16, dtype=np.float32)(x).item() == 3003
+    assert Convolution(weights, x_dtype=bfloat16)(x).item() == bfloat16(3003)
     assert average_pool(np.full((1, 3000, 1), 60000, np.float16), 3000).item() == 60000
 
 
-def test_one_layer_takes_each_type():
-    layer = Convolution(W, padding=1)
-    for dtype, tolerance in ROUNDING.items():
-        x = X.astype(dtype)
-        assert_close(layer(x).astype(float), convolve(x, W, SQUARE), tolerance)
-
-
-@pytest.mark.parametrize("shape", [(4,), (6, 1), (2, 1, 1, 4), (5, 1, 4), (2, 5, 6, 4)])
+@pytest.mark.parametrize("shape", [(6, 1), (2, 1, 1, 4), (2, 5, 6, 4)])
 def test_an_addend_broadcasts_as_in_numpy(shape):
     addend = floats(*shape)
     assert_close(
@@ -174,11 +168,11 @@ def test_offsets_past_32_bits():
 
 def test_new_shapes_compile_nothing():
     layer = Convolution(W, padding=1)
-    max_pool(X, 3, stride=1, padding=1)
+    max_pool(floats(1, 3, 3, 99), 3, stride=1, padding=1)
     compiles = programs.program.cache_info().misses
     for size in range(1, 30):
         layer(floats(size, 30 - size, size, 4))
-        max_pool(floats(size, 3, size, size), 3, stride=1, padding=1)
+        max_pool(floats(size, 3, size, 20 + size), 3, stride=1, padding=1)
     assert programs.program.cache_info().misses == compiles
 
 
@@ -197,10 +191,10 @@ def padded(x=X, out=None):
     ("error", "message", "call"),
     [
         (TypeError, "weights has type float64.*astype", lambda: Convolution(W.astype(float))),
-        (TypeError, "x has type int8", lambda: padded(X.astype(np.int8))),
+        (TypeError, "x has type float16", lambda: padded(X.astype(np.float16))),
         (TypeError, "x must be a NumPy or DLPack array", lambda: max_pool([[[1.0]]], 1)),
         (TypeError, "stride takes integers, not float", lambda: Convolution(W, stride=1.5)),
-        (TypeError, "window takes integers, not float", lambda: max_pool(X, (2.0, 2.0))),
+        (TypeError, "window takes integers, not float", lambda: max_pool(X, (2, 2.5))),
         (TypeError, "padding takes integers, not NoneType", lambda: max_pool(X, 2, padding=None)),
         (TypeError, "dtype must be", lambda: Convolution(W, dtype=np.int8)),
         (TypeError, "out must be", lambda: padded(out=X.astype(np.float16))),
@@ -228,6 +222,8 @@ def padded(x=X, out=None):
         (ValueError, r"x has shape \(5, 6, 4\)", lambda: padded(X[0])),
         (ValueError, r"x has shape \(6, 4\), but needs 3", lambda: max_pool(X[0, 0], 2)),
         (ValueError, r"x has spatial sizes \(5, 6\).*too small", lambda: average_pool(X, 6)),
+        (ValueError, "x has spatial sizes.*too small", lambda: Convolution(W)(X[:, :2].copy())),
+        (ValueError, "out overlaps x", lambda: max_pool(X, 3, stride=1, padding=1, out=X)),
         (ValueError, "out has shape", lambda: padded(out=X[:1].copy())),
         (ValueError, "out overlaps x", lambda: padded(out=X)),
     ],

@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,8 @@ from pengdnn.graph import Builder, Graph
 from pengdnn.graph.operations.convolution import convolution
 from pengdnn.graph.operations.windows import image_parts, image_shape
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import symbol
-from pengdnn.native._runtime import Executable
+from pengdnn.jit.size import if_less, symbol
+from pengdnn.native._runtime import Executable, Layer
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import FLOATS, Array, as_dense, as_typed, result_type, run_into, sizes
 from pengdnn.ops.post_ops import PostOp, apply_chain, parse_chain
@@ -34,15 +33,16 @@ class Description(NamedTuple):
     functions: tuple[str, ...]
     arrays: tuple[tuple[str, DType, tuple[int, ...]], ...]
     """The weights, and then the operands of post-ops."""
-    gives: DType | None
+    takes: DType
+    gives: DType
 
 
-class Convolution:
+class Convolution(Layer):
     """`post_ops(convolve(x, weights) + bias)` over 1 to 3 spatial axes, compiled and packed once.
 
     Call it as `layer(x, out=None)`. `x` is [batch, *space, C] and the weights [*taps, C / groups,
     outputs], as in TensorFlow. With `channels_first` they are [batch, C, *space] and [outputs,
-    C / groups, *taps], as in PyTorch. The result has the type of `x`, unless `dtype` names another.
+    C / groups, *taps], as in PyTorch. `x` has `x_dtype`, as has the result by default.
 
     It keeps its own copy of all that it is given, takes any batch and spatial sizes without
     compiling again, and may be called from several threads at once.
@@ -59,6 +59,7 @@ class Convolution:
         dilation: PerAxis = 1,
         groups: int = 1,
         channels_first: bool = False,
+        x_dtype: DTypeLike = np.float32,
         dtype: DTypeLike | None = None,
     ) -> None:
         filters = as_typed(weights, "weights", FLOATS)
@@ -82,28 +83,29 @@ class Convolution:
         self._check_operands(image_shape(None, [None] * rank, outputs, at.channels_first))
 
         arrays = {"weights": filters, **operands}
+        takes = result_type(x_dtype, DType.F32, name="x_dtype")
         self._description = Description(
             at,
             channels * groups,
             groups,
             chain.functions,
             tuple((name, DType.of(array.dtype), array.shape) for name, array in arrays.items()),
-            None if dtype is None else result_type(dtype, DType.F32),
+            takes,
+            result_type(dtype, takes),
         )
         copies = tuple(np.array(array, order="C") for array in arrays.values())
-        self._program = cache(partial(_prepare, self._description, copies))
-        self._program(DType.of(filters.dtype))
+        self._program = Executable(programs.program(convolution_graph, self._description), copies)
+        super().__init__(self._program)
 
-    def __call__(self, x: object, out: Array | None = None) -> Array:
-        array, at = as_dense(x, "x"), self._description.placement
+    def _convert_and_call(self, x: object, out: Array | None = None) -> Array:
+        array, at = as_dense(x, "x", (self._description.takes,)), self._description.placement
         rank, channels = len(at.taps), self._description.channels
         if array.ndim != rank + 2 or image_parts(array.shape, at.channels_first)[2] != channels:
             needed = _shown(image_shape(None, [None] * rank, channels, at.channels_first))
             raise ValueError(f"x has shape {array.shape}, but the weights need {needed}")
-        shape, takes = result_shape(array.shape, at, self._outputs), DType.of(array.dtype)
+        shape = result_shape(array.shape, at, self._outputs)
         self._check_operands(shape)
-        gives = self._description.gives or takes
-        return run_into(out, shape, self._program(takes), {"x": array}, shape, gives)
+        return run_into(out, shape, self._program, {"x": array}, shape, self._description.gives)
 
     def _check_operands(self, result: tuple[int | None, ...]) -> None:
         """A size of None is not known yet."""
@@ -119,16 +121,12 @@ def _shown(shape: tuple[int | None, ...]) -> str:
     return f"({', '.join('any' if size is None else str(size) for size in shape)})"
 
 
-def _prepare(layer: Description, arrays: tuple[Array, ...], takes: DType) -> Executable:
-    return Executable(programs.program(convolution_graph, layer, takes), arrays)
-
-
-def convolution_graph(layer: Description, takes: DType) -> Graph:
+def convolution_graph(layer: Description) -> Graph:
     build, at = Builder(), layer.placement
     shape = image_shape(
         symbol("batch"), sizes("x", len(at.taps)), layer.channels, at.channels_first
     )
-    x = build.input("x", takes, shape)
+    x = build.input("x", layer.takes, shape)
     weights, *operands = (build.input(*array, is_weight=True) for array in layer.arrays)
     sums = convolution(
         build,
@@ -140,5 +138,9 @@ def convolution_graph(layer: Description, takes: DType) -> Graph:
         groups=layer.groups,
         channels_first=at.channels_first,
     )
+    # What `result_shape` refuses, for calls that go straight to the program.
+    spaces = (image_parts(each.shape, at.channels_first)[1] for each in (x, sums))
+    for length, size in zip(*spaces, strict=True):
+        build.require(if_less(size, 1, length, 0), 0, "x is smaller than the window")
     result = apply_chain(build, sums, layer.functions, iter(operands))
-    return build.graph(build.cast(result, layer.gives or takes))
+    return build.graph(build.cast(result, layer.gives))

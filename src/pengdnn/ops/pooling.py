@@ -4,7 +4,9 @@ from pengdnn.graph import Builder, Graph
 from pengdnn.graph.operations.pooling import Kind, pool
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import Array, as_dense, result_type, run_into, sizes
+from pengdnn.ops.arrays import Array, as_dense, result_type
+from pengdnn.ops.calls import Call, run
+from pengdnn.ops.graphs import Outline, input_of, outline
 from pengdnn.ops.windows import (
     Padding,
     PerAxis,
@@ -32,7 +34,8 @@ def max_pool(
 
     `x` is [batch, *space, channels] with 1 to 3 spatial axes. The stride defaults to the window.
     """
-    return _pool("max", x, window, stride, padding, dilation, ceil_mode, channels_first, dtype, out)
+    options = "max", window, stride, padding, dilation, ceil_mode, channels_first, dtype
+    return run(_plan, options, (x,), out)
 
 
 def average_pool(
@@ -49,13 +52,13 @@ def average_pool(
     out: Array | None = None,
 ) -> Array:
     """The mean of each window, like `max_pool`. Padding counts, as zeros, with `count_padding`."""
-    kind: Kind = "average_with_padding" if count_padding else "average"
-    return _pool(kind, x, window, stride, padding, dilation, ceil_mode, channels_first, dtype, out)
+    kind = "average_with_padding" if count_padding else "average"
+    options = kind, window, stride, padding, dilation, ceil_mode, channels_first, dtype
+    return run(_plan, options, (x,), out)
 
 
-def _pool(
+def _plan(
     kind: Kind,
-    x: object,
     window: PerAxis,
     stride: PerAxis | None,
     padding: Padding,
@@ -63,25 +66,25 @@ def _pool(
     ceil_mode: bool,
     channels_first: bool,
     dtype: DTypeLike | None,
-    out: Array | None,
-) -> Array:
+    x: object,
+) -> Call:
     array = as_dense(x, "x")
     taps = per_axis(window, "window", spatial_axes(array.shape, "x"))
     stride = taps if stride is None else stride
     at = parse_placement(taps, stride, padding, dilation, channels_first, ceil_mode)
-    shape = result_shape(array.shape, at, array.shape[1 if channels_first else -1])
-    takes = DType.of(array.dtype)
-    gives = result_type(dtype, takes)
-    program = programs.executable(pooling_graph, kind, at, takes, gives)
-    return run_into(out, shape, program, {"x": array}, shape, gives)
+    axis = 1 if channels_first else array.ndim - 1
+    shape = result_shape(array.shape, at, array.shape[axis])
+    result = result_type(dtype, DType.of(array.dtype))
+    program = programs.executable(pooling_graph, kind, at, outline(array, axis), result)
+    return Call(program, {"x": array}, shape, result, in_place=False)
 
 
-def pooling_graph(kind: Kind, at: Placement, takes: DType, gives: DType) -> Graph:
+def pooling_graph(kind: Kind, at: Placement, x: Outline, dtype: DType) -> Graph:
     build = Builder()
     pooled = pool(
         build,
         kind,
-        build.input("x", takes, sizes("x", len(at.taps) + 2)),
+        input_of(build, "x", x),
         at.taps,
         strides=at.strides,
         padding=at.padding,
@@ -89,4 +92,4 @@ def pooling_graph(kind: Kind, at: Placement, takes: DType, gives: DType) -> Grap
         channels_first=at.channels_first,
         round_up=at.round_up,
     )
-    return build.graph(build.cast(pooled, gives))
+    return build.graph(build.cast(pooled, dtype))

@@ -1,7 +1,6 @@
 """The arguments that place a window, as users write them for convolution and pooling."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -59,7 +58,6 @@ def integer(given: object, name: str, least: int) -> int:
     return int(given)
 
 
-@lru_cache(maxsize=1024)
 def result_shape(shape: tuple[int, ...], at: Placement, channels: int) -> tuple[int, ...]:
     batch, lengths, _ = image_parts(shape, at.channels_first)
     _, sizes = place_window(lengths, at.taps, at.strides, at.dilations, at.padding, at.round_up)

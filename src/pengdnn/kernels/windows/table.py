@@ -16,6 +16,7 @@ from pengdnn.kernels.view import CACHE_LINE
 from pengdnn.kernels.windows.geometry import Windowed, unravel
 from pengdnn.targets import Target
 
+_FLOATS_PER_LINE = CACHE_LINE // DType.F32.itemsize
 _FLOATS_PER_ENTRY = DType.I64.itemsize // DType.F32.itemsize
 
 
@@ -29,7 +30,8 @@ class Table:
 
     @property
     def floats(self) -> Size:
-        return self._zeros + product(self.kernel.taps) * self._pitch * _FLOATS_PER_ENTRY
+        entries = product(self.kernel.taps) * self._pitch
+        return self._zeros + round_up(entries * _FLOATS_PER_ENTRY, _FLOATS_PER_LINE)
 
     @property
     def channel_stride(self) -> Size:
@@ -38,8 +40,7 @@ class Table:
 
     @property
     def _zeros(self) -> Size:
-        floats = self.kernel.x.shape[-1] * self.channel_stride
-        return round_up(floats, CACHE_LINE // DType.F32.itemsize)
+        return round_up(self.kernel.x.shape[-1] * self.channel_stride, _FLOATS_PER_LINE)
 
     @property
     def _pitch(self) -> int:
