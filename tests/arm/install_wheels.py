@@ -12,7 +12,9 @@ version = (sysroot / "usr/bin/python3").resolve().name.removeprefix("python")
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 
 # pip would evaluate the markers for this machine, whatever --platform says.
-listed = map(Requirement, project["dependencies"] + project["optional-dependencies"]["tensorflow"])
+# The TensorFlow is the one that the other tests use.
+pinned = [each for each in project["optional-dependencies"]["dev"] if each.startswith("tensorflow")]
+listed = map(Requirement, project["dependencies"] + pinned)
 requirements = [
     f"{each.name}{each.specifier}"
     for each in listed

@@ -5,37 +5,11 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from pengdnn.graph import Builder, compile_graph, ir
-from pengdnn.graph.compiler import schedule_of, simplified
-from pengdnn.graph.flops import product_flops
-from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import symbol
-from pengdnn.native._runtime import Executable
-from pengdnn.targets import host_target
+from pengdnn.graph import ir
 from support.arrays import assert_close, floats
-from support.cases.case import weight_inputs
+from support.graphs import ROWS, B, each_run, multiply_adds, traced
 
 pytestmark = pytest.mark.usefixtures("our_kernel_runs")
-B, ROWS = symbol("b"), 9
-
-
-def traced(function, inputs, weights):
-    """The graph and its results. A leading size of ROWS stands for the batch."""
-    build = Builder()
-    shapes = [(B if x.shape[0] == ROWS else x.shape[0], *x.shape[1:]) for x in inputs]
-    values = [build.input(f"x{i}", DType.F32, shape) for i, shape in enumerate(shapes)]
-    graph = build.graph(*function(build, *values, *weight_inputs(build, *weights)))
-    results = Executable(compile_graph(graph, host_target()), tuple(weights)).run(tuple(inputs))
-    return graph, results
-
-
-def multiply_adds(graph):
-    return product_flops(simplified(graph), {}, ROWS) // 2
-
-
-def each_run(graph, kind):
-    values = schedule_of(graph, host_target()).graph.values()
-    return [v for v in values if isinstance(v.op, kind) and not v.is_static]
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -4,6 +4,7 @@ import time
 
 from pengdnn.graph.emit import Emitted, emit
 from pengdnn.graph.fusion import fuse
+from pengdnn.graph.idioms import IDIOMS
 from pengdnn.graph.ir import Graph
 from pengdnn.graph.layouts import layout_rules
 from pengdnn.graph.rewriting import rewrite_graph
@@ -20,7 +21,7 @@ from pengdnn.targets import Target
 
 def simplified(graph: Graph) -> Graph:
     """All that does not depend on the target, short of fusion."""
-    graph = rewrite_graph(unify_sizes(graph), [reshape_before_matmul, *SAVINGS])
+    graph = rewrite_graph(unify_sizes(graph), [reshape_before_matmul, *SAVINGS, *IDIOMS])
     return rewrite_graph(graph, CANONICAL)
 
 

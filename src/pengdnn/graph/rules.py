@@ -4,7 +4,7 @@ from pengdnn.graph import ir
 from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
 from pengdnn.graph.rewriting import Rewriter, Rule
-from pengdnn.jit.size import product
+from pengdnn.jit.size import broadcast, product
 
 
 def reshape_before_matmul(build: Rewriter, value: Value) -> Value | None:
@@ -77,6 +77,24 @@ def _clutter(value: Value) -> tuple[int, list[bool]]:
     return value.rank, [size == 1 for size in reversed(value.shape)]
 
 
+def broadcast_ids_for_their_rows(build: Rewriter, value: Value) -> Value | None:
+    """A sequence's batch may be 1 as far as anyone can tell, but is nearly always its mask's.
+
+    With the ids broadcast, the rows are looked up a tile at a time and never held in full.
+    """
+    match value:
+        case Value(ir.Expand(), (Value(ir.Gather(0), (table, ids)) as rows,)) if (
+            ids.rank > 1
+            and not isinstance(ids.shape[0], int)
+            and broadcast(ids.shape[0], value.shape[0]) == value.shape[0]
+            and value.shape[1:] == rows.shape[1:]
+            and build.has_one_use(rows)
+        ):
+            spread = build.view(ir.Expand(), ids, with_size(ids.shape, 0, value.shape[0]))
+            return build.make(rows.op, (table, spread), value.dtype, value.shape)
+    return None
+
+
 def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
     match value:
         case Value(ir.Repeat(axis, count), (x,)):
@@ -91,5 +109,6 @@ CANONICAL: list[Rule] = [
     map_before_reshape,
     rejoin_split,
     flatten_concat,
+    broadcast_ids_for_their_rows,
     spell_out_repeat,
 ]

@@ -7,10 +7,10 @@ from itertools import accumulate
 from pengdnn.graph import ir
 from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
+from pengdnn.graph.patterns import function_of, unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, broadcast, total, typical
-from pengdnn.kernels.formula import Apply, Input
 
 # A part of a layer's input must be this wide to repay a product of its own.
 _LEAST_SHARED_COLUMNS = 8
@@ -37,7 +37,7 @@ def map_before_broadcast(build: Rewriter, value: Value) -> Value | None:
         return build.repeat(
             build.make(value.op, [x], value.dtype, x.shape), first.op.axis, first.op.count
         )
-    sources = [_unexpanded(operand) for operand in value.operands]
+    sources = [unexpanded(operand) for operand in value.operands]
     shape = tuple(broadcast(*sizes) for sizes in zip(*(x.shape for x in sources), strict=True))
     if shape == value.shape or shape not in (x.shape for x in sources):
         return None
@@ -64,7 +64,7 @@ def fold_dependent_parts(build: Rewriter, value: Value) -> Value | None:
     """In a layer on concat(q, k, q - k, ...), the weights of q - k go to those of q and of k."""
     blocks = _blocks(build, value)
     for part, weights in blocks.items():
-        function = _function_of(part) if weights.dtype is DType.F32 else None
+        function = function_of(part) if weights.dtype is DType.F32 else None
         if function in ("add", "sub") and all(operand in blocks for operand in part.operands):
             left, right = part.operands
             blocks[left] = build.apply("add", blocks[left], weights)
@@ -78,7 +78,7 @@ def split_off_shared_parts(build: Rewriter, value: Value) -> Value | None:
     """A layer on concat(tile(user), items) is one row for the user, added to the items' product."""
     groups: dict[Shape, list[tuple[Value, Value]]] = defaultdict(list)
     for part, weights in _blocks(build, value).items():
-        source = _unexpanded(part)
+        source = unexpanded(part)
         source = source if source.shape[-1] == part.shape[-1] else part
         groups[source.shape[:-1]].append((source, weights))
     own = groups.pop(value.shape[:-1], [])
@@ -123,19 +123,6 @@ SAVINGS: list[Rule] = [
 ]
 
 
-def _unexpanded(value: Value) -> Value:
-    return value.operands[0] if isinstance(value.op, ir.Expand) else value
-
-
-def _function_of(value: Value) -> str | None:
-    """The name, if the value is one function of two different operands, in their order."""
-    match value.op:
-        case ir.Map(formula) if formula.terms[:-1] == (Input(0), Input(1)):
-            last = formula.terms[-1]
-            return last.function if isinstance(last, Apply) and last.arguments == (0, 1) else None
-    return None
-
-
 def _blocks(build: Rewriter, layer: Value) -> dict[Value, Value]:
     """For a product of a concat with weights: each part, and the rows of weights that it meets."""
     match layer:
@@ -158,9 +145,9 @@ def _with_constant_row(
     build: Rewriter, value: Value, function: str
 ) -> tuple[Value | None, Value | None]:
     """If the value is function(x, row), with x used nowhere else: x, and the row as [1, N]."""
-    if _function_of(value) == function and value.dtype is DType.F32 and value.rank:
+    if function_of(value) == function and value.dtype is DType.F32 and value.rank:
         for x, other in value.operands, value.operands[::-1]:
-            row = _unexpanded(other)
+            row = unexpanded(other)
             if row.is_static and set(row.shape[:-1]) <= {1} and build.has_one_use(x):
                 return x, build.reshape(row, (1, row.shape[-1]))
     return None, None

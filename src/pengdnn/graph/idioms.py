@@ -1,0 +1,85 @@
+"""Rules for what models spell in a roundabout way, and a plainer kernel does faster."""
+
+from pengdnn.graph import ir
+from pengdnn.graph.ir import Value
+from pengdnn.graph.patterns import function_of, unexpanded
+from pengdnn.graph.rewriting import Rewriter, Rule
+from pengdnn.jit.dtypes import DType
+from pengdnn.kernels.formula import Apply, Formula, Input, Literal
+
+# Each part of a stack becomes an operand of one formula, and takes a register for its address.
+_MOST_STACKED = 8
+
+
+def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
+    """A column times a 1x1 matrix, as in a cross layer, has no sum in it."""
+    match value:
+        case Value(ir.MatMul(), (a, b), DType.F32) if (
+            a.shape[-1] == 1 and 1 in value.shape[-2:] and a.dtype is b.dtype is DType.F32
+        ):
+            return build.apply("mul", a, b)
+    return None
+
+
+def mix_without_stacking(build: Rewriter, value: Value) -> Value | None:
+    """stack(experts, -1) @ gates is a weighted sum, and the stack would be a strided copy."""
+    match value:
+        case Value(ir.MatMul(), (Value(ir.Concat(axis), parts) as stack, gates), DType.F32) if (
+            axis == stack.rank - 1
+            and stack.shape[-1] == len(parts) <= _MOST_STACKED
+            and all(part.shape[-1] == 1 for part in parts)
+            and gates.shape[-1] == 1
+            and stack.dtype is gates.dtype is DType.F32
+            and build.has_one_use(stack)
+        ):
+            each = (build.slice(gates, gates.rank - 2, i, 1) for i in range(len(parts)))
+            return build.add_all(
+                build.apply("mul", *pair) for pair in zip(parts, each, strict=True)
+            )
+    return None
+
+
+def map_parts_before_joining(build: Rewriter, value: Value) -> Value | None:
+    """concat(a, a, b) * concat(b, c, c), which lists pairs of fields, needs neither copy."""
+    match value:
+        case Value(ir.Map(), (Value(ir.Concat(axis), parts) as first, _, *_) as joined) if (
+            len(set(parts)) < len(parts)
+            and all(each.op == first.op and build.has_one_use(each) for each in joined)
+            and len({tuple(part.shape for part in each.operands) for each in joined}) == 1
+        ):
+            groups = zip(*(each.operands for each in joined), strict=True)
+            return build.concat(
+                [build.make(value.op, g, value.dtype, g[0].shape) for g in groups], axis
+            )
+    return None
+
+
+def drop_peak_before_softmax(build: Rewriter, value: Value) -> Value | None:
+    """The kernel subtracts the maximum anyway."""
+    if isinstance(value.op, ir.Softmax) and function_of(value.operands[0]) == "sub":
+        x, peak = value.operands[0].operands
+        peak = unexpanded(peak)
+        if (peak.op, peak.operands) == (ir.Reduce("max", value.op.axis), (x,)):
+            return build.softmax(x, value.op.axis)
+    return None
+
+
+def scale_product_by_reciprocal(build: Rewriter, value: Value) -> Value | None:
+    """Only after a product, which is rounded anyway: elsewhere a floor may follow."""
+    match value:
+        case Value(
+            ir.Map(Formula((Input(), Literal() as divisor, Apply("div", (0, 1))))),
+            (Value(ir.MatMul()) as scores,),
+            DType.F32,
+        ) if 1e-30 < abs(divisor.value) < 1e30:
+            return build.apply("mul", scores, 1 / divisor.value)
+    return None
+
+
+IDIOMS: list[Rule] = [
+    scaling_as_multiplication,
+    mix_without_stacking,
+    map_parts_before_joining,
+    drop_peak_before_softmax,
+    scale_product_by_reciprocal,
+]
