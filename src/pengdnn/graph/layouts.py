@@ -47,6 +47,21 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
     return build.make(op, [a, b, *rest], value.dtype, value.shape)
 
 
+def turn_a_single_row(build: Rewriter, value: Value) -> Value | None:
+    """A row by a transposed B, as in attention, is B by a column, which needs no packing."""
+    if not isinstance(value.op, ir.MatMul) or value.op.form != "wide" or value.shape[-2] != 1:
+        return None
+    a, b, *rest = value.operands
+    is_along_k = _is_contiguous(a, -1) and _is_contiguous(b, -2) and not _is_contiguous(b, -1)
+    if b.rank == 2 or a.dtype is not b.dtype or not is_along_k:
+        return None
+    operands = map(build.swap_last, (b, a, *rest))
+    shape = *value.shape[:-2], value.shape[-1], 1
+    return build.swap_last(
+        build.make(replace(value.op, form="narrow"), operands, value.dtype, shape)
+    )
+
+
 def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Value | None:
     """For an instruction that takes only u8, or only i8: a @ b is (a + s) @ b - s @ b."""
     if not isinstance(value.op, ir.MatMul) or value.op.form == "narrow":
@@ -89,7 +104,11 @@ def lay_out_operands(build: Rewriter, value: Value, target: Target) -> Value | N
 
 def layout_rules(target: Target) -> list[Rule]:
     by_target = choose_matmul_form, shift_to_the_other_sign, keep_room_for_sums, lay_out_operands
-    return [copy_before_reshape, *(partial(rule, target=target) for rule in by_target)]
+    return [
+        copy_before_reshape,
+        turn_a_single_row,
+        *(partial(rule, target=target) for rule in by_target),
+    ]
 
 
 def _blocking(product: Value, target: Target) -> Blocking:

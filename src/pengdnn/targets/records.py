@@ -39,6 +39,8 @@ class Target:
     max_keeps_nan: bool
     """Whether the maximum instruction returns NaN for either operand."""
     fma_pipes: int = 2
+    converts_beside_fma: bool = False
+    """Whether widening a narrow vector runs on other pipes than FMA, and so costs a tile little."""
 
     l1: int
     l2: int
@@ -60,6 +62,7 @@ _AVX2 = Target(
     lanes=8,
     registers=16,
     masks="slow",
+    converts_beside_fma=True,
     max_keeps_nan=False,
     l1=32 * KIB,
     l2=512 * KIB,
@@ -79,6 +82,7 @@ _AVX512 = replace(
     lanes=16,
     registers=32,
     masks="fast",
+    converts_beside_fma=False,
     l2=1024 * KIB,
     nr=64,
 )

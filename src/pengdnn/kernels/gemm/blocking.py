@@ -10,6 +10,8 @@ from pengdnn.targets import Target
 _WORD_BYTES = 4
 # Independent sums that keep the FMA pipes of any of our targets busy for a single row.
 _ONE_ROW_VECTORS = 8
+# On Zen 3, prefetching gains up to 12% above this depth, and loses 2% well below it.
+_LONG_PANEL = 256
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Blocking:
     def kc(self) -> int:
         """The depth of a block. A known K is cut evenly, so that no block is a sliver."""
         # A panel streams from L2. On Zen 3, blocks that fit L1 were 5% slower for the extra
-        # passes over C, and so was prefetching by hand.
+        # passes over C.
         per_word, k_bytes = self.multiplier.per_word, self.target.nr * _WORD_BYTES
         most = self.target.l2 // 8 // k_bytes // 16 * 16 * per_word
         if not isinstance(self.k, int):  # What is packed on the fly should stay in L1.
@@ -74,9 +76,17 @@ class Blocking:
     def packed_size(self) -> Size:
         return ceil_div(self.n, self.target.nr) * self.panel_size
 
-    def tile_columns(self, rows: int) -> int:
+    @property
+    def prefetches(self) -> bool:
+        """Whether a panel is long enough to be worth fetching while the one before is in use."""
+        return self.is_packed_ahead and self.multiplier.unroll > 1 and self.kc >= _LONG_PANEL
+
+    def tile_columns(self, rows: int, widens: bool) -> int:
         """Fewer rows leave registers for more panels, up to the main tile's number of sums."""
-        columns = self.group
-        while (rows + -rows % self.multiplier.rows) * columns > self.mr * self.target.nr:
+        target, columns = self.target, self.group
+        rows += -rows % self.multiplier.rows
+        # Beside the sums: an element of each row, a vector of B, and what widening it takes.
+        most = min(self.mr * target.nr, (target.registers - rows - 1 - widens) * target.lanes)
+        while rows * columns > most and columns > target.nr:
             columns //= 2
         return columns

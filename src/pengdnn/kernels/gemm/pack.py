@@ -65,9 +65,10 @@ def _pack_columns(code: Code, packed: Pointer, b: View, blocking: Blocking) -> N
     """Squares are read along K, which is contiguous for a transposed B, and turned in registers."""
     nr, lanes, step = code.target.nr, code.target.lanes, blocking.multiplier.depth
     (depth, columns), height = b.shape, max(lanes, step)
-    for column in code.loop(0, columns, lanes):
+    for vector, width in pieces(code, columns, lanes):
+        column = vector * lanes
         to = code.pin(packed + column // nr * blocking.panel_size + column % nr * step)
-        sources = [code.let(minimum(column + i, columns - 1)) for i in range(lanes)]
+        sources = [column + code.let(minimum(i, width - 1)) for i in range(lanes)]
         for index, left in pieces(code, depth, height):
             k, rows = index * height, list[Vec]()
             for start in range(0, height, lanes):

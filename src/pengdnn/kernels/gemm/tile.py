@@ -19,7 +19,7 @@ from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
 from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
-from pengdnn.kernels.view import View
+from pengdnn.kernels.view import CACHE_LINE, View
 
 _SHORT_FORMULA = 8
 
@@ -85,6 +85,10 @@ class Block:
     is_first: Condition
     is_last: Condition
     multiplier: Multiplier = FMA
+    upcoming: Pointer | None = None
+    """Bytes to prefetch from, a cache line for each pass of the loop over K."""
+    copy: Pointer | None = None
+    """Where to leave the panel's vectors once they are widened, for the next tiles to read."""
 
     def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
         """`column` starts a panel. A run-time count of `columns` is at most one panel's."""
@@ -119,12 +123,16 @@ class Block:
             for vectors in places():
                 result.finish([(spot, total.get()) for spot, total in vectors])
 
+    @property
+    def has_fixed_rows(self) -> bool:
+        """Whether all of a tile's rows are at constant offsets from one register."""
+        is_strided = type(self).runs is Block.runs and isinstance(self.a.strides[0], int)
+        return is_strided and not self.code.target.short_offsets
+
     def runs(self, row: Size, rows: int) -> Iterator[Run]:
         """Where a tile's rows are. A convolution overrides it."""
-        start, (row_stride, k_stride) = (
-            self.code.pin(self.a.pointer(self.code, (row,))),
-            self.a.strides,
-        )
+        start = self.code.pin(self.a.pointer(self.code, (row,)))
+        row_stride, k_stride = self.a.strides
         yield Run([start + i * row_stride for i in range(rows)], 0, self.a.shape[1], k_stride)
 
     def _multiply_squares(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
@@ -143,10 +151,8 @@ class Block:
     def _multiply(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
         code, target, depth = self.code, self.code.target, run.depth
         multiplier, k_stride = self.multiplier, run.k_stride
-        b_stride, vector_size = (
-            self.b.k_stride * multiplier.depth,
-            target.lanes * multiplier.per_word,
-        )
+        b_stride = self.b.k_stride * multiplier.depth
+        vector_size = target.lanes * multiplier.per_word
         panel = (column - self.b.first_column) // target.nr
         b = code.pin(self.b.start + panel * self.b.panel_stride + run.k * b_stride)
         places = [
@@ -172,7 +178,10 @@ class Block:
 
             def b_vector(step: int, j: int) -> Vec:
                 panel, offset = places[j]
-                return multiplier.load(code, starts[panel] + step * b_stride + offset)
+                vector = multiplier.load(code, starts[panel] + step * b_stride + offset)
+                if self.copy:
+                    memory.store(self.copy + (k + step) * target.nr + offset, vector)
+                return vector
 
             return b_vector
 
@@ -190,6 +199,8 @@ class Block:
         unroll = multiplier.unroll
         unrolled = depth if unroll == 1 else code.let(depth // unroll * unroll)
         for k in code.loop(0, unrolled, unroll):
+            if self.upcoming:
+                code.prefetch(self.upcoming + (run.k + k) * (CACHE_LINE // unroll))
             advance(k, unroll)
         for k in code.loop(unrolled, depth):
             advance(k, 1)

@@ -1,13 +1,14 @@
 """The loops around the micro-kernel: batches, K blocks, row blocks, column groups, tiles."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, if_less, minimum, product
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.multipliers import multiplier_for
 from pengdnn.kernels.gemm.pack import pack_block
 from pengdnn.kernels.gemm.tile import Block, Panels, Result
@@ -42,11 +43,15 @@ class Gemm(Divisible):
     def workspace_words(self, target: Target) -> int:
         return sum(self._rooms(self.blocking(target)))
 
-    def _rooms(self, blocking: Blocking) -> tuple[int, int]:
-        """The words that one block of A is staged in, and those for one group of a block of B."""
-        for_a = 0 if self.a.dtype is DType.F32 else blocking.mc * blocking.pitch
-        group_bytes = blocking.kc * blocking.group * self.b.dtype.itemsize
-        return for_a, 0 if self.b.rank == 1 else group_bytes // DType.F32.itemsize
+    def _rooms(self, blocking: Blocking) -> tuple[int, int, int]:
+        """The words for a staged block of A, a packed group of B, and a widened panel."""
+        target, size = blocking.target, self.b.dtype.itemsize
+        is_narrow = blocking.multiplier.per_word == 1 and self.b.dtype is not DType.F32
+        return (
+            blocking.mc * blocking.pitch * (self.a.dtype is not DType.F32),
+            blocking.kc * blocking.group * size // DType.F32.itemsize * (self.b.rank > 1),
+            blocking.kc * target.nr * (is_narrow and not target.converts_beside_fma),
+        )
 
     def units(self, target: Target) -> Size:
         return self.blocking(target).groups
@@ -64,7 +69,13 @@ class Gemm(Divisible):
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         blocking, m = self.blocking(code.target), a.shape[0]
         kc, group, room = blocking.kc, blocking.group, self.workspace
-        a_words, _ = self._rooms(blocking)
+        a_words, b_words, panel_words = self._rooms(blocking)
+        groups = (0, 1) if blocking.groups == 1 else (self.first_group, self.last_group)
+        panel = None
+        if room and panel_words:
+            panel = replace(
+                room.pointer(code, (a_words + b_words,)), dtype=blocking.multiplier.words
+            )
         for k_block in code.loop(0, blocking.k_blocks):
             k = k_block * kc
             depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
@@ -75,7 +86,7 @@ class Gemm(Divisible):
                 words = a.slice(1, k, depth)
                 if room and a_words:
                     words = stage_rows(code, words, row, row_end, room, blocking)
-                for index in code.loop(self.first_group, self.last_group):
+                for index in code.loop(*groups):
                     column = index * group
                     columns = code.let(minimum(group, blocking.n - column))
                     if room is None or b.rank == 1:
@@ -87,7 +98,7 @@ class Gemm(Divisible):
                     block = Block(
                         code, words, panels, result, is_first, is_last, blocking.multiplier
                     )
-                    tiles(block, blocking, row, row_end, column, column + columns)
+                    tiles(block, blocking, row, row_end, column, column + columns, panel)
 
 
 def matrices(
@@ -132,35 +143,3 @@ def _stage(
         code.let(if_less(0, packs, target.nr, b.strides[0])),
         code.let(if_less(0, packs, blocking.panel_size, target.nr)),
     )
-
-
-def tiles(
-    block: Block, blocking: Blocking, row: Size, row_end: Size, column: Size, column_end: Size
-) -> None:
-    """Full tiles, a panel at a time, then the remaining rows while the panels are still cached."""
-    code, mr = block.code, blocking.mr
-    spare = code.let((row_end - row) % mr)
-    for _ in code.when(less(row + spare, row_end)):
-        for start, width in _strips(code, blocking.n, column, column_end, code.target.nr):
-            for first in code.loop(row, row_end - spare, mr):
-                block.tile(first, mr, start, width)
-    for rows in code.switch(spare, range(1, mr)):
-        for start, width in _strips(
-            code, blocking.n, column, column_end, blocking.tile_columns(rows)
-        ):
-            block.tile(row_end - rows, rows, start, width)
-
-
-def _strips(code: Code, n: Size, start: Size, end: Size, width: int) -> Iterator[tuple[Size, Size]]:
-    """Covers a group's columns with tiles. Only N's last group can leave any over."""
-    whole = start
-    if less(n, width) is not True:
-        whole = code.let(end if n % width == 0 else start + (end - start) // width * width)
-        for column in code.loop(start, whole, width):
-            yield column, width
-    if not isinstance(n, int):
-        for column in code.loop(whole, end, code.target.nr):
-            yield column, code.let(minimum(code.target.nr, end - column))
-    elif n % width:
-        for _ in code.when(less(whole, end)):
-            yield n - n % width, n % width

@@ -1,0 +1,107 @@
+"""Covers the rows and columns of one block with tiles, in the shapes that suit them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pengdnn.jit.code import Code, Pointer, less
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, minimum
+from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.multipliers import FMA
+from pengdnn.kernels.gemm.tile import Block, Panels
+from pengdnn.kernels.view import CACHE_LINE
+
+
+def tiles(
+    block: Block,
+    blocking: Blocking,
+    row: Size,
+    row_end: Size,
+    column: Size,
+    column_end: Size,
+    room: Pointer | None = None,
+) -> None:
+    """Full tiles, a panel at a time, then the remaining rows while the panels are still cached.
+
+    With `room`, the full tiles share one widened copy of each panel.
+    """
+    code, mr, count = block.code, blocking.mr, row_end - row
+    is_thin = isinstance(count, int) and count > mr and _takes_tall_tiles(block, blocking.n)
+    spare = 0 if is_thin else code.let(count % mr)
+    for _ in code.when(less(row + spare, row_end)):
+        for start, width in _strips(code, blocking.n, column, column_end, code.target.nr):
+            if _takes_tall_tiles(block, width):
+                # Unrolled any further, LLVM runs out of registers.
+                tall = replace(block, multiplier=replace(FMA, unroll=code.target.fma_lanes))
+                for first, rows in _tall_tiles(code, row, row_end - spare, mr):
+                    tall.tile(first, rows, start, width)
+            else:
+                _panel(block, blocking, row, row_end - spare, start, width, room)
+    widens = block.b.start.dtype.itemsize * blocking.multiplier.per_word < DType.F32.itemsize
+    for rows in code.switch(spare, range(1, mr)):
+        most = blocking.tile_columns(rows, widens)
+        for start, width in _strips(code, blocking.n, column, column_end, most):
+            block.tile(row_end - rows, rows, start, width)
+
+
+def _panel(
+    block: Block,
+    blocking: Blocking,
+    row: Size,
+    end: Size,
+    column: Size,
+    width: Size,
+    room: Pointer | None,
+) -> None:
+    code, mr, spans = block.code, blocking.mr, [(block, row, end)]
+    if room:
+        widened = replace(block, b=Panels(room, column, code.target.nr, 0))
+        spans = [(replace(block, copy=room), row, row + mr), (widened, row + mr, end)]
+    for source, top, bottom in spans:
+        for first in code.loop(top, bottom, mr):
+            upcoming = _upcoming(block, blocking, column, (first - row) // mr)
+            replace(source, upcoming=upcoming).tile(first, mr, column, width)
+
+
+def _takes_tall_tiles(block: Block, columns: Size) -> bool:
+    """With one vector a row, MR sums are too few to hide an FMA's latency."""
+    is_one_vector = isinstance(columns, int) and columns <= block.code.target.lanes
+    return is_one_vector and block.multiplier == FMA and block.has_fixed_rows
+
+
+def _tall_tiles(code: Code, row: Size, end: Size, mr: int) -> Iterator[tuple[Size, int]]:
+    """A known number of rows is cut evenly. Any other is a multiple of MR."""
+    if isinstance(count := end - row, int):
+        height, taller = divmod(count, -(-count // (2 * mr)))
+        middle, heights = row + taller * (height + 1), (height + 1, height)
+    else:
+        middle, heights = code.let(end - count % (2 * mr)), (2 * mr, mr)
+    for top, bottom, rows in (row, middle, heights[0]), (middle, end, heights[1]):
+        for first in code.loop(top, bottom, rows):
+            yield first, rows
+
+
+def _upcoming(block: Block, blocking: Blocking, column: Size, tile: Size) -> Pointer | None:
+    """A tile's share of the next panel. Otherwise the first tile on it would wait for memory."""
+    if not blocking.prefetches:
+        return None
+    code, b, multiplier = block.code, block.b, blocking.multiplier
+    panel = code.address(b.start + (column // code.target.nr + 1) * b.panel_stride)
+    pass_bytes = multiplier.unroll * multiplier.depth * code.target.nr * b.start.dtype.itemsize
+    share = blocking.kc // multiplier.depth // multiplier.unroll * CACHE_LINE
+    return code.pin(Pointer(panel, DType.U8, minimum(tile, pass_bytes // CACHE_LINE - 1) * share))
+
+
+def _strips(code: Code, n: Size, start: Size, end: Size, width: int) -> Iterator[tuple[Size, Size]]:
+    """Covers a group's columns with tiles. Only N's last group can leave any over."""
+    whole = start
+    if less(n, width) is not True:
+        whole = code.let(end if n % width == 0 else start + (end - start) // width * width)
+        for column in code.loop(start, whole, width):
+            yield column, width
+    if not isinstance(n, int):
+        for column in code.loop(whole, end, code.target.nr):
+            yield column, code.let(minimum(code.target.nr, end - column))
+    elif n % width:
+        for _ in code.when(less(whole, end)):
+            yield n - n % width, n % width
