@@ -87,9 +87,9 @@ def test_models_that_share_a_graph_keep_their_own_weights_until_freed(log):
     for layer in layers * 2:
         assert_like_eager(call, lambda layer: layer(x), layer)
     assert (log.programs, len(programs._packed)) == (1, before + 2)
-    del layer, layers[1]
+    del layer, layers
     gc.collect()
-    assert len(programs._packed) == before + 1
+    assert len(programs._packed) == before
 
 
 def test_strided_inputs():
@@ -167,6 +167,13 @@ def test_sizes_that_no_input_has_plainly(log):
     for rows, count in (6, 2), (9, 4):
         assert_like_eager(fast, function, torch.randn(rows, 3), count)
     assert_like_eager(fast, function, -torch.rand(5, 3), 2)
+
+
+def test_an_index_is_checked_against_a_size_that_depends_on_data():
+    fast = compiled(lambda x: x[x > 0][1] * 2)
+    assert fast(torch.tensor([1.0, -2, 3])) == 6
+    with pytest.raises(RuntimeError, match="assertion failed"):
+        fast(torch.tensor([1.0, -2, -3]))
 
 
 @pytest.mark.parametrize("bad", [50, -1, 2**32])

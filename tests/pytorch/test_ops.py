@@ -47,6 +47,9 @@ def movement(x):
     a, b = x.chunk(2, 2)
     views = x[1:, ::2, -3:], x[-1], x[:, -9:], x.permute(2, 0, 1), x.mT.reshape(len(x), -1), a * b
     views += x.split([1, 4], 1)[1], x.unbind(1)[2], x[:, :1].expand(-1, 7, -1), x.repeat(2, 1, 1, 3)
+    written = x + 1
+    written[:, 1:3] *= 5
+    views += written, F.pad(x, (2, 0, 1, 3), value=7), x.tril(1), x.triu(-2)
     made = x.new_full((6,), 3), torch.ones_like(x), torch.arange(2, 20, 3), torch.tensor([1.5] * 6)
     return [view + 1 for view in views], torch.cat([x * each for each in made])
 
@@ -108,7 +111,13 @@ def windows(x, w):
 
 
 def halves(x, table, ids):
-    return (x * 0.3 + table[ids]).sigmoid(), x.softmax(1), x.float().sum(1).half(), x > 0.5
+    return (
+        (x * 0.3 + table[ids]).sigmoid(),
+        x @ table.T,
+        x.softmax(1),
+        x.float().sum(1).half(),
+        x > 0.5,
+    )
 
 
 CASES = {

@@ -111,37 +111,37 @@ class Analysis:
     def _role(self, node: Node) -> Role:
         if node.op != "call_function" or self._is_part_of_the_hosts(node):
             return Role.HOST
-        if is_size(node):
-            # One that depends on a tensor's elements, as `item` does, is a symbol of its own.
-            return Role.HOST if node.meta.get("unbacked_bindings") else Role.FREE
         try:
+            if node.meta.get("unbacked_bindings"):
+                raise Unsupported("a size or number depends on a tensor's elements")
+            if is_size(node) and not node.is_impure():
+                return Role.FREE
             self._trial.add(node)
             self._check_results(node)
+            return Role.FREE if self._is_free(node) else Role.FUSIBLE
         except Unsupported as refusal:
             self._trial.results.pop(node, None)
             self.reasons[node] = str(refusal)
             return Role.HOST
-        return Role.FREE if self._is_free(node) else Role.FUSIBLE
 
     def _is_part_of_the_hosts(self, node: Node) -> bool:
         return node.target is operator.getitem and self.roles[node.args[0]] is Role.HOST
 
     def _check_results(self, node: Node) -> None:
-        traced, count = node.meta["val"], len(self._trial.results[node])
-        if isinstance(traced, tuple | list):
-            if any(u.target is not operator.getitem or u.args[1] >= count for u in node.users):
-                raise Unsupported("a result without a kernel is used")
-            traced = traced[0]
-        if not _is_view(node) and memory_order(traced) is None:
-            raise Unsupported("its result has gaps or overlaps")
+        count = len(self._trial.results[node])
+        if isinstance(node.meta["val"], tuple | list) and any(
+            user.target is not operator.getitem or user.args[1] >= count for user in node.users
+        ):
+            raise Unsupported("a result without a kernel is used")
 
     def _is_free(self, node: Node) -> bool:
         """An op with several results is free too: the nodes that pick them stand for its work.
 
-        As views are free, a region's outputs never share memory. The host makes the views that
-        it needs of them, and so they alias just as they do in eager mode.
+        As views are free, a region's outputs are dense and never share memory. The host makes the
+        views that it needs of them, and so they alias just as they do in eager mode.
         """
-        if _is_view(node) or isinstance(node.meta["val"], tuple | list):
+        traced = node.meta["val"]
+        if _is_view(node) or isinstance(traced, tuple | list) or memory_order(traced) is None:
             return True
         (value,) = self._trial.results[node]
         return value.is_static or is_constant(value)

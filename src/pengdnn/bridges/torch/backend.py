@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.utils import get_static_address_type
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.compilers import nop
 
@@ -20,7 +22,7 @@ def compile_traced(module: Any, examples: Sequence[Any]) -> Callable[..., Any]:
         warn_of_gradients()
         function: Callable[..., Any] = module.forward
         return function
-    compiler = partial(_compile_functional, examples)
+    compiler = partial(_compile_functional, _weights_among(examples))
     function = aot_autograd(fw_compiler=nop, inference_compiler=compiler)(module, examples)
     return function
 
@@ -40,19 +42,20 @@ def _needs_gradients(module: Any) -> bool:
     return any(getattr(result, "grad_fn", None) for result in results)
 
 
-def _compile_functional(examples: Sequence[Any], module: Any, _: object) -> Callable[..., Any]:
-    traced = torch._guards.TracingContext.get().fw_metadata
+def _weights_among(examples: Sequence[Any]) -> set[PlainAOTInput]:
+    """Parameters and buffers, unless made in inference mode, where nothing counts their changes."""
+    state = {
+        PlainAOTInput(position): example.is_inference()
+        for position, example in enumerate(examples)
+        if isinstance(example, torch.nn.Parameter) or get_static_address_type(example)
+    }
+    if count := sum(state.values()):
+        verbose(f"{count} weights were made in inference mode, so they are not packed")
+    return {weight for weight, is_unversioned in state.items() if not is_unversioned}
+
+
+def _compile_functional(weights: set[PlainAOTInput], module: Any, _: object) -> Any:
+    results = module.graph.output_node().meta["desc"]
+    fixed = weights - {r.mutated_input for r in results if isinstance(r, InputMutationAOTOutput)}
     inputs = module.graph.find_nodes(op="placeholder")
-    # The inputs are the module's parameters and buffers, less those that the graph itself updates.
-    weights = {inputs[i] for i in traced.static_input_indices}
-    weights -= {inputs[i] for i in traced.mutated_inp_runtime_indices}
-    if unversioned := {node for node in weights if _has_no_version(node, examples)}:
-        verbose(f"{len(unversioned)} weights were made in inference mode, and are not packed")
-    function: Callable[..., Any] = make_boxed_func(fused(module, weights - unversioned))
-    return function
-
-
-def _has_no_version(node: Any, examples: Sequence[Any]) -> bool:
-    """Nothing would tell us of a change to such a tensor."""
-    position = getattr(node.meta.get("desc"), "idx", None)
-    return position is None or bool(examples[position].is_inference())
+    return make_boxed_func(fused(module, {node for node in inputs if node.meta["desc"] in fixed}))

@@ -47,8 +47,8 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
             take_apart(arguments, tensors, form)
             if keywords or form != self._form:
                 raise TypeError("its arguments are not arranged as the example's")
-            if torch.is_autocast_enabled("cpu"):
-                raise TypeError("it is under autocast")
+            if torch.is_autocast_enabled("cpu") or torch._C._is_tracing():
+                raise TypeError("it is under autocast or torch.jit.trace")
             key = self._describe(tensors)
             run = self._runners.get(key) or self._choose(key, tensors)
         except (TypeError, RuntimeError, BufferError) as misfit:

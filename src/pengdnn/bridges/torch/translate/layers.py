@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
+from pengdnn.bridges.torch.tensors import shape_of
+from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, op_name
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Builder, Unsupported, Value, ir
 from pengdnn.graph.operations import norms
@@ -13,6 +14,7 @@ from pengdnn.kernels.bag import Mode
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
+_VIEWS = "view", "_unsafe_view"
 _BAG_MODES: dict[int, Mode] = {0: "sum", 1: "mean"}
 
 
@@ -23,14 +25,14 @@ def linear(build: Builder, x: Value, weights: Value, bias: Value) -> Value:
 
 @translates("mm")
 def _matmul(call: Call, a: Value, b: Value) -> Value:
-    return call.build.reshape(call.build.matmul(_unflattened(a), b), call.shape)
+    return call.build.reshape(call.build.matmul(_rows(call, a), b), call.shape)
 
 
 @translates("addmm", "baddbmm")
 def _add_matmul(
     call: Call, addend: Value, a: Value, b: Value, beta: Operand = 1, alpha: Operand = 1
 ) -> Value:
-    y = call.build.matmul(_unflattened(a) if b.rank == 2 and addend.rank < 2 else a, b)
+    y = call.build.matmul(_rows(call, a) if b.rank == 2 and addend.rank < 2 else a, b)
     y = y if alpha == 1 else call.apply("mul", y, alpha)
     if beta != 0:  # Otherwise not even a NaN in the addend counts.
         y = call.apply("add", y, addend if beta == 1 else call.apply("mul", addend, beta))
@@ -127,10 +129,20 @@ def _embedding_bag(
     return embedding_bag(call.build, table, ids, offsets, _BAG_MODES[mode], weights, bags=bags)
 
 
+def _rows(call: Call, a: Value) -> Value:
+    """ATen flattens the rows of a layer's input, and the model may have too.
+
+    They get their axes back where the result does, so that post-ops meet their product, and for a
+    concat, whose parts may be broadcast along those axes.
+    """
+    source = _unflattened(a)
+    views = (user.meta["val"] for user in call.node.users if op_name(user) in _VIEWS)
+    is_restored = any(shape_of(view)[:-1] == source.shape[:-1] for view in views)
+    return source if is_restored or isinstance(source.op, ir.Concat) else a
+
+
 def _unflattened(x: Value) -> Value:
-    """ATen flattens a layer's rows. As they were, they show what is broadcast among them."""
-    if isinstance(x.op, ir.Reshape) and x.operands[0].rank > 2:
-        (source,) = x.operands
-        if source.shape[-1] == x.shape[-1]:
+    match x:
+        case Value(ir.Reshape(), (source,)) if source.rank > 2 and source.shape[-1] == x.shape[-1]:
             return source
     return x

@@ -7,6 +7,7 @@ from pengdnn.bridges.torch.tensors import shape_of
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Unsupported, Value, ir
+from pengdnn.graph.builder import with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, if_less, maximum, product, terms_of
 
@@ -89,6 +90,49 @@ def _stack(call: Call, parts: Sequence[Value], dim: int = 0) -> Value:
     axis = axis_in(dim, len(call.shape))
     parts = [call.build.insert_axis(call.build.cast(part, call.dtype), axis) for part in parts]
     return call.build.concat(parts, axis)
+
+
+@translates("slice_scatter")
+def _replace_slice(
+    call: Call,
+    x: Value,
+    part: Value,
+    dim: int = 0,
+    start: Size | None = 0,
+    end: object = None,
+    step: Size = 1,
+) -> Value:
+    """What a write to a slice becomes, once the graph is functional."""
+    if step != 1:
+        raise Unsupported("it has a step")
+    build, axis = call.build, axis_in(dim, x.rank)
+    first = whole_number(_position(start or 0, x.shape[axis]))
+    after = first + whole_number(part.shape[axis])
+    rest = whole_number(x.shape[axis]) - after
+    parts = build.slice(x, axis, 0, first), part, build.slice(x, axis, after, rest)
+    return _concat(call, [each for each in parts if each.shape[axis]], axis)
+
+
+@translates("constant_pad_nd")
+def _pad(call: Call, x: Value, widths: Sequence[Size], value: Operand = 0) -> Value:
+    build, filler = call.build, call.build.cast(call.operand(value), x.dtype)
+    for position, width in enumerate(map(whole_number, widths)):
+        axis, is_after = x.rank - 1 - position // 2, position % 2
+        if width < 0:
+            raise Unsupported("it crops")
+        if width:
+            margin = build.expand(filler, with_size(x.shape, axis, width))
+            x = build.concat([x, margin] if is_after else [margin, x], axis)
+    return x
+
+
+@translates("tril", "triu")
+def _triangle(call: Call, x: Value, diagonal: Size = 0) -> Value:
+    build = call.build
+    rows, columns = (build.iota(size, DType.I64) for size in x.shape[-2:])
+    edge = build.apply("add", build.insert_axis(rows, 1), whole_number(diagonal))
+    is_kept = build.apply("less_equal" if call.op == "tril" else "greater_equal", columns, edge)
+    return build.apply("select", is_kept, call.operand(x), call.operand(0))
 
 
 @translates("repeat")
