@@ -17,7 +17,7 @@ python3 "$here/../apply.py" source
 # Debian's source lacks GoogleTest.
 [[ ! -s source/tests/gtests/CMakeLists.txt ]] || : > source/tests/gtests/CMakeLists.txt
 # Copies, so that any checkout can use this build.
-install --compare --mode 644 "$here"/{quick_build.cmake,reference_reorders.cpp} .
+install --compare --mode 644 "$here"/{quick_build.cmake,half_types.cpp,reference_reorders.cpp} .
 
 # The name lets a benchmark load it beside a stock libdnnl.
 cmake -S source -B build -G Ninja --log-level WARNING \

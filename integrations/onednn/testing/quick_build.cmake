@@ -7,6 +7,12 @@ function(pengdnn_drop_sources target pattern)
   set_target_properties(${target} PROPERTIES SOURCES "${sources}")
 endfunction()
 
+function(pengdnn_put_first target)
+  get_target_property(sources ${target} SOURCES)
+  list(REMOVE_ITEM sources ${ARGN})
+  set_target_properties(${target} PROPERTIES SOURCES "${ARGN};${sources}")
+endfunction()
+
 function(pengdnn_quicken_build)
   set(src ${PROJECT_SOURCE_DIR}/src)
   set(benchdnn ${PROJECT_SOURCE_DIR}/tests/benchdnn)
@@ -24,20 +30,18 @@ function(pengdnn_quicken_build)
   list(JOIN drivers | drivers)
   pengdnn_drop_sources(benchdnn "/benchdnn/((${drivers})/|bnorm/.*bnorm.cpp)")
   target_link_options(benchdnn PRIVATE -no-pie LINKER:--unresolved-symbols=ignore-in-object-files)
+  target_sources(benchdnn PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/half_types.cpp)
 
-  set(hot memory memory_storage memory_tracking primitive primitive_exec_types primitive_iface
-    scratchpad stream utils)
+  set(hot memory memory_storage memory_tracking primitive primitive_desc_iface primitive_exec_types
+    primitive_iface scratchpad stream utils)
   list(TRANSFORM hot REPLACE "(.+)" "${src}/common/\\1.cpp")
-  set_source_files_properties(${hot} TARGET_DIRECTORY dnnl_common
+  set_source_files_properties(${hot} ${src}/cpu/cpu_engine.cpp TARGET_DIRECTORY dnnl_common dnnl_cpu
     PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  target_compile_options(dnnl_cpu_pengdnn PRIVATE -O2)
   # Of an inline function's copies the linker keeps the first, which should be an optimised one.
-  get_target_property(sources dnnl_common SOURCES)
-  list(PREPEND sources ${hot})
-  list(REMOVE_DUPLICATES sources)
-  set_target_properties(dnnl_common PROPERTIES SOURCES "${sources}")
-  if(TARGET dnnl_cpu_pengdnn)
-    target_compile_options(dnnl_cpu_pengdnn PRIVATE -O2)
-  endif()
+  pengdnn_put_first(dnnl_common ${hot})
+  pengdnn_put_first(dnnl_cpu ${src}/cpu/cpu_engine.cpp)
+  pengdnn_put_first(dnnl $<TARGET_OBJECTS:dnnl_cpu_pengdnn>)
 endfunction()
 
 cmake_language(DEFER CALL pengdnn_quicken_build)

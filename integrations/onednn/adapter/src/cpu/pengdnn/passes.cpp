@@ -1,6 +1,7 @@
 // Eltwise, softmax, layer normalization and concat.
 #include "cpu/pengdnn/primitives.hpp"
 #include "cpu/pengdnn/problem.hpp"
+#include "cpu/pengdnn/rivals.hpp"
 
 namespace dnnl {
 namespace impl {
@@ -10,6 +11,7 @@ namespace pengdnn {
 status_t eltwise_t::pd_t::init(engine_t* engine) {
   problem_t problem(*this, attr_, kernel);
   problem.require(set_default_formats_common(), "no default layout");
+  problem.require(!has_faster_eltwise(*this), slower);
   problem.require(src_md_.data_type != data_type::s32, "s32 does not fit f32");
   const memory_desc_wrapper src(src_md_), dst(dst_md_);
   const bool is_flat = src.is_blocking_desc() && !src.is_plain() && src.is_dense() &&

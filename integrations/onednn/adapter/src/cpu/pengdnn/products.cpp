@@ -4,11 +4,7 @@
 
 #include "cpu/pengdnn/primitives.hpp"
 #include "cpu/pengdnn/problem.hpp"
-#include "cpu/platform.hpp"
-
-#if DNNL_X64
-#include "cpu/x64/cpu_isa_traits.hpp"
-#endif
+#include "cpu/pengdnn/rivals.hpp"
 
 namespace dnnl {
 namespace impl {
@@ -32,24 +28,6 @@ void default_to(problem_t& problem, memory_desc_t& md, format_tag_t tag) {
   problem.require(memory_desc_init_by_tag(md, tag) == status::success, "no default layout");
 }
 
-// pengdnn has no kernels for these instructions, which are at least twice as fast as those it has.
-void leave_to_wider_instructions(problem_t& problem, const primitive_desc_t& pd) {
-  const data_type_t type = pd.weights_md()->data_type;
-  dnnl_fpmath_mode_t mode = fpmath_mode::strict;
-  dnnl_primitive_attr_get_fpmath_mode(pd.attr(), &mode);
-  const bool may_use_bf16 =
-      type == data_type::f32 && utils::one_of(mode, fpmath_mode::bf16, fpmath_mode::any);
-#if DNNL_X64
-  const bool has_wider =
-      (type == data_type::bf16 && x64::mayiuse(x64::avx512_core_bf16)) ||
-      (type == data_type::f16 && x64::mayiuse(x64::avx512_core_amx_fp16)) ||
-      ((type == data_type::s8 || may_use_bf16) && x64::mayiuse(x64::avx512_core_amx));
-#else
-  const bool has_wider = may_use_bf16 && platform::has_data_type_support(data_type::bf16);
-#endif
-  problem.require(!has_wider, "oneDNN has faster instructions for this type");
-}
-
 // The stride of all the axes but the first, taken as one in `order`. 0 if they do not run on.
 dim_t stride_of_rest(const memory_desc_t& md, const std::vector<int>& order) {
   const dims_t& strides = md.format_desc.blocking.strides;
@@ -67,7 +45,7 @@ dim_t stride_of_rest(const memory_desc_t& md, const std::vector<int>& order) {
 
 status_t matmul_t::pd_t::init(engine_t* engine) {
   problem_t problem(*this, attr_, kernel);
-  leave_to_wider_instructions(problem, *this);
+  problem.require(!has_faster_product(*this, M()), slower);
   const memory_desc_t asked = weights_md_;
   if (!problem.require(set_default_formats(), "run-time sizes or strides")) {
     return problem.conclude(engine);
@@ -96,7 +74,7 @@ status_t matmul_t::pd_t::init(engine_t* engine) {
 status_t inner_product_t::pd_t::init(engine_t* engine) {
   using namespace format_tag;
   problem_t problem(*this, attr_, kernel);
-  leave_to_wider_instructions(problem, *this);
+  problem.require(!has_faster_product(*this, MB()), slower);
   if (is_any(src_md_) && is_plain(weights_md_)) {
     blocking_desc_t like_weights = weights_md_.format_desc.blocking;
     like_weights.strides[0] = memory_desc_wrapper(weights_md_).size();
@@ -141,7 +119,7 @@ status_t inner_product_t::pd_t::init(engine_t* engine) {
 status_t convolution_t::pd_t::init(engine_t* engine) {
   using namespace format_tag;
   problem_t problem(*this, attr_, kernel);
-  leave_to_wider_instructions(problem, *this);
+  problem.require(!has_faster_convolution(*this), slower);
   problem.require(set_default_alg_kind(alg_kind::convolution_direct), "Winograd was asked for");
   const int space = ndims() - 2, n_axis = with_groups();
   const format_tag_t channels_last = utils::pick(space - 1, acb, acdb, acdeb);
