@@ -27,13 +27,19 @@ def test_results(name, library):
     CHECKS[name](library)
 
 
+def printed_by(source, folder, program, *flags):
+    places = [f"-I{folder}/include", f"-L{folder}/lib", "-lpengdnn", "-o", program]
+    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", source, *places, *flags], check=True)
+    return subprocess.check_output([program], env={"LD_LIBRARY_PATH": f"{folder}/lib"}, text=True)
+
+
+def test_a_run_allocates_nothing_and_takes_no_lock(folder, tmp_path):
+    printed = printed_by(Path(__file__).with_name("watched_run.c"), folder, tmp_path / "run", "-ldl")
+    assert [int(count) > 0 for count in printed.split()] == [True, True, False, False]
+
+
 def test_example(folder, tmp_path):
-    flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fopenmp"]
-    places = [f"-I{folder}/include", f"-L{folder}/lib", "-lpengdnn", "-o", tmp_path / "example"]
-    subprocess.run(["cc", *flags, EXAMPLE, *places], check=True)
-    printed = subprocess.check_output(
-        [tmp_path / "example"], env={"LD_LIBRARY_PATH": f"{folder}/lib"}, text=True
-    )
+    printed = printed_by(EXAMPLE, folder, tmp_path / "example", "-std=c11", "-pedantic", "-fopenmp")
     x, weights = np.arange(64 * 256) % 7 - 3, np.arange(256 * 128) % 5 - 2
     y = np.maximum(x.reshape(64, 256) @ weights.reshape(256, 128) + np.arange(128), 0)
     assert printed == f"{host_target().name}: {y[0, 0]} {y[1, 1]} {y[-1, -1]}\n"

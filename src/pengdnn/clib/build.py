@@ -50,7 +50,8 @@ def build_library(
         (work / "link").symlink_to(_SONAME)
         (work / "lib").replace(folder / "lib" / _SONAME)
         (work / "link").replace(folder / "lib/libpengdnn.so")
-    shutil.copy2(_HOST / "pengdnn.h", folder / "include")
+        shutil.copy2(_HOST / "pengdnn.h", work)  # With its time, or callers would all recompile.
+        shutil.move(work / "pengdnn.h", folder / "include/pengdnn.h")
     return targets
 
 
