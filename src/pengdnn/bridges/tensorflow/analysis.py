@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from enum import Enum, auto
 from math import prod
 from typing import Any
 
@@ -12,12 +11,15 @@ import tensorflow as tf
 from pengdnn.bridges.tensorflow.body import ARGUMENT, CALLS, Node, Tensor
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.scopes import Scope
-from pengdnn.bridges.tensorflow.translate import DTYPES, FOLDERS, TRANSLATORS, Call
-from pengdnn.bridges.tensorflow.translate.call import Known, Tensors
+from pengdnn.bridges.tensorflow.translate import DTYPES, FOLDERS, KEEP_BITS, TRANSLATORS, Call
+from pengdnn.bridges.tensorflow.translate.call import Known, Tensors, our_dtype
 from pengdnn.bridges.tensorflow.translate.sizes import MOST_ELEMENTS
 from pengdnn.bridges.tensorflow.variables import VARIABLES
+from pengdnn.bridges.translation import Role
 from pengdnn.graph import Builder, Unsupported, Value, ir
 from pengdnn.graph.builder import is_constant
+from pengdnn.graph.operations.numbers import listed
+from pengdnn.jit.dtypes import BYTES, HALVES
 from pengdnn.jit.size import Atom, Shape, symbol
 
 SOURCES = (ARGUMENT, "Placeholder", "Const", *VARIABLES)
@@ -26,16 +28,6 @@ SHAPE_KEEPING = (
     *("Equal", "NotEqual", "AsString", "StringLower", "LookupTableFindV2"),
     *("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"),
 )
-
-
-class Role(Enum):
-    HOST = auto()
-    """TensorFlow runs it."""
-    FUSIBLE = auto()
-    """It belongs to one region."""
-    FREE = auto()
-    """It costs nothing to run: sizes, constants, work on weights, and views of the host's tensors.
-    Every region that reads it has its own copy, and it stays in the graph if the host reads it."""
 
 
 class Analysis:
@@ -105,16 +97,14 @@ class Analysis:
     def outside_value(self, build: Builder, tensor: Tensor, name: str) -> Value:
         """A tensor that `build`'s graph does not compute: a literal, or else an input."""
         node, known = self.nodes[tensor.node], self.known(tensor)
-        dtype = DTYPES.get(self.element_type(tensor))
-        if dtype is None:
-            raise Unsupported(f"no kernel takes {tf.as_dtype(self.element_type(tensor)).name}")
+        dtype = our_dtype(self.element_type(tensor))
         if known is not None:
             if node.op == "Range" and list(known) == list(range(len(known))):
                 return build.iota(len(known), dtype)
             if len(set(map(repr, known.flat))) == 1 and isinstance(known.flat[0], int | float):
                 return build.constant(known.flat[0], dtype, known.shape)
             if self.roles[node.name] is Role.FREE:
-                raise Unsupported("it takes sizes as data")
+                return build.reshape(listed(build, tuple(known.flat), dtype), known.shape)
         return build.input(name, dtype, self.shape(tensor), self.scope.is_weight(node))
 
     def element_type(self, tensor: Tensor) -> int:
@@ -179,8 +169,11 @@ class Analysis:
             raise Unsupported("a signature names one of its several outputs")
         if tf.DeviceSpec.from_string(node.proto.device).device_type not in (None, "CPU"):
             raise Unsupported("it is placed on another device")
-        if node.ports[0].dtype not in DTYPES:
-            raise Unsupported(f"no kernel gives {tf.as_dtype(node.ports[0].dtype).name}")
+        types = [port.dtype for port in node.ports[:1]] + list(map(self.element_type, node.inputs))
+        narrow = [dtype for dtype in types if DTYPES.get(dtype) in BYTES + HALVES]
+        if narrow and node.op in TRANSLATORS and node.op not in KEEP_BITS:
+            raise Unsupported(f"only TensorFlow does arithmetic on {tf.as_dtype(narrow[0]).name}")
+        our_dtype(node.ports[0].dtype)
 
     def _fold(self, node: Node) -> bool:
         call = Call(node, self)

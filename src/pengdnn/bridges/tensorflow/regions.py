@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
 
-from pengdnn.bridges.tensorflow.analysis import Analysis, Role, translate
+from pengdnn.bridges.tensorflow.analysis import Analysis, translate
 from pengdnn.bridges.tensorflow.body import Node, Tensor
 from pengdnn.bridges.tensorflow.translate.call import Known
+from pengdnn.bridges.translation import Role
 from pengdnn.graph import Builder, Graph, Value, ir
 from pengdnn.graph.regions import find_regions
 from pengdnn.jit.dtypes import DType
@@ -69,7 +70,7 @@ def regions_of(analysis: Analysis, allowed: Container[str]) -> list[Region]:
 def _pays(analysis: Analysis, nodes: list[Node]) -> bool:
     results = {analysis.values[Tensor(node.name)] for node in nodes}
     working = [value for value in results if not isinstance(value.op, ir.ViewOp | ir.Input)]
-    has_product = any("MatMul" in node.op or node.op in ("Einsum", "Conv2D") for node in nodes)
+    has_product = any(word in node.op for node in nodes for word in ("MatMul", "Einsum", "Conv"))
     saves_a_copy = len(working) > 1 and any(isinstance(value.op, ir.Gather) for value in working)
     return has_product or saves_a_copy or len(working) >= _LEAST_WORKING_NODES
 
@@ -139,6 +140,7 @@ class _Draft:
         """A size that no input has as a plain dimension is read off the tensor it came from."""
         graph = self.build.graph(*self._values.values())
         sizes = [size for value in graph.values() for size in value.shape]
+        sizes += [value.op.start for value in graph.values() if isinstance(value.op, ir.Slice)]
         sizes += [size for check in graph.checks for size in (check.actual, check.expected)]
         bound = {as_atom(size) for value in self.build.inputs for size in value.shape}
         for atom in dict.fromkeys(atom for size in sizes for atom in symbols_in(size)):

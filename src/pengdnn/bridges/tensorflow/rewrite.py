@@ -6,10 +6,11 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2, op_def_pb2
 
-from pengdnn.bridges.tensorflow.analysis import Analysis, Role
+from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, Tensor
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.regions import Region
+from pengdnn.bridges.translation import Role
 
 # Enough of the op's definition to wire it up, so that `explain` needs no compiler.
 _DEFINITION = op_def_pb2.OpDef(

@@ -3,7 +3,6 @@
 from pengdnn.bridges.tensorflow.analysis import SHAPE_KEEPING
 from pengdnn.bridges.tensorflow.body import Tensor
 from pengdnn.bridges.tensorflow.sparse.listed import (
-    Coordinates,
     Listed,
     Positions,
     Result,
@@ -12,8 +11,9 @@ from pengdnn.bridges.tensorflow.sparse.listed import (
     Values,
 )
 from pengdnn.bridges.tensorflow.sparse.step import Step, require
-from pengdnn.bridges.tensorflow.sparse.structure import Rule, picked
-from pengdnn.bridges.tensorflow.translate.call import registrar
+from pengdnn.bridges.tensorflow.sparse.structure import Rule, coordinates, picked
+from pengdnn.bridges.tensorflow.translate.call import axes_in
+from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported
 
 RULES: dict[str, Rule] = {}
@@ -21,7 +21,21 @@ follows = registrar(RULES)
 
 # These fail on no input, so it does not matter what stands where the mask is false.
 _TOTAL = (
-    *("Add", "AddV2", "Sub", "Mul", "RealDiv", "Neg", "Abs", "Square", "Sqrt", "Maximum"),
+    *(
+        "Add",
+        "AddV2",
+        "Sub",
+        "Mul",
+        "RealDiv",
+        "DivNoNan",
+        "Rsqrt",
+        "Log1p",
+        "Neg",
+        "Abs",
+        "Square",
+        "Sqrt",
+        "Maximum",
+    ),
     *("Minimum", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr"),
     *("LogicalNot", "SelectV2", "ZerosLike", "OnesLike", *SHAPE_KEEPING),
 )
@@ -52,11 +66,19 @@ def _identity(step: Step) -> list[Result]:
 @follows("Fill")
 def _filled(step: Step) -> list[Result]:
     sizes = step.call.sizes(0)
-    require(len(sizes) == 1)
-    entries = step.write.entries_counted_by(sizes[0])
-    return [
-        Values(entries, step.write.op("Fill", step.write.dense_shape(entries.mask), step.dense(1)))
-    ]
+    require(sizes and all(isinstance(size, int) for size in sizes[1:]))
+    write, entries = step.write, step.write.entries_counted_by(sizes[0])
+    shape = write.concat([write.dense_shape(entries.mask), write.sizes(sizes[1:])], 0)
+    return [Values(entries, write.op("Fill", shape, step.dense(1)))]
+
+
+@follows("Sum")
+def _sum_within_entries(step: Step) -> list[Result]:
+    values, rank = step.listed(0, Values), len(step.call.shape(0))
+    axes = [axis - rank for axis in axes_in(step.call.integers(1), rank)]
+    require(axes and -rank not in axes)
+    keeps = step.node.attr("keep_dims").b
+    return [Values(values.entries, step.write.op("Sum", values.dense, axes, keep_dims=keeps))]
 
 
 @follows("Reshape")
@@ -95,9 +117,11 @@ def _bag(step: Step) -> list[Result]:
     elif not isinstance(rows := picked(step), Values):  # type: ignore[assignment]
         raise Unsupported("not a list of values")
     total = _row_sums(step, rows, step.listed(2, RowNumbers))
-    if step.node.op == "SparseSegmentSum" or write.shape(rows.entries.mask)[1] == 1:
+    entries = rows.entries
+    if step.node.op == "SparseSegmentSum" or write.shape(entries.mask)[1:] == (1,):
         return [total]
-    counts = write.op("Sum", write.op("Cast", rows.entries.mask, DstT=write.dtype(total)), 1)
+    ones = Values(entries, write.op("Cast", entries.mask, DstT=write.dtype(total)))
+    counts = _row_sums(step, ones, RowNumbers(entries))
     for _ in step.inner(rows):
         counts = write.op("ExpandDims", counts, -1)
     is_mean = step.node.op == "SparseSegmentMean"
@@ -111,11 +135,13 @@ def _segment_sum(step: Step) -> list[Result]:
 
 @follows("SparseToDense")
 def _scatter(step: Step) -> list[Result]:
-    where, values = step.listed(0, Coordinates), step.listed(2, Values)
-    require(where.entries is values.entries and step.has_shape_of(1, where.grid))
-    return [
-        step.write.masked(where.grid, step.write.regrid(values.dense, where.grid), step.dense(3))
-    ]
+    write, where = step.write, coordinates(step)
+    require(step.has_shape_of(1, where.grid))
+    if step[2] is None and where.entries.is_full:
+        return [write.regrid(step.dense(2), where.grid)]
+    values = step.listed(2, Values)
+    require(where.entries is values.entries)
+    return [write.masked(where.grid, write.regrid(values.dense, where.grid), step.dense(3))]
 
 
 def _zero_elsewhere(step: Step, values: Values) -> Tensor:
@@ -125,5 +151,8 @@ def _zero_elsewhere(step: Step, values: Values) -> Tensor:
 
 def _row_sums(step: Step, values: Values, rows: RowNumbers) -> Tensor:
     """Without an entry in every row, the number of rows would depend on the data."""
-    require(values.entries is rows.entries and rows.entries.covers_rows)
+    require(values.entries is rows.entries)
+    if rows.entries.rows:
+        return step.write.op("UnsortedSegmentSum", values.dense, *rows.entries.rows)
+    require(rows.entries.covers_rows)
     return step.write.op("Sum", _zero_elsewhere(step, values), 1)

@@ -1,10 +1,18 @@
 from collections.abc import Container
+from contextlib import suppress
 
 from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import Library, Node, Tensor
 from pengdnn.bridges.tensorflow.scopes import Scope
 from pengdnn.bridges.tensorflow.sparse import contents, structure
-from pengdnn.bridges.tensorflow.sparse.listed import Coordinates, Listed, Positions, Values
+from pengdnn.bridges.tensorflow.sparse.listed import (
+    Coordinates,
+    Listed,
+    Positions,
+    Scattered,
+    Values,
+)
+from pengdnn.bridges.tensorflow.sparse.measuring import dense_shapes, measured
 from pengdnn.bridges.tensorflow.sparse.step import Step
 from pengdnn.bridges.tensorflow.sparse.writer import Writer
 from pengdnn.bridges.tensorflow.translate import Call
@@ -18,6 +26,7 @@ _ENDS = (
     "SparseSegmentSqrtN",
     "SegmentSum",
     "SparseToDense",
+    "SparseTensorDenseMatMul",
 )
 
 
@@ -30,16 +39,18 @@ def densify(scope: Scope, library: Library, allowed: Container[str]) -> None:
     writer = Writer(analysis, library)
     lists: dict[Tensor, Listed] = {}
     moved: dict[Tensor, Tensor] = {}
+    shapes = dense_shapes(served)
     for node in served:
         node.inputs = [moved.get(tensor, tensor) for tensor in node.inputs]
         analysis.visit(node)
-        is_plain = not (node.controls or gates[node.name] or scope.has_effect(node))
         is_checked = any(signature in allowed for signature in scope.signatures[node.name])
-        if node.op not in _RULES or node.name in scope.fed or not (is_plain and is_checked):
+        if gates[node.name] or not is_checked:
             continue
         writer.stem, step = node.name, Step(node, writer, lists, Call(node, analysis))
-        try:
-            for port, result in enumerate(_RULES[node.op](step)):
+        is_plain = not (node.controls or scope.has_effect(node) or node.name in scope.fed)
+        with suppress(Unsupported):
+            results = _RULES[node.op](step) if is_plain and node.op in _RULES else []
+            for port, result in enumerate(results):
                 tensor = Tensor(node.name, port)
                 if isinstance(result, Listed):
                     analysis.set_shape(tensor, _shape(step, result, node))
@@ -47,8 +58,10 @@ def densify(scope: Scope, library: Library, allowed: Container[str]) -> None:
                 elif result and tensor not in scope.results:
                     writer.shape(result)  # Raises if the dense form is not understood.
                     moved[tensor] = result
-        except Unsupported:
-            continue
+        for tensor in (Tensor(node.name, port) for port in range(len(node.ports))):
+            if tensor in shapes and tensor not in moved:
+                with suppress(Unsupported):
+                    moved[tensor] = measured(writer, tensor)
     scope.trace()
     scope.retired = analysis.roles.keys() - scope.signatures
 
@@ -60,6 +73,8 @@ def _shape(step: Step, result: Listed, node: Node) -> Shape:
         return count, *step.inner(result)
     if isinstance(result, Coordinates):
         return count, len(step.write.shape(result.grid))
+    if isinstance(result, Scattered):
+        return count, 2
     if isinstance(result, Positions) and node.op == "Where":
         return count, 1
     return (

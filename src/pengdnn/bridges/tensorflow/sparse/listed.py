@@ -8,13 +8,15 @@ from pengdnn.bridges.tensorflow.body import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """The true elements of `mask`, in row-major order."""
+    """The true elements of `mask`, in row-major order unless they have `rows`."""
 
     mask: Tensor
     is_full: bool = False
     """The mask is known to be true everywhere."""
     covers_rows: bool = False
     """The mask is a matrix, and each of its rows is known to have an entry."""
+    rows: tuple[Tensor, Tensor] | None = None
+    """For a vector mask: each entry's row (-1 elsewhere), and how many rows, none empty."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Coordinates(Listed):
 
     grid: Tensor
     """The mask, in the sparse tensor's dense shape."""
+
+
+@dataclass(frozen=True)
+class Scattered(Listed):
+    """A sparse matrix's indices, of which only the entries' `rows` are known."""
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,15 @@ from pengdnn.bridges.tensorflow.sparse.listed import (
     Positions,
     Result,
     RowNumbers,
+    Scattered,
     UniquePositions,
     Values,
 )
 from pengdnn.bridges.tensorflow.sparse.step import Step, require
-from pengdnn.bridges.tensorflow.translate.call import registrar
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
+from pengdnn.bridges.translation import registrar
 from pengdnn.graph.ranges import enumerates_grid
-from pengdnn.jit.size import product
+from pengdnn.jit.size import Size, product
 
 Rule = Callable[[Step], Sequence[Result]]
 RULES: dict[str, Rule] = {}
@@ -40,10 +41,10 @@ def _where(step: Step) -> list[Result]:
     return [Positions(entries, None) if is_vector else Coordinates(entries, mask)]
 
 
-@follows("ParseExampleV2")
+@follows("ParseExample", "ParseExampleV2")
 def _parse_example(step: Step) -> list[Result]:
     """Its sparse outputs are ordered, and as wide as the longest row."""
-    count, write = step.node.attr("num_sparse").i, step.write
+    count, write = len(step.node.attr("sparse_types").list.type), step.write
     outputs = [Tensor(step.node.name, port) for port in range(3 * count)]
     results: list[Result] = [None] * len(outputs)
     for feature in range(count if len(step.call.shape(0)) == 1 else 0):
@@ -65,16 +66,19 @@ def _parse_example(step: Step) -> list[Result]:
 
 @follows("GatherNd")
 def _gather_nd(step: Step) -> list[Result]:
-    where, x = step.listed(1, Coordinates), step.dense(0)
-    require(step.write.shape(x) == step.write.shape(where.grid))
-    return [Values(where.entries, step.write.regrid(x, where.entries.mask))]
+    write, where, x = step.write, step.listed(1, Coordinates), step.dense(0)
+    require(len(write.shape(x)) == len(write.shape(where.grid)))
+    return [Values(where.entries, write.regrid(write.cut_to(x, where.grid), where.entries.mask))]
 
 
 @follows("SparseReshape")
 def _sparse_reshape(step: Step) -> list[Result]:
-    write, where = step.write, step[0] or _full_grid(step)
-    require(isinstance(where, Coordinates))
-    assert isinstance(where, Coordinates)
+    write = step.write
+    old, new = step.call.sizes(1), step.call.sizes(2)
+    is_same = len(old) == len(new) and new.count(-1) < 2 and all(map(_fits, old, new))
+    if is_same and not _lists_whole_grid(step):
+        return list(step.node.inputs[:2])
+    where = coordinates(step)
     require(step.has_shape_of(1, where.grid))
     grid = write.op("Reshape", where.grid, step.dense(2))
     require(product(write.shape(grid)) == product(write.shape(where.grid)))
@@ -83,8 +87,12 @@ def _sparse_reshape(step: Step) -> list[Result]:
 
 @follows("SparseFillEmptyRows")
 def _fill_empty_rows(step: Step) -> list[Result]:
-    write, where, values = step.write, step.listed(0, Coordinates), step.listed(1, Values)
-    require(where.entries is values.entries and step.has_shape_of(2, where.grid))
+    write, where, values = step.write, step[0], step[1]
+    if not (isinstance(where, Coordinates) and isinstance(values, Values)) or (
+        where.entries is not values.entries
+    ):
+        return _fill_unordered_rows(step)
+    require(step.has_shape_of(2, where.grid))
     require(len(write.shape(where.grid)) == 2 and not step.inner(values))
     mask, default = where.grid, step.dense(3)
     dense = write.op("SelectV2", mask, write.regrid(values.dense, mask), default)
@@ -99,11 +107,50 @@ def _fill_empty_rows(step: Step) -> list[Result]:
     return [Coordinates(entries, entries.mask), Values(entries, dense), flags]
 
 
+def _fill_unordered_rows(step: Step) -> list[Result]:
+    """For coordinates from anywhere. Each row gets a spare entry, which counts if it is alone."""
+    write, (where, values) = step.write, _flat_lists(step)
+    require(len(step.call.sizes(2)) == 2 and step.inner(where) == (2,) and not step.inner(values))
+    mask, count = where.entries.mask, write.op("GatherV2", write.origin(step.dense(2)), 0, 0)
+    numbers = write.op("Range", 0, count, 1)
+    first = write.op("Reshape", write.op("Slice", where.dense, [0, 0], [-1, 1]), [-1])
+    rows = write.op("SelectV2", mask, first, -1)
+    # A sum would skip a negative row, which the op rejects, so it becomes one past the last.
+    rows = write.op(
+        "SelectV2", write.op("LogicalAnd", mask, write.op("Less", rows, 0)), count, rows
+    )
+    ones = write.op("Cast", mask, DstT=tf.int32.as_datatype_enum)
+    empty = write.op("Equal", write.op("UnsortedSegmentSum", ones, rows, count), 0)
+    spares = write.op("Fill", write.dense_shape(empty), step.dense(3))
+    rows = write.concat([rows, write.masked(empty, numbers, -1)], 0)
+    entries = Entries(write.concat([mask, empty], 0), rows=(rows, count))
+    entries = write.derived(where.entries, entries)
+    dense = write.concat([values.dense, spares], 0)
+    return [Scattered(entries), Values(entries, dense), empty]
+
+
+def _flat_lists(step: Step) -> tuple[Values, Values]:
+    """A sparse tensor's indices and values, either both pruned alike, or as the host has them."""
+    where, values = step[0], step[1]
+    if isinstance(where, Values) and isinstance(values, Values) and where.entries is values.entries:
+        require(len(step.write.shape(where.entries.mask)) == 1 and not where.entries.rows)
+        return where, values
+    write, (indices, numbers) = step.write, step.node.inputs[:2]
+    mask = write.op("Fill", write.op("Slice", write.dense_shape(indices), [0], [1]), True)
+    entries = write.derived(None, Entries(mask, is_full=True))
+    return Values(entries, indices), Values(
+        entries, write.op("Reshape", numbers, write.dense_shape(mask))
+    )
+
+
 @follows("StridedSlice")
 def _first_coordinate(step: Step) -> list[Result]:
-    where = step.listed(0, Coordinates)
+    where = step.listed(0, Listed)
     require(strided_index(step.call) == (slice(None, None, 1), 0))
-    require(step.write.shape(where.grid) == step.write.shape(where.entries.mask))
+    if isinstance(where, Coordinates):
+        require(step.write.shape(where.grid) == step.write.shape(where.entries.mask))
+    else:
+        require(isinstance(where, Scattered))
     return [RowNumbers(where.entries)]
 
 
@@ -111,7 +158,7 @@ def _first_coordinate(step: Step) -> list[Result]:
 def _unique(step: Step) -> list[Result]:
     values = step.listed(0, Values)
     require(not step.inner(values) and tf.as_dtype(step.write.dtype(values.dense)).is_integer)
-    unique = replace(values.entries, covers_rows=False)
+    unique = replace(values.entries, covers_rows=False, rows=None)
     return [Values(unique, values.dense), UniquePositions(values.entries, unique)]
 
 
@@ -164,14 +211,17 @@ def picked(step: Step) -> Listed:
     places = step.listed(1, Positions)
     require(len(step.call.shape(1)) == 1)
     entries, mask = places.entries, places.entries.mask
-    if source is None:
-        require(places.within is None and step.call.shape(0)[:1] == write.shape(mask))
-        return Values(entries, step.dense(0))
-    require(source.entries is places.within or (source.entries.is_full and not places.within))
+    if not places.within and not (source and source.entries.is_full):
+        return Values(entries, write.cut_to(step.node.inputs[0], mask))  # The host's own list.
+    require(source and (source.entries is places.within or not places.within))
     if isinstance(source, Coordinates):
         return Coordinates(entries, write.regrid(mask, source.grid))
     values = step.listed(0, Values)
     return Values(entries, write.regrid(values.dense, mask, step.inner(values)))
+
+
+def _fits(size: Size, wanted: Size) -> bool:
+    return wanted in (size, -1)
 
 
 def _narrowed(step: Step, entries: Entries, keep: Tensor) -> Entries:
@@ -179,8 +229,15 @@ def _narrowed(step: Step, entries: Entries, keep: Tensor) -> Entries:
     return step.write.derived(entries, Entries(mask))
 
 
-def _full_grid(step: Step) -> Coordinates:
-    """Indices that were computed to list every element, as a bucketized column's are."""
-    require(enumerates_grid(step.call[0], tuple(step.call.sizes(1))))
+def coordinates(step: Step) -> Coordinates:
+    """The first input, if it is being followed or lists every element."""
+    if step[0] is not None:
+        return step.listed(0, Coordinates)
+    require(_lists_whole_grid(step))
     mask = step.write.op("Fill", step.dense(1), True)
-    return Coordinates(Entries(mask, is_full=True), mask)
+    return Coordinates(step.write.derived(None, Entries(mask, is_full=True)), mask)
+
+
+def _lists_whole_grid(step: Step) -> bool:
+    """As the indices that a bucketized column computes do."""
+    return step[0] is None and enumerates_grid(step.call[0], tuple(step.call.sizes(1)))

@@ -1,5 +1,6 @@
 """Adds dense nodes to a graph under analysis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,9 @@ class Writer:
         proto.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, dtype))
         return self._add(proto, [])
 
+    def sizes(self, numbers: Sequence[Size]) -> Tensor:
+        return self.constant(np.array(numbers, np.int64), tf.int64.as_datatype_enum)
+
     def op(self, name: str, *operands: Operand, rank: int | None = None, **attrs: Any) -> Tensor:
         """Type attributes follow from the operands. A plain operand takes its sibling's type."""
         proto = node_def_pb2.NodeDef(op=name)
@@ -101,8 +105,21 @@ class Writer:
             return x
         if product(self.shape(x)) != product(goal) or not all(isinstance(n, int) for n in inner):
             raise Unsupported("the grids differ")
-        sizes = self.constant(np.array(inner, np.int64), tf.int64.as_datatype_enum)
-        return self.op("Reshape", x, self.concat([self.dense_shape(grid), sizes], 0))
+        return self.op("Reshape", x, self.concat([self.dense_shape(grid), self.sizes(inner)], 0))
+
+    def cut_to(self, x: Tensor, grid: Tensor) -> Tensor:
+        """With its leading axes as long as those of `grid`. What lies beyond is never picked."""
+        own, goal = self.shape(x), self.shape(grid)
+        if own[: len(goal)] == goal:
+            return x
+        sizes = self.concat([self.dense_shape(grid), self.sizes([-1] * (len(own) - len(goal)))], 0)
+        return self.op("Slice", x, self.sizes([0] * len(own)), sizes)
+
+    def origin(self, sizes: Tensor) -> Tensor:
+        """Before any Identity, so that nodes on equal sizes are seen to be equal."""
+        node = self.analysis.nodes[sizes.node]
+        is_copy = node.op == "Identity" and sizes in self.analysis.folded
+        return self.origin(node.inputs[0]) if is_copy else sizes
 
     def masked(self, mask: Tensor, x: Tensor, otherwise: Operand) -> Tensor:
         """The mask covers the leading axes of `x`."""

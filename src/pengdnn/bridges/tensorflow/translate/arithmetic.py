@@ -1,10 +1,12 @@
-"""Elementwise ops and reductions."""
+"""Elementwise ops."""
 
 from functools import reduce
+from math import inf
 
-from pengdnn.bridges.tensorflow.translate.call import Call, Translator, axis_in, registrar
+from pengdnn.bridges.tensorflow.translate.call import Call, Translator
+from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported, Value
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.dtypes import BYTES, DType
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -12,7 +14,7 @@ translates = registrar(OPS)
 _SAME_NAME = (
     *("Add", "Sub", "Mul", "Neg", "Abs", "Maximum", "Minimum", "Square", "Sqrt", "Rsqrt"),
     *("Floor", "Ceil", "Round", "Exp", "Log", "Log1p", "Erf", "Erfc", "Relu", "Relu6", "Elu"),
-    *("Sigmoid", "Tanh", "Softplus", "Equal", "Less", "Greater"),
+    *("Sigmoid", "Tanh", "Softplus", "Expm1", "Sign", "Equal", "Less", "Greater"),
 )
 _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "AddV2": "add",
@@ -27,9 +29,8 @@ _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "LogicalNot": "not",
     "SelectV2": "select",
 }
-_REDUCERS = {op: op.lower() for op in ("Sum", "Mean", "Max", "Min", "All", "Any")} | {
-    "Prod": "product"
-}
+# Grappler takes these powers the same way.
+_POWERS = {0.5: "sqrt", -0.5: "rsqrt"}
 
 
 @translates(*_FUNCTIONS)
@@ -55,7 +56,29 @@ def _select(call: Call) -> Value:
 
 @translates("Cast")
 def _cast(call: Call) -> Value:
+    if call[0].dtype.is_float and call.dtype in BYTES:
+        raise Unsupported("TensorFlow wraps what does not fit, where our kernel saturates")
     return call.build.cast(call[0], call.dtype)
+
+
+@translates("IsNan")
+def _is_nan(call: Call) -> Value:
+    return call.build.apply("not_equal", call[0], call[0])
+
+
+@translates("IsInf", "IsFinite")
+def _compare_with_infinity(call: Call) -> Value:
+    comparison = "equal" if call.node.op == "IsInf" else "less"
+    return call.build.apply(comparison, call.build.apply("abs", call[0]), inf)
+
+
+@translates("ClipByValue")
+def _clip(call: Call) -> Value:
+    x, apply = call[0], call.build.apply
+    low, high = (
+        _alike(call, [x, limit])[1] if limit.rank else limit for limit in call.values()[1:]
+    )
+    return apply("maximum", apply("minimum", x, high), low)
 
 
 @translates("LeakyRelu")
@@ -92,19 +115,29 @@ def _divide_no_nan(call: Call) -> Value:
     return apply("select", apply("equal", call[1], 0), 0, apply("div", call[0], call[1]))
 
 
+@translates("MulNoNan")
+def _multiply_no_nan(call: Call) -> Value:
+    apply = call.build.apply
+    return apply("select", apply("equal", call[1], 0), 0, apply("mul", call[0], call[1]))
+
+
 @translates("Pow")
 def _power(call: Call) -> Value:
-    if call.number(1) not in (1, 2, 3, 4) or call.known(1).ndim > call[0].rank:
-        raise Unsupported("only small whole powers have a kernel")
-    return reduce(lambda a, b: call.build.apply("mul", a, b), [call[0]] * int(call.number(1)))
+    apply, x, known = call.build.apply, call[0], call.tensors.known(call.node.inputs[1])
+    exponent = known.item() if known is not None and known.ndim == 0 else None
+    if exponent in (1, 2, 3, 4):
+        return reduce(lambda a, b: apply("mul", a, b), [x] * int(exponent))
+    return apply(_POWERS[exponent], x) if exponent in _POWERS else apply("pow", x, call[1])
 
 
 @translates("FloorMod", "FloorDiv")
 def _floor_divide(call: Call) -> Value:
-    if call.number(1) <= 0:
+    apply = call.build.apply
+    if call.dtype.is_integer and not all(n > 0 for n in call.integers(1)):  # TensorFlow rejects 0.
         raise Unsupported("the divisor is not a positive constant")
-    function = "floor_mod" if call.node.op == "FloorMod" else "floor_div"
-    return call.build.apply(function, call[0], call[1])
+    if call.node.op == "FloorDiv" and not call.dtype.is_integer:
+        return apply("floor", apply("div", call[0], call[1]))
+    return apply("floor_mod" if call.node.op == "FloorMod" else "floor_div", call[0], call[1])
 
 
 @translates("Bucketize")
@@ -119,19 +152,6 @@ def _bucketize(call: Call) -> Value:
         raise Unsupported("only up to 256 sorted boundaries on floats have a kernel")
     passed = (build.apply("not", build.apply("less", x, boundary)) for boundary in boundaries)
     return build.add_all(build.cast(step, DType.I32) for step in passed)
-
-
-@translates(*_REDUCERS)
-def _reduce(call: Call) -> Value:
-    x = call[0]
-    axes = [axis_in(axis, x.rank) for axis in call.integers(1)]
-    if len(set(axes)) < len(axes):
-        raise Unsupported("it names an axis twice")
-    for axis in sorted(axes, reverse=True):
-        x = call.build.reduce(_REDUCERS[call.node.op], x, axis)
-    if call.attr("keep_dims").b:
-        return x
-    return call.build.reshape(x, tuple(s for axis, s in enumerate(x.shape) if axis not in axes))
 
 
 def _alike(call: Call, values: list[Value]) -> list[Value]:

@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias
 
+import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.core.framework import types_pb2
 
 from pengdnn.bridges.tensorflow.body import Node, Tensor
+from pengdnn.bridges.translation import axis_in
 from pengdnn.graph import Builder, Unsupported, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, terms_of
+from pengdnn.jit.size import Atom, Shape, Size, exact_quotient, terms_of
 
 DTYPES = {
     types_pb2.DT_FLOAT: DType.F32,
     types_pb2.DT_INT32: DType.I32,
     types_pb2.DT_INT64: DType.I64,
     types_pb2.DT_BOOL: DType.BOOL,
+    types_pb2.DT_BFLOAT16: DType.BF16,
+    types_pb2.DT_HALF: DType.F16,
+    types_pb2.DT_INT8: DType.I8,
+    types_pb2.DT_UINT8: DType.U8,
 }
 
 Known: TypeAlias = NDArray[Any]
 """A small tensor whose elements are numbers or symbolic sizes."""
 Translator: TypeAlias = Callable[["Call"], Value | Sequence[Value]]
-F = TypeVar("F")
 
 
 class Tensors(Protocol):
@@ -49,6 +54,11 @@ class Call:
     def values(self, stop: int | None = None) -> list[Value]:
         return [self.tensors.value(tensor) for tensor in self.node.inputs[:stop]]
 
+    def scalar(self, position: int) -> Value:
+        if self[position].rank:
+            raise Unsupported("an operand that must be a scalar is not")
+        return self[position]
+
     def shape(self, position: int) -> Shape:
         return self.tensors.shape(self.node.inputs[position])
 
@@ -61,9 +71,14 @@ class Call:
     def sizes(self, position: int) -> list[Size]:
         """Symbolic ones are never negative, where TensorFlow would give them another meaning."""
         sizes = list(self.known(position).ravel())
-        if any(f < 0 for s in sizes if not isinstance(s, int) for _, f in terms_of(s)):
+        if not all(isinstance(size, int) or is_never_negative(size) for size in sizes):
             raise Unsupported("a size could turn out negative")
         return sizes
+
+    def size(self, position: int) -> Size:
+        if self.known(position).ndim:
+            raise Unsupported("an operand that must be a scalar is not")
+        return valid(self.sizes(position))[0]
 
     def integers(self, position: int) -> list[int]:
         numbers = list(self.known(position).ravel())
@@ -87,7 +102,10 @@ class Call:
 
     @property
     def dtype(self) -> DType:
-        return DTYPES[self.node.ports[0].dtype]
+        return self.dtype_of(0)
+
+    def dtype_of(self, port: int) -> DType:
+        return our_dtype(self.node.ports[port].dtype)
 
     def check_attributes(self) -> None:
         """An attribute that no translator has looked at must have its default value."""
@@ -101,18 +119,37 @@ class Call:
                 raise Unsupported(f"its attribute {name} is not supported")
 
 
-def axis_in(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Unsupported(f"axis {axis} is out of range")
-    return axis % rank
+def our_dtype(dtype: int) -> DType:
+    if dtype not in DTYPES:
+        raise Unsupported(f"there is no kernel for {tf.as_dtype(dtype).name}")
+    return DTYPES[dtype]
 
 
-def registrar(table: dict[str, F]) -> Callable[..., Callable[[F], F]]:
-    def register(*ops: str) -> Callable[[F], F]:
-        def add(function: F) -> F:
-            table.update(dict.fromkeys(ops, function))
-            return function
+def is_never_negative(size: Size) -> bool:
+    def is_safe(atom: Atom) -> bool:
+        signs = map(is_never_negative, atom.arguments)
+        return any(signs) if atom.function == "max" else all(signs)
 
-        return add
+    return all(factor > 0 and all(map(is_safe, atoms)) for atoms, factor in terms_of(size))
 
-    return register
+
+def valid(sizes: Sequence[Size]) -> Shape:
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise Unsupported("a size is negative")
+    return tuple(sizes)
+
+
+def even_share(size: Size, count: Size) -> Size:
+    """The caller checks that the shares add up."""
+    if isinstance(count, int) and count > 0:
+        return size // count
+    if (share := exact_quotient(size, count)) is None:
+        raise Unsupported("a size is not known to divide evenly")
+    return share
+
+
+def axes_in(axes: Sequence[int], rank: int) -> list[int]:
+    found = [axis_in(axis, rank) for axis in axes]
+    if len(set(found)) < len(found):
+        raise Unsupported("it names an axis twice")
+    return found

@@ -1,8 +1,10 @@
 """Products, softmax and normalisation."""
 
-from pengdnn.bridges.tensorflow.translate.call import Call, Translator, registrar
+from pengdnn.bridges.tensorflow.translate.call import Call, Translator, valid
+from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported, Value
 from pengdnn.graph.einsum import einsum
+from pengdnn.graph.operations.norms import log_softmax
 from pengdnn.graph.operations.sparse import sparse_matmul
 
 OPS: dict[str, Translator] = {}
@@ -27,22 +29,12 @@ def _matmul(call: Call) -> Value:
 @translates("SparseTensorDenseMatMul")
 def _sparse_matmul(call: Call) -> Value:
     b = call.build.swap_last(call[3]) if call.attr("adjoint_b").b else call[3]
-    return sparse_matmul(call.build, call[0], call[1], tuple(call.sizes(2)), b)
+    return sparse_matmul(call.build, call[0], call[1], valid(call.sizes(2)), b)
 
 
 @translates("Einsum")
 def _einsum(call: Call) -> Value:
     return einsum(call.build, call.attr("equation").s.decode(), call.values())
-
-
-@translates("Conv2D")
-def _pointwise_convolution(call: Call) -> Value:
-    call.ignore("use_cudnn_on_gpu", "dilations")
-    x, weights = call.values()
-    is_pointwise = weights.shape[:2] == (1, 1) and set(call.attr("strides").list.i) == {1}
-    if not is_pointwise or call.attr("padding").s == b"EXPLICIT" or x.shape[-1] != weights.shape[2]:
-        raise Unsupported("only 1x1 convolutions without strides or groups have a kernel")
-    return call.build.matmul(x, call.build.reshape(weights, weights.shape[2:]))
 
 
 @translates("BiasAdd")
@@ -71,10 +63,7 @@ def _softmax(call: Call) -> Value:
 
 @translates("LogSoftmax")
 def _log_softmax(call: Call) -> Value:
-    build, axis = call.build, _last_axis(call[0])
-    shifted = build.apply("sub", call[0], build.reduce("max", call[0], axis))
-    total = build.reduce("sum", build.apply("exp", shifted), axis)
-    return build.apply("sub", shifted, build.apply("log", total))
+    return log_softmax(call.build, call[0], _last_axis(call[0]))
 
 
 def _per_channel(call: Call, position: int) -> Value:

@@ -2,21 +2,29 @@
 
 import operator
 from collections.abc import Callable
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
-from pengdnn.bridges.tensorflow.translate.call import Call, axis_in, registrar
+from pengdnn.bridges.tensorflow.translate.call import Call
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
-from pengdnn.graph import Unsupported
-from pengdnn.jit.size import product
+from pengdnn.bridges.translation import axis_in, registrar
+from pengdnn.graph import Unsupported, Value, ir
+from pengdnn.jit.size import maximum, minimum, product
+from pengdnn.kernels.formula import Apply, Literal
 
 MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
 folds = registrar(FOLDERS)
 
-_ARITHMETIC = {"Add": operator.add, "AddV2": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+_ARITHMETIC = {
+    "Add": operator.add,
+    "AddV2": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Maximum": np.frompyfunc(lambda a, b: maximum(a, b), 2, 1),
+}
 
 
 @folds("Shape")
@@ -54,6 +62,19 @@ def _arithmetic(call: Call) -> Any:
     return _ARITHMETIC[call.node.op](call.known(0), call.known(1))
 
 
+@folds("Minimum")
+def _minimum(call: Call) -> Any:
+    """`bincount` clamps its size from both sides, to one number when the user gives it."""
+    if call.tensors.known(call.node.inputs[1]) is None and _floor_of(call[1]) >= call.number(0):
+        return call.known(0)
+    return np.frompyfunc(lambda a, b: minimum(a, b), 2, 1)(call.known(0), call.known(1))
+
+
+@folds("Neg")
+def _negate(call: Call) -> Any:
+    return -call.known(0)
+
+
 @folds("FloorDiv", "FloorMod")
 def _floor_divide(call: Call) -> Any:
     if call.number(1) <= 0:
@@ -69,6 +90,14 @@ def _product(call: Call) -> Any:
         raise Unsupported("not the product of a shape")
     result = product(call.known(0))
     return [result] if call.attr("keep_dims").b else result
+
+
+@folds("Max", "Min")
+def _extreme(call: Call) -> Any:
+    sizes = call.known(0)
+    if sizes.ndim > 1 or len(call.integers(1)) != sizes.ndim or call.attr("keep_dims").b:
+        raise Unsupported("not a size, nor the extreme of a shape")
+    return (maximum if call.node.op == "Max" else minimum)(*sizes.flat)
 
 
 @folds("Pack")
@@ -97,7 +126,8 @@ def _gather(call: Call) -> Any:
 
 @folds("StridedSlice")
 def _strided_slice(call: Call) -> Any:
-    return call.known(0)[strided_index(call)]
+    call.integers(1), call.integers(2)
+    return call.known(0)[strided_index(call)]  # type: ignore[index]
 
 
 @folds("Slice")
@@ -111,6 +141,8 @@ def _slice(call: Call) -> Any:
 
 @folds("Reshape")
 def _reshape(call: Call) -> Any:
+    if min(call.integers(1), default=0) < -1:
+        raise Unsupported("a size is negative")
     return call.known(0).reshape(call.integers(1))
 
 
@@ -129,6 +161,15 @@ def _fill(call: Call) -> Any:
 @folds("Range")
 def _range(call: Call) -> Any:
     numbers = range(call.number(0), call.number(1), call.number(2))
-    if len(numbers) > MOST_ELEMENTS:
+    if len(numbers) > MOST_ELEMENTS or (numbers.stop - numbers.start) * numbers.step < 0:
         raise Unsupported("not a list of axes")
     return list(numbers)
+
+
+def _floor_of(x: Value) -> float:
+    """The constant, if `x` is the scalar maximum(constant, anything)."""
+    if isinstance(x.op, ir.Map) and not x.rank:
+        match x.op.formula.terms:
+            case (Literal() as floor, _, Apply("maximum", (0, 1))):
+                return floor.value
+    return -inf

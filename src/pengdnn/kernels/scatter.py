@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+
+from pengdnn.jit.code import Code, less
+from pengdnn.jit.size import Size, product
+from pengdnn.kernels.elementwise import Elementwise
+from pengdnn.kernels.faults import Guard
+from pengdnn.kernels.formula import Apply, Formula, Input, Literal
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.view import View
+from pengdnn.targets import Target
+
+_ADD = Formula((Input(0), Input(1), Apply("add", (0, 1))))
+_CYCLES_PER_ENTRY = 6
+
+
+@dataclass(frozen=True)
+class ScatterSum(Kernel):
+    """out[r] is the sum of each values[i] whose rows[i] is r. A negative row is left out."""
+
+    out: View
+    values: View
+    rows: View
+    guard: Guard
+
+    def emit(self, code: Code) -> None:
+        Elementwise(self.out, (), Formula((Literal.of(0, self.out.dtype),))).emit(code)
+        for entry in code.loop(0, self.rows.shape[0]):
+            row = code.load_integer(self.rows.pointer(code, [entry]))
+            for _ in code.when(less(-1, row)):
+                for _ in self.guard.checked(code, row, self.out.shape[0], entry):
+                    sums = self.out.at([row])
+                    Elementwise(sums, (sums, self.values.at([entry])), _ADD).emit(code)
+
+    def cycles(self, target: Target) -> Size:
+        moved = product(self.out.shape) + product(self.values.shape)
+        return self.rows.shape[0] * _CYCLES_PER_ENTRY + moved // target.lanes
