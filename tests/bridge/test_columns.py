@@ -68,7 +68,10 @@ COLUMNS = {
         [hashed("word"), hashed("tags")], 6
     ),
     "indicators": lambda: [fc.indicator_column(c) for c in (vocabulary("tags"), identity())],
-    "bucketized": lambda: [buckets(), fc.embedding_column(buckets(), 3)],
+    "bucketized": lambda: [
+        *(buckets(), fc.embedding_column(buckets(), 3), fc.indicator_column(buckets()))
+    ],
+    "clipped rows": lambda: [fc.embedding_column(hashed("tags"), 4, max_norm=1.5)],
 }
 
 
@@ -91,12 +94,12 @@ def placeholders():
     return {name: v1.placeholder(*kind, name) for name, kind in INPUTS.items()}
 
 
-def check(pair, requests):
-    assert {stay.op for stay in pair.report.left} <= STRING_WORK, pair.report.left
+def check(pair, requests, leaving=()):
+    assert {stay.op for stay in pair.report.left} <= {*STRING_WORK, *leaving}, pair.report.left
     for each in requests:
         pair.assert_agree(each)
     ops = pair.fast.executed_ops(requests[0])
-    assert ops["PengDnnRegion"] >= 1 and not ops["Where"] and not ops["SparseFillEmptyRows"]
+    assert ops["PengDnnRegion"] >= 1 and not ops["SparseFillEmptyRows"]
 
 
 REQUESTS = [request(7), request(1), request(90, tags=11), request(3, tags=1)]
@@ -122,6 +125,86 @@ def test_wide_and_deep_with_partitioned_tables(use_resource, tmp_path):
         assert not assert_same_outcome(pair, request(5) | {"ids": np.full((5, 3), bad)})
 
 
+@pytest.mark.parametrize("combiner", ["sum", "mean"])
+def test_weighted_columns(combiner, tmp_path):
+    with tf.Graph().as_default():
+        inputs, column = placeholders(), fc.weighted_categorical_column(identity(), "weights")
+        deep = [fc.embedding_column(column, 4, combiner)]
+        source = save(tmp_path / "model", inputs, inputs, deep, [column])
+    check(pair := optimized(source, REQUESTS[0]), REQUESTS, leaving=["Where"])
+    # TensorFlow pairs the nth id with the nth weight that is not 0, wherever that stands.
+    ids = {"ids": [[1, -1, 2], [3, -1, -1]]}
+    assert assert_same_outcome(pair, request(2) | ids | {"weights": [[0, 2, 0], [3, 0, 4]]})
+    assert not assert_same_outcome(pair, request(2) | ids | {"weights": [[1, 0, 0], [3, 0, 0]]})
+
+
+def test_crossed_columns(tmp_path):
+    with tf.Graph().as_default():
+        inputs = placeholders()
+        wide = [fc.crossed_column(keys, 31) for keys in (["word", "tags"], [identity(), buckets()])]
+        deep = [fc.embedding_column(column, 4, "sqrtn") for column in wide]
+        source = save(tmp_path / "model", inputs, inputs, deep, wide)
+    pair = optimized(source, REQUESTS[0])
+    for each in REQUESTS:
+        pair.assert_agree(each)
+    ops = pair.fast.executed_ops(REQUESTS[0])
+    assert ops["SparseCross"] and not any("Segment" in op or "EmptyRows" in op for op in ops)
+
+
+def sparse_request(rows, *coordinates):
+    count = len(coordinates)
+    return {
+        "indices": np.array(coordinates, np.int64).reshape(count, 2),
+        "ids": np.arange(count) % 10 - 1,
+        "weights": floats(count),
+        "shape": np.array([rows, 9]),
+    }
+
+
+SPARSE_SPECS = {
+    "indices": spec(None, 2, dtype=tf.int64),
+    "ids": spec(None, dtype=tf.int64),
+    "weights": spec(None),
+    "shape": spec(2, dtype=tf.int64),
+}
+SPARSE_REQUESTS = [
+    sparse_request(4, (0, 0), (0, 1), (2, 0), (2, 1), (2, 8), (3, 0)),
+    sparse_request(5, (3, 1), (0, 4), (3, 1), (1, 0), (0, 2)),  # Out of order, with a repeat.
+    sparse_request(3),
+    sparse_request(70, *((i % 67, i % 9) for i in range(300))),
+]
+
+
+def test_sparse_inputs(tmp_path):
+    table = variable(9, 5)
+
+    def model(indices, ids, weights, shape):
+        ids, weights = (tf.SparseTensor(indices, values, shape) for values in (ids, weights))
+        return [
+            tf.nn.safe_embedding_lookup_sparse(table, ids, combiner="mean"),
+            tf.nn.safe_embedding_lookup_sparse(table, ids, weights, "sqrtn", default_id=2),
+        ]
+
+    pair = optimized(export(tmp_path, model, SPARSE_SPECS, [table]), SPARSE_REQUESTS[0])
+    check(pair, SPARSE_REQUESTS, leaving=["ConcatV2", "Fill"])
+    for row in -1, 4:
+        assert not assert_same_outcome(pair, sparse_request(4, (0, 0), (row, 0)))
+
+
+def test_sparse_times_dense(tmp_path):
+    w, bias = variable(9, 20), variable(20)
+
+    def model(indices, ids, weights, shape):
+        x = tf.SparseTensor(indices, weights, shape)
+        return tf.nn.relu(tf.sparse.sparse_dense_matmul(x, w) + bias)
+
+    pair = optimized(export(tmp_path, model, SPARSE_SPECS, [w, bias]), SPARSE_REQUESTS[0])
+    check(pair, SPARSE_REQUESTS, leaving=["ConcatV2", "Fill"])
+    for place in (-1, 0), (4, 0), (0, 9):
+        assert not assert_same_outcome(pair, sparse_request(4, place))
+    assert not assert_same_outcome(pair, sparse_request(4, (0, 0)) | {"shape": [4, 8]})
+
+
 def test_examples(tmp_path):
     def example(row):
         def feature(words):
@@ -130,7 +213,9 @@ def test_examples(tmp_path):
         features = {name: feature(request(40)[name][row]) for name in ("word", "tags")}
         features["pair"] = tf.train.Feature(float_list={"value": request(40)["pair"][row]})
         features["ids"] = tf.train.Feature(int64_list={"value": range(row % 4)})
-        return tf.train.Example(features={"feature": features}).SerializeToString()
+        return tf.train.Example(features={"feature": features}).SerializeToString(
+            deterministic=True
+        )
 
     with tf.Graph().as_default():
         wide = [hashed("word"), vocabulary("tags"), identity()]
@@ -139,7 +224,8 @@ def test_examples(tmp_path):
         features = tf.io.parse_example(examples, fc.make_parse_example_spec(deep))
         source = save(tmp_path / "model", {"examples": examples}, features, deep, wide)
     rows = np.array([example(row) for row in range(40)], object)
-    pair = optimized(source, {"examples": rows[1:4].astype("S")})
+    whole = [row for row in rows if not row.endswith(b"\0")]  # An "S" array would drop those.
+    pair = optimized(source, {"examples": np.array(whole[:3], "S")})
     check(pair, [{"examples": rows}, *({"examples": rows[i : i + 1]} for i in range(8))])
 
 

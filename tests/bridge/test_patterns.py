@@ -5,12 +5,14 @@ import pytest
 import tensorflow as tf
 
 from support.arrays import floats
-from support.models import export, optimized, spec, variable
+from support.models import assert_same_outcome, export, optimized, spec, variable
 
 W, BIAS, ROW, TABLE = variable(12, 20), variable(20), variable(1, 20), variable(50, 12)
 SQUARE, POINTWISE = variable(12, 12), variable(1, 1, 12, 7)
 CHANNELS = [variable(12, seed=seed) for seed in range(4)]
-TRACKED = [W, BIAS, ROW, TABLE, SQUARE, POINTWISE, *CHANNELS]
+TAPS = variable(2, 3, 2, 4)
+NARROW = [tf.Variable(tf.cast(abs(TABLE) * 20, t)) for t in ("half", "bfloat16", "int8", "uint8")]
+TRACKED = [W, BIAS, ROW, TABLE, SQUARE, POINTWISE, TAPS, *CHANNELS, *NARROW]
 nn = tf.nn
 
 
@@ -91,6 +93,53 @@ PATTERNS = {
         tf.einsum("bik->kb", x @ W),
     ],
     "attention": attention,
+    "padding": lambda x, ids: [
+        tf.pad(y := x @ W, [[1, 0], [0, 2], [3, 1]]),
+        tf.pad(tf.reverse(y, [0, 2]), [[0, 0], [1, 1], [0, 0]], constant_values=2),
+        tf.roll(y, [1, -7], [1, 2]),
+    ],
+    "running totals": lambda x, ids: [
+        *(tf.cumsum(x @ W, axis, axis == 1, axis == 2) for axis in range(3)),
+        tf.math.cumprod(ids, 1, exclusive=True, reverse=True),
+    ],
+    "ranks and ties": lambda x, ids: [
+        *nn.top_k(y := tf.round(x @ W), 5),
+        tf.argmax(y, 1),
+        tf.argmin(y, -1, tf.int32),
+    ],
+    "lookups by row": lambda x, ids: [
+        tf.gather(y := x @ W, ids % 3, batch_dims=1),
+        tf.gather(y, ids % 20, axis=2, batch_dims=1),
+        tf.gather(y, ids % 20, batch_dims=2),
+        tf.gather_nd(TABLE, ids[:, :2] % 12),
+        tf.gather_nd(TABLE, ids[..., None]),
+    ],
+    "totals by id": lambda x, ids: [
+        tf.math.unsorted_segment_sum(x @ W, ids % 7 - 1, 6),
+        tf.math.bincount(ids % 9, minlength=6, maxlength=6, axis=-1, binary_output=True),
+        tf.math.bincount(ids, x[..., 0], minlength=40, maxlength=40, axis=-1),
+    ],
+    "diagonals": lambda x, ids: [
+        tf.linalg.band_part(y := x @ W, 1, 4),
+        tf.linalg.band_part(y, -1, 0),
+        tf.linalg.set_diag(y[..., :3], x[..., 0]),
+    ],
+    "sizes as data": lambda x, ids: [
+        x @ W / tf.cast(tf.size(x) + 1, "float32"),
+        ids * tf.range(7, 1, -2, tf.int64) + tf.shape(x, tf.int64),
+    ],
+    "convolution and pooling": lambda x, ids: [
+        nn.relu(nn.conv2d(y := tf.reshape(x, [-1, 3, 6, 2]), TAPS, 1, "SAME") + BIAS[:4]),
+        nn.conv2d(y, TAPS, [1, 2], [[0, 0], [1, 0], [2, 1], [0, 0]]),
+        nn.conv2d(tf.concat([y, -y], 3), TAPS, 1, "VALID"),
+        nn.depthwise_conv2d(y, TAPS, [1] * 4, "SAME", dilations=[1, 2]),
+        nn.max_pool2d(y, [2, 3], 2, "SAME"),
+        nn.avg_pool2d(y, 2, [1, 2], "SAME"),
+    ],
+    "narrow tables": lambda x, ids: [
+        *(tf.cast(tf.gather(table, ids), "float32") @ W for table in NARROW),
+        tf.cast(tf.concat([tf.cast(x, "half")] * 2, 1), "float32"),
+    ],
 }
 
 
@@ -107,6 +156,72 @@ def test_fuses_whole_and_agrees(name, tmp_path):
         pair.assert_fused(request(batch), regions=pair.report.regions)
 
 
+# Each takes x of [batch, length, 12], and may reject some lengths.
+ANY_LENGTH = {
+    "slices": lambda x: [
+        *(x[:, span] for span in np.s_[1:, :-1, :3, -3:, 1:-2:2, ::-1, 4:0:-2, -2::-1, :-3:-1]),
+        x + TABLE[: tf.shape(x)[1]],
+        tf.reshape(x[:, 1:], [-1, 12]),
+        tf.cumsum(x, 1, exclusive=True),
+    ],
+    "one step": lambda x: [x[:, -1], x[:, 1], tf.slice(x, [0, 2, 0], [-1, -1, 5])],
+    "shares": lambda x: [*tf.split(x, 2, 1), *tf.split(x, [1, -1], 1), tf.reshape(x, [-1, 72])],
+    "window": lambda x: nn.conv1d(x, tf.reshape(TABLE[:9], [3, 12, 3]), 1, "VALID"),
+}
+
+
+@pytest.mark.parametrize("name", ANY_LENGTH)
+def test_an_axis_of_any_length(name, tmp_path):
+    def model(x):
+        return ANY_LENGTH[name](x @ SQUARE)
+
+    given = {"x": floats(3, 4, 12)}
+    pair = optimized(export(tmp_path, model, {"x": spec(None, None, 12)}, TRACKED), given)
+    pair.assert_fused(given)
+    for length in 0, 1, 2, 3, 6, 51:
+        assert_same_outcome(pair, {"x": floats(3, length, 12)})
+
+
+def test_special_values(tmp_path):
+    m = tf.math
+    unary = (
+        *(m.sign, m.is_nan, m.is_inf, m.is_finite, m.expm1, m.exp, m.log, m.log1p, m.rsqrt),
+        *(m.reciprocal, m.round, m.erf, m.tanh, m.sigmoid, m.softplus, nn.softsign, nn.relu6),
+        *(nn.elu, nn.selu, nn.leaky_relu, nn.log_softmax, lambda x: x**3, lambda x: x**-1.5),
+        lambda x: tf.raw_ops.Bucketize(input=x, boundaries=[-1.0, 0.0, 0.0, 2.0]),
+        lambda x: [m.reduce_max(x, 1), m.reduce_min(x, 0), tf.cast(x, "bool")],
+    )
+    binary = m.pow, m.floormod, m.divide_no_nan, m.multiply_no_nan, m.maximum, m.not_equal
+
+    def model(x, y):
+        extremes = tf.argmax(pairs := tf.stack([x, y]), 0), tf.argmin(pairs, 0)
+        return [f(x) for f in unary], [f(x, y) for f in binary], extremes
+
+    pair = optimized(export(tmp_path, model, {"x": spec(None, 12), "y": spec(None, 12)}))
+    values = np.float32([0, -0.0, 1, -1, 0.5, -2.5, 3, 100, -100, np.inf, -np.inf, np.nan])
+    pair.assert_fused(dict(zip("xy", np.meshgrid(values, values), strict=True)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, ids: tf.gather(x @ W, ids, batch_dims=1),
+        lambda x, ids: tf.gather_nd(x @ W, ids[:, :2]),
+        lambda x, ids: tf.math.unsorted_segment_sum(x @ W, ids, 3),
+        lambda x, ids: tf.math.bincount(ids, (x @ W)[..., 0], minlength=3, maxlength=3, axis=-1),
+    ],
+)
+def test_an_id_out_of_range_does_not_reach_its_neighbours(model, tmp_path):
+    specs = {"x": spec(None, 3, 12), "ids": spec(None, 3, dtype=tf.int64)}
+    good = {"x": floats(4, 3, 12), "ids": np.ones((4, 3), np.int64)}
+    pair, outcomes = optimized(export(tmp_path, model, specs, TRACKED), good), []
+    pair.assert_fused(good)
+    for bad in -1, 3, 2**32:
+        good["ids"][1, 1] = bad
+        outcomes.append(assert_same_outcome(pair, good))
+    assert not all(outcomes)
+
+
 def test_sizes_that_turn_out_to_be_one_broadcast(tmp_path):
     def model(user, item):
         return [nn.relu(user @ W) * (item @ W), user @ W]
@@ -121,10 +236,10 @@ def test_sizes_that_turn_out_to_be_one_broadcast(tmp_path):
 def test_a_region_is_cut_around_a_node_that_stays(tmp_path):
     def model(x):
         hidden = nn.relu(x @ SQUARE)
-        return (tf.math.cumsum(hidden, 1) + hidden) @ W
+        return (tf.atan(hidden) + hidden) @ W
 
     pair = optimized(export(tmp_path, model, {"x": spec(None, 12)}, TRACKED))
-    pair.assert_fused({"x": floats(9, 12)}, regions=2, leaving=["Cumsum"])
+    pair.assert_fused({"x": floats(9, 12)}, regions=2, leaving=["Atan"])
     assert pair.report.left[0].reason == "there is no kernel for this op"
 
 
@@ -132,13 +247,13 @@ def test_a_region_is_cut_around_a_node_that_stays(tmp_path):
     ("op", "reason", "model"),
     [
         ("MatMul", "float64", lambda x: (y := tf.cast(x, "float64")) @ tf.transpose(y)),
-        ("GatherV2", "batch_dims", lambda x: tf.gather(x, tf.cast(x > 0, "int32"), batch_dims=1)),
+        ("Mul", "bfloat16", lambda x: tf.cast(tf.round(x), "bfloat16") * 1.7),
         (
             "BiasAdd",
             "data_format",
             lambda x: nn.bias_add(x[..., None] * x[:, None], CHANNELS[0], "NCHW"),
         ),
-        ("Pow", "powers", lambda x: tf.abs(x) ** 2.5),
+        ("FloorDiv", "divisor", lambda x: tf.cast(x, "int32") // -3),
     ],
 )
 def test_what_a_rule_does_not_handle_stays_with_its_reason(op, reason, model, tmp_path):
