@@ -224,8 +224,7 @@ def test_examples(tmp_path):
         features = tf.io.parse_example(examples, fc.make_parse_example_spec(deep))
         source = save(tmp_path / "model", {"examples": examples}, features, deep, wide)
     rows = np.array([example(row) for row in range(40)], object)
-    whole = [row for row in rows if not row.endswith(b"\0")]  # An "S" array would drop those.
-    pair = optimized(source, {"examples": np.array(whole[:3], "S")})
+    pair = optimized(source, {"examples": rows[1:4]})
     check(pair, [{"examples": rows}, *({"examples": rows[i : i + 1]} for i in range(8))])
 
 
@@ -259,3 +258,16 @@ def test_a_list_whose_rows_depend_on_the_data_stays(tmp_path):
     pair = optimized(export(tmp_path, model, {"ids": spec(None, 2, dtype=tf.int64)}, [table, w]))
     (y,) = pair.assert_agree({"ids": [[1, 2], [-1, -1], [3, -1], [-1, -1]]})
     assert len(y) == 3 and "SparseSegmentSum" in {stay.op for stay in pair.report.left}
+
+
+@pytest.mark.parametrize("strategy", ["mod", "div"])
+def test_plain_ids_in_a_partitioned_table(strategy, tmp_path):
+    parts = [variable(rows, 5, seed=seed) for seed, rows in enumerate((4, 3, 3))]
+
+    def model(ids):
+        return v1.nn.embedding_lookup(parts, ids, strategy)
+
+    pair = optimized(export(tmp_path, model, {"ids": spec(None, 2, dtype=tf.int64)}, parts))
+    pair.assert_fused({"ids": np.arange(30).reshape(15, 2) % 10})
+    for bad in -1, 10:
+        assert not assert_same_outcome(pair, {"ids": [[0, bad]]})

@@ -52,6 +52,46 @@ def test_regions_grow_across_nested_functions(tmp_path):
     pair.assert_fused({"ids": np.arange(50, dtype=np.int32)})
 
 
+def test_a_keras_sequence_model_is_one_region(tmp_path):
+    layers, history = keras.layers, keras.Input((5,), dtype="int32", name="history")
+    x = layers.Embedding(30, 8, mask_zero=True)(history)
+    x = layers.LayerNormalization()(layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True))
+    y = layers.GRU(6, go_backwards=True)(layers.LSTM(8, return_sequences=True)(x))
+    keras.Model({"history": history}, y).export(tmp_path / "keras", verbose=False)
+    ids = np.int32([[3, 9, 4, 0, 0], [0, 0, 0, 0, 0], [7, 0, 29, 1, 2]])
+    optimized(tmp_path / "keras").assert_fused({"history": ids})
+
+
+@pytest.mark.parametrize("why", ["its length", "a node", "an effect"])
+def test_a_loop_that_cannot_fuse_stays_whole(why, tmp_path):
+    w, runs = variable(12, 12), tf.Variable(0.0)
+
+    def step(i, x):
+        x += runs.assign_add(0.1) if why == "an effect" else 0
+        return i + 1, (tf.atan if why == "a node" else tf.tanh)(x @ w)
+
+    def model(x):
+        steps = tf.shape(x)[0] if why == "its length" else 3
+        return tf.while_loop(lambda i, _: i < steps, step, (0, x @ w))[1]
+
+    pair = optimized(export(tmp_path, model, SPECS, [w, runs]))
+    for batch in 2, 5:
+        pair.assert_agree({"x": floats(batch, 12)})
+    assert "While" in {stay.op for stay in pair.report.left}
+
+
+def test_a_function_that_a_branch_also_calls_assumes_no_argument(tmp_path):
+    with tf.Graph().as_default():
+        layer = tf.function(lambda x, scale: tf.tanh(tf.sigmoid(x * scale) + 1) * x)
+        x = v1.placeholder(tf.float32, (None, 12))
+        other = tf.cond(x[0, 0] < 100, lambda: layer(x, tf.constant(3.0)), lambda: x)
+        io = {"x": x}, {"y": layer(x, tf.constant(2.0)), "other": other}
+        source = save_v1(tmp_path / "tf1", {"serving_default": io})
+    pair = optimized(source)
+    pair.assert_agree(X)
+    assert pair.report.regions
+
+
 def test_a_function_for_xla_is_left_whole(tmp_path):
     w = variable(12, 12)
     compiled = tf.function(lambda x: tf.nn.relu(x @ w), jit_compile=True)

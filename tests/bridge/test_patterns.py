@@ -79,6 +79,7 @@ PATTERNS = {
     ],
     "uneven split": lambda x, ids: tf.split(x @ W, [3, -1, 5], 2),
     "tile": lambda x, ids: tf.tile(x @ W, [2, 1, 3]),
+    "masks by operator": lambda x, ids: tf.where((ids % 2 != 0)[..., None], x @ SQUARE, x),
     "old select": lambda x, ids: tf.compat.v1.where(ids[:, 0] > 20, x @ SQUARE, tf.zeros_like(x)),
     "bucketize": lambda x, ids: tf.raw_ops.Bucketize(input=x @ W, boundaries=[-1.0, 0.0, 2.0]),
     "layer norm": lambda x, ids: layer_norm(x),
@@ -185,7 +186,19 @@ def test_an_axis_of_any_length(name, tmp_path):
 def test_special_values(tmp_path):
     m = tf.math
     unary = (
-        *(m.sign, m.is_nan, m.is_inf, m.is_finite, m.expm1, m.exp, m.log, m.log1p, m.rsqrt),
+        *(
+            m.sin,
+            m.cos,
+            m.sign,
+            m.is_nan,
+            m.is_inf,
+            m.is_finite,
+            m.expm1,
+            m.exp,
+            m.log,
+            m.log1p,
+            m.rsqrt,
+        ),
         *(m.reciprocal, m.round, m.erf, m.tanh, m.sigmoid, m.softplus, nn.softsign, nn.relu6),
         *(nn.elu, nn.selu, nn.leaky_relu, nn.log_softmax, lambda x: x**3, lambda x: x**-1.5),
         lambda x: tf.raw_ops.Bucketize(input=x, boundaries=[-1.0, 0.0, 0.0, 2.0]),

@@ -102,8 +102,16 @@ class Grower:
     def softmax(self, x):
         return tf.nn.softmax(x, self.axis(x))
 
+    def shift(self, x):
+        axis = self.axis(x)
+        widths = [[int(a == axis), 0] for a in range(len(x.shape))]
+        return tf.reverse(tf.pad(x, widths)[(slice(None),) * axis + (slice(-1),)], [self.axis(x)])
+
+    def accumulate(self, x):
+        return tf.tanh(tf.cumsum(x, self.axis(x), reverse=self.rng.random() < 0.5) / 8)
+
     def unsupported(self, x):
-        return self.rng.choice([tf.sin, tf.atan, lambda x: tf.reverse(x, [0])])(x)
+        return self.rng.choice([tf.asinh, tf.atan, lambda x: tf.math.atan2(x, 2.0)])(x)
 
     def grow(self, inputs):
         self.tensors = [
@@ -114,7 +122,7 @@ class Grower:
             *(self.dense, self.dense, self.products, self.unary, self.binary, self.binary),
             *(self.concat, self.concat, self.interact, self.tiled, self.pooled, self.stack),
             *(self.split, self.slice, self.transpose, self.reshape, self.tile, self.reduce),
-            *(self.softmax, self.unsupported),
+            *(self.softmax, self.shift, self.accumulate, self.unsupported),
         ]
         unused = []
         while len(self.tensors) < 16:

@@ -112,8 +112,6 @@ def assert_same_outcome(pair, request):
 def optimized(source, request=None, **options):
     out, inputs = Path(f"{source}-fast"), None
     if request is not None:
-        arrays = {key: np.asarray(value) for key, value in request.items()}
-        arrays |= {key: x.astype("S") for key, x in arrays.items() if x.dtype == object}
-        np.savez(inputs := Path(f"{source}.npz"), **arrays)
+        np.savez(inputs := Path(f"{source}.npz"), **request)
     report = pengdnn.tensorflow.optimize(source, out, inputs=inputs, **options)
     return Pair(report, Loaded(source), Loaded(out), out)

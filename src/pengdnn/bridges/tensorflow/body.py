@@ -1,5 +1,6 @@
 """One editable form for the top graph and for functions, which spell their edges differently."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -96,6 +97,13 @@ class Library:
         if definition is None:
             raise PengDNNError(f"the model uses the op {proto.op!r}, which TensorFlow lacks")
         return Node(proto, definition)
+
+    def references(self, top: "Body") -> Counter[str]:
+        """How many nodes name each function: calls, loops and branches, in any graph."""
+        protos = [node.proto for node in top.nodes.values()]
+        protos += [proto for function in self.functions.values() for proto in function.node_def]
+        settings = (setting for proto in protos for setting in proto.attr.values())
+        return Counter(f.name for s in settings for f in (s.func, *s.list.func))
 
     def callee(self, node: Node) -> Any:
         """The function that a node calls, unless that must stay whole for XLA."""

@@ -17,6 +17,7 @@ from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
 from pengdnn.bridges.tensorflow.session_graph import streamline
 from pengdnn.bridges.tensorflow.sparse import densify
+from pengdnn.bridges.tensorflow.unrolling import unroll
 from pengdnn.bridges.tensorflow.variables import VARIABLES
 from pengdnn.graph import ir
 
@@ -106,6 +107,7 @@ class Plan:
 
     def _plan(self, scope: Scope, allowed: Container[str]) -> None:
         before = self._outline(scope)
+        unroll(scope, self._library, allowed)
         densify(scope, self._library, allowed)
         analysis = Analysis(scope)
         for node in scope.served():

@@ -92,8 +92,10 @@ def scopes_of(model: SavedModel, library: Library) -> Iterator[Scope]:
     for node in top.served():
         if callee := library.callee(node):
             calls[callee.signature.name].append(node)
+    references = library.references(top.body)
     for name, sites in calls.items():
-        yield _function_scope(read_inlined(library.functions[name], library), sites, top)
+        body = read_inlined(library.functions[name], library)
+        yield _function_scope(body, sites, top, is_private=references[name] == len(sites))
 
 
 def _top_scope(model: SavedModel, library: Library) -> Scope:
@@ -114,14 +116,15 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
     return scope
 
 
-def _function_scope(body: Body, sites: list[Node], top: Scope) -> Scope:
+def _function_scope(body: Body, sites: list[Node], top: Scope, is_private: bool) -> Scope:
+    """Unless the function `is_private` to these calls, others may pass it anything."""
     scope = Scope(body.function.signature.name, body, body.results, top.written)
     scope.callers = [site.name for site in sites]
     arguments = [node for node in body.nodes.values() if node.op == ARGUMENT]
     for position, argument in enumerate(arguments):
         first, *others = {site.inputs[position] for site in sites}
         source = top.body.nodes[first.node]
-        if not others and (source.name not in top.fed or source.op == "Placeholder"):
+        if is_private and not others and (source.name not in top.fed or source.op == "Placeholder"):
             scope.outer[argument.name] = source
     loosen_order(body, scope.has_effect)
     scope.entries = {

@@ -5,6 +5,7 @@ from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import Library, Node, Tensor
 from pengdnn.bridges.tensorflow.scopes import Scope
 from pengdnn.bridges.tensorflow.sparse import contents, structure
+from pengdnn.bridges.tensorflow.sparse.grids import GridWriter
 from pengdnn.bridges.tensorflow.sparse.listed import (
     Coordinates,
     Listed,
@@ -14,7 +15,6 @@ from pengdnn.bridges.tensorflow.sparse.listed import (
 )
 from pengdnn.bridges.tensorflow.sparse.measuring import dense_shapes, measured
 from pengdnn.bridges.tensorflow.sparse.step import Step
-from pengdnn.bridges.tensorflow.sparse.writer import Writer
 from pengdnn.bridges.tensorflow.translate import Call
 from pengdnn.graph import Unsupported
 from pengdnn.jit.size import Shape
@@ -27,6 +27,7 @@ _ENDS = (
     "SegmentSum",
     "SparseToDense",
     "SparseTensorDenseMatMul",
+    "DynamicPartition",
 )
 
 
@@ -36,7 +37,7 @@ def densify(scope: Scope, library: Library, allowed: Container[str]) -> None:
     if not any(node.op in _ENDS for node in served):
         return
     analysis, gates = Analysis(scope), scope.gates()
-    writer = Writer(analysis, library)
+    writer = GridWriter(analysis, library)
     lists: dict[Tensor, Listed] = {}
     moved: dict[Tensor, Tensor] = {}
     shapes = dense_shapes(served)

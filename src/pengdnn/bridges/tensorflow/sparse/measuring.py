@@ -1,7 +1,7 @@
 """Turns a sparse tensor's dense shape, which is data, into sizes that regions can work with."""
 
 from pengdnn.bridges.tensorflow.body import Node, Tensor
-from pengdnn.bridges.tensorflow.sparse.writer import Writer
+from pengdnn.bridges.tensorflow.sparse.grids import GridWriter
 
 _SHAPE_INPUTS = {"SparseReshape": 1, "SparseFillEmptyRows": 2, "SparseTensorDenseMatMul": 2}
 
@@ -18,7 +18,7 @@ def dense_shapes(served: list[Node]) -> set[Tensor]:
     return found
 
 
-def measured(write: Writer, shape: Tensor) -> Tensor:
+def measured(write: GridWriter, shape: Tensor) -> Tensor:
     """The same numbers, read off an empty tensor that TensorFlow makes with them."""
     if write.analysis.known(shape) is not None or write.shape(shape) != (2,):
         return shape

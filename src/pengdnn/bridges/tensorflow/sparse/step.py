@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from pengdnn.bridges.tensorflow.body import Node, Tensor
+from pengdnn.bridges.tensorflow.sparse.grids import GridWriter
 from pengdnn.bridges.tensorflow.sparse.listed import Listed, Values
-from pengdnn.bridges.tensorflow.sparse.writer import Writer
 from pengdnn.bridges.tensorflow.translate import Call
 from pengdnn.graph import Unsupported
 from pengdnn.jit.size import Shape
@@ -17,7 +17,7 @@ L = TypeVar("L", bound=Listed)
 @dataclass
 class Step:
     node: Node
-    write: Writer
+    write: GridWriter
     lists: Mapping[Tensor, Listed]
     call: Call
 

@@ -20,12 +20,15 @@ from pengdnn.bridges.tensorflow.sparse.listed import (
 from pengdnn.bridges.tensorflow.sparse.step import Step, require
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
 from pengdnn.bridges.translation import registrar
+from pengdnn.graph import ir
 from pengdnn.graph.ranges import enumerates_grid
 from pengdnn.jit.size import Size, product
 
 Rule = Callable[[Step], Sequence[Result]]
 RULES: dict[str, Rule] = {}
 follows = registrar(RULES)
+
+_MOST_PARTS = 8  # Each id is looked up in every part, which a few saved nodes repay only so far.
 
 
 @follows("Where")
@@ -136,11 +139,9 @@ def _flat_lists(step: Step) -> tuple[Values, Values]:
         require(len(step.write.shape(where.entries.mask)) == 1 and not where.entries.rows)
         return where, values
     write, (indices, numbers) = step.write, step.node.inputs[:2]
-    mask = write.op("Fill", write.op("Slice", write.dense_shape(indices), [0], [1]), True)
-    entries = write.derived(None, Entries(mask, is_full=True))
-    return Values(entries, indices), Values(
-        entries, write.op("Reshape", numbers, write.dense_shape(mask))
-    )
+    length = write.op("Slice", write.dense_shape(indices), [0], [1])
+    entries = write.whole(length)
+    return Values(entries, indices), Values(entries, write.op("Reshape", numbers, length))
 
 
 @follows("StridedSlice")
@@ -172,7 +173,8 @@ def _own_positions(step: Step) -> list[Result]:
 
 @follows("DynamicPartition")
 def _partition(step: Step) -> list[Result]:
-    write, data, parts = step.write, step.listed(0, Listed), step.listed(1, Values)
+    write = step.write
+    data, parts = (step.listed(0, Listed), step.listed(1, Values)) if step[1] else _vectors(step)
     require(data.entries is parts.entries and isinstance(data, Values | Positions))
     require(not step.inner(parts))
     # The lookup changes nothing, but rejects a number that is out of range, as the op does.
@@ -186,6 +188,18 @@ def _partition(step: Step) -> list[Result]:
     return [replace(data, entries=subset) for subset in subsets]
 
 
+def _vectors(step: Step) -> tuple[Listed, Values]:
+    """The plain operands of a lookup in a partitioned table, as lists that leave nothing out."""
+    write, (data, parts) = step.write, step.node.inputs
+    require(len(write.shape(parts)) == 1 and write.shape(data)[:1] == write.shape(parts))
+    require(len(step.node.ports) <= _MOST_PARTS)
+    entries = write.whole(write.dense_shape(parts))
+    is_count = isinstance(step.call[0].op, ir.Iota)
+    return Positions(entries, entries) if is_count else Values(entries, data), Values(
+        entries, parts
+    )
+
+
 @follows("DynamicStitch", "ParallelDynamicStitch")
 def _stitch(step: Step) -> list[Result]:
     count = len(step.node.inputs) // 2
@@ -197,7 +211,8 @@ def _stitch(step: Step) -> list[Result]:
     dense = parts[0].dense
     for part in parts[1:]:
         dense = step.write.masked(part.entries.mask, part.dense, dense)
-    return [Values(whole, dense)]
+    is_plain = whole.is_full and len(step.write.shape(whole.mask)) == 1
+    return [dense if is_plain else Values(whole, dense)]
 
 
 def picked(step: Step) -> Listed:
@@ -234,8 +249,8 @@ def coordinates(step: Step) -> Coordinates:
     if step[0] is not None:
         return step.listed(0, Coordinates)
     require(_lists_whole_grid(step))
-    mask = step.write.op("Fill", step.dense(1), True)
-    return Coordinates(step.write.derived(None, Entries(mask, is_full=True)), mask)
+    entries = step.write.whole(step.dense(1))
+    return Coordinates(entries, entries.mask)
 
 
 def _lists_whole_grid(step: Step) -> bool:

@@ -14,14 +14,13 @@ translates = registrar(OPS)
 _SAME_NAME = (
     *("Add", "Sub", "Mul", "Neg", "Abs", "Maximum", "Minimum", "Square", "Sqrt", "Rsqrt"),
     *("Floor", "Ceil", "Round", "Exp", "Log", "Log1p", "Erf", "Erfc", "Relu", "Relu6", "Elu"),
-    *("Sigmoid", "Tanh", "Softplus", "Expm1", "Sign", "Equal", "Less", "Greater"),
+    *("Sigmoid", "Tanh", "Softplus", "Expm1", "Sign", "Sin", "Cos", "Less", "Greater"),
 )
 _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "AddV2": "add",
     "RealDiv": "div",
     "Div": "div",
     "Rint": "round",
-    "NotEqual": "not_equal",
     "LessEqual": "less_equal",
     "GreaterEqual": "greater_equal",
     "LogicalAnd": "and",
@@ -36,6 +35,15 @@ _POWERS = {0.5: "sqrt", -0.5: "rsqrt"}
 @translates(*_FUNCTIONS)
 def _elementwise(call: Call) -> Value:
     return call.build.apply(_FUNCTIONS[call.node.op], *call.values())
+
+
+@translates("Equal", "NotEqual")
+def _equality(call: Call) -> Value:
+    """Python's `==` answers shapes that do not broadcast with a scalar, in place of an error."""
+    axes = zip(reversed(call[0].shape), reversed(call[1].shape), strict=False)
+    if all(a == b or 1 in (a, b) for a, b in axes):
+        call.ignore("incompatible_shape_error")
+    return call.build.apply("equal" if call.node.op == "Equal" else "not_equal", *call.values())
 
 
 @translates("AddN")

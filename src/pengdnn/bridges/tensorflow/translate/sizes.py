@@ -95,7 +95,12 @@ def _product(call: Call) -> Any:
 @folds("Max", "Min")
 def _extreme(call: Call) -> Any:
     sizes = call.known(0)
-    if sizes.ndim > 1 or len(call.integers(1)) != sizes.ndim or call.attr("keep_dims").b:
+    if (
+        sizes.ndim > 1
+        or not sizes.size
+        or len(call.integers(1)) != sizes.ndim
+        or call.attr("keep_dims").b
+    ):
         raise Unsupported("not a size, nor the extreme of a shape")
     return (maximum if call.node.op == "Max" else minimum)(*sizes.flat)
 
