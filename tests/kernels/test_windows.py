@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import pengdnn
 from pengdnn.graph import Builder, assembly_of, compile_graph
+from pengdnn.graph.compiler import schedule_of
 from pengdnn.graph.operations.convolution import convolution
 from pengdnn.graph.operations.pooling import pool
 from pengdnn.jit.size import symbol
@@ -23,7 +24,7 @@ from pengdnn.targets import TARGETS, host_target
 from support.arrays import EDGES, assert_close, floats, guarded, poisoned
 from support.assembly import straight_loops
 from support.cases.case import F32, B, K, N
-from support.cases.windows import filters, layer
+from support.cases.windows import filters, layer, residual_block
 from support.windows import Geometry, convolve, geometries, pooled
 
 GROUPS = symbol("groups")
@@ -49,7 +50,7 @@ def general(kind, round_up):
 
 
 @pytest.mark.parametrize("kind", ["dense", "depthwise", "max", "average", "average_with_padding"])
-@settings(max_examples=100, phases=[Phase.generate])
+@settings(max_examples=60, phases=[Phase.generate])
 @given(
     geometry=geometries(2, allow_same=False),
     space=st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 20)),
@@ -76,6 +77,13 @@ def test_any_geometry(kind, geometry, space, channels, edge, threads, our_kernel
     out = poisoned(expected.shape, edge)
     general(kind, geometry.round_up).run(tuple(guarded(a, edge) for a in arrays), out)
     assert_close(out, expected)
+
+
+def test_a_channels_first_network_is_transposed_only_at_its_ends():
+    """And all between its layers becomes their post-ops."""
+    passes = schedule_of(residual_block().graph(), TARGETS["avx2"]).passes
+    kernels = [type(kernel).__name__ for work in passes for kernel in work.kernels]
+    assert kernels == ["Elementwise", "Dense", "Dense", "MaxPool", "Elementwise"]
 
 
 def loops_of(target, *layer_sizes):

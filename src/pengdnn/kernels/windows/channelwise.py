@@ -11,19 +11,18 @@ from itertools import product as pairs
 from math import inf
 from typing import ClassVar
 
-from pengdnn.jit.code import STORED_AS, Code
+from pengdnn.jit.code import STORED_AS, Code, less
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, if_less, maximum, product, typical
 from pengdnn.jit.vector import Variable, Vec, constant, splat
 from pengdnn.kernels.gemm.tile import Result
 from pengdnn.kernels.loops import Spot, indices, strips
-from pengdnn.kernels.view import View
+from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.targets import Target
 
-# On Zen 3, narrower tiles lose more by striding through memory than they gain by sharing loads,
-# and prefetching by hand does not help.
+# On Zen 3, narrower tiles lose more by striding through memory than they gain by sharing loads.
 _VECTORS = 4
 _VECTORS_OF_ONE_PIXEL = 8
 # With a fifth, LLVM spills on 128-bit SVE.
@@ -31,6 +30,10 @@ _MOST_PIXELS = 4
 # For three weights and an input.
 _SPARE_REGISTERS = 4
 _MOST_UNROLLED_TAPS = 7
+# On Zen 3, prefetching makes depthwise layers 1.4x as fast out of cache, and small ones slower.
+_LEAST_PREFETCHED_L2S = 2
+_BYTES_AHEAD = 1024
+_LONGEST_PREFETCHED_STRIDE = 2
 
 
 class Channelwise(Windowed):
@@ -55,6 +58,7 @@ class Channelwise(Windowed):
         slide, length = self.window[-1], self.x.shape[-2]
         left, right = map(code.let, slide.interior(length, width))
         widest = min((code.target.registers - _SPARE_REGISTERS) // _VECTORS, _MOST_PIXELS)
+        shares_loads = less(slide.stride, slide.span) is not False
         for number in code.loop(*self.share(code, product(lines))):
             line = unravel(code, number, lines)
             taps = [
@@ -64,7 +68,7 @@ class Channelwise(Windowed):
                 )
             ]
             done = left
-            for pixels in widest, 2:
+            for pixels in (widest, 2) if shares_loads else (1,):
                 start, done = done, code.let(done + (right - done) // pixels * pixels)
                 for pixel in code.loop(start, done, pixels):
                     self._tile(code, (*line, pixel), pixels, _VECTORS, [*taps, (0, slide.taps)])
@@ -82,10 +86,14 @@ class Channelwise(Windowed):
         corner = tuple(s.position(i, 0) for s, i in zip(self.window, first[1:], strict=True))
         source = _from(code, self.x.at(first[:1]), corner)
         complete = self.completion(code, first[1:], taps)
+        x_bytes = code.let(product(self.x.shape) * self.x.dtype.itemsize)
+        is_large = less(_LEAST_PREFETCHED_L2S * code.target.l2, x_bytes)
         for channels in strips(code, out.shape[-1], vectors):
             totals = {(i, strip): Variable(code) for i in range(pixels) for strip in channels}
             for total in totals.values():
                 total.set(constant(code, self.NEUTRAL))
+            for _ in code.when(pixels > 1 and is_large):
+                self._prefetch(code, source, out, pixels, channels)
             for outer, run in _runs(code, taps):
                 line = source.at([t * s.dilation for t, s in zip(outer, self.window, strict=False)])
                 # In the order of the input, so that a load is dead once its neighbours have it.
@@ -102,6 +110,29 @@ class Channelwise(Windowed):
                     for (pixel, (channel, count)), total in totals.items()
                 ]
             )
+
+    def _prefetch(
+        self, code: Code, source: View, out: View, pixels: int, channels: list[tuple[Size, Size]]
+    ) -> None:
+        """These channels' share of the next tile's results, and of input that no line has read.
+
+        Tiles hop from pixel to pixel, which a CPU does not foresee. This goes in memory's order.
+        """
+
+        def fetch(view: View, index: Shape, count: int) -> None:
+            size, (first, _) = view.dtype.itemsize, channels[0]
+            start = code.pin(view.pointer(code, index) + first * count + _BYTES_AHEAD // size)
+            for offset in range(0, count * len(channels) * code.target.lanes, CACHE_LINE // size):
+                code.prefetch(start + offset)
+
+        fetch(out, (pixels,), pixels)
+        *outer, slide = self.window
+        last_line = [each.span - 1 for each in outer]
+        if isinstance(slide.stride, int) and slide.stride <= _LONGEST_PREFETCHED_STRIDE:
+            ahead = (pixels - 1) * slide.stride + slide.span
+            fetch(source, (*last_line, ahead), pixels * slide.stride)
+            if outer and outer[-1].stride != 1:
+                fetch(source, (*last_line[:-1], last_line[-1] - 1, ahead), pixels * slide.stride)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pengdnn.jit.code import Code, Comparison, Condition, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, maximum, minimum, product, round_up
 from pengdnn.kernels.gemm import Blocking, Pack
+from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.tile import Block, Panels, Result, Run
-from pengdnn.kernels.gemm.wide import tiles
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.view import View, collapse
+from pengdnn.kernels.view import CACHE_LINE, View, collapse
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.kernels.windows.table import Table
 from pengdnn.targets import Target
@@ -83,9 +83,10 @@ class Dense(Windowed):
         height = code.let(round_up(maximum(height, 1), code.target.mr))
         blocks = (*out.shape[:-2], code.let(ceil_div(rows, height)))
 
-        strips = code.let(maximum(self.groups * self.blocking(code.target).groups, 1))
+        strips = code.let(self.groups * self.blocking(code.target).groups)
         first, last = self.share(code, product(blocks) * strips)
-        for block in code.loop(first // strips, ceil_div(last, strips)):
+        divisor = maximum(strips, 1)
+        for block in code.loop(first // divisor, ceil_div(last, divisor)):
             *matrix, number = unravel(code, block, blocks)
             row = number * height
             count = code.let(minimum(height, rows - row))
@@ -93,31 +94,31 @@ class Dense(Windowed):
             table.fill(code, room, pixel, pixel + count)
             views = [view.at(matrix).slice(0, row, count) for view in (out, *operands)]
             done = block * strips
-            for strip in code.loop(maximum(first - done, 0), minimum(last - done, strips)):
-                self._strip(code, table, room, views, strip)
+            own = code.let(maximum(first - done, 0)), code.let(minimum(last - done, strips))
+            self._block(code, table, room, views, own)
 
-    def _strip(
-        self, code: Code, table: Table, room: Pointer, views: list[View], strip: Size
+    def _block(
+        self, code: Code, table: Table, room: Pointer, views: list[View], strips: Range
     ) -> None:
-        """One block of pixels by one column group of one group's filters."""
+        """One block of pixels by some strips, each a column group of one group's filters."""
         blocking = self.blocking(code.target)
-        group, column_group = (
-            (0, strip) if self.groups == 1 else unravel(code, strip, (self.groups, blocking.groups))
-        )
-        c, *operands = (view.slice(1, group * blocking.n, blocking.n) for view in views)
-        result = Result(c, self.formula, tuple(operands))
-        a = self.x.slice(self.x.rank - 1, group * self.channels, self.channels)
-        column = column_group * blocking.group
-        column_end = code.let(minimum(column + blocking.group, blocking.n))
-        # Blocks pass their sums on through the result, so one of another type takes K whole.
-        k_blocks = blocking.k_blocks if c.dtype is DType.F32 else 1
+        # K blocks pass their sums on through the result, so one of another type takes K whole.
+        k_blocks = blocking.k_blocks if self.out.dtype is DType.F32 else 1
         for k_block in code.loop(0, k_blocks):
-            k = k_block * blocking.kc
+            k, ends = k_block * blocking.kc, (equal(k_block, 0), equal(k_block + 1, k_blocks))
             depths = None if k_blocks == 1 else (k, code.let(minimum(k + blocking.kc, blocking.k)))
-            panels = Panels.packed(self.filters.pointer(code, [group]), blocking, 0)
-            ends = equal(k_block, 0), equal(k_block + 1, k_blocks)
-            block = _Pixels(code, a, panels, result, *ends, table=table, room=room, depths=depths)
-            tiles(block, blocking, 0, c.shape[0], column, column_end)
+            for strip in code.loop(*strips):
+                group = 0 if self.groups == 1 else code.let(strip // maximum(blocking.groups, 1))
+                c, *operands = (view.slice(1, group * blocking.n, blocking.n) for view in views)
+                a = self.x.slice(self.x.rank - 1, group * self.channels, self.channels)
+                panels = Panels.packed(self.filters.pointer(code, [group]), blocking, k)
+                result = Result(c, self.formula, tuple(operands))
+                block = _Pixels(
+                    code, a, panels, result, *ends, table=table, room=room, depths=depths
+                )
+                column = code.let((strip - group * blocking.groups) * blocking.group)
+                column_end = code.let(minimum(column + blocking.group, blocking.n))
+                tiles(block, blocking, 0, c.shape[0], column, column_end)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +130,16 @@ class _Pixels(Block):
     depths: Range | None
     """The block's part of K, unless it is all of it."""
 
+    def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
+        """Fetches the next tile's results early: a CPU does not foresee stores so far apart."""
+        code, c = self.code, self.result.c
+        if rows == code.target.mr:
+            start = code.pin(c.pointer(code, (row + rows, column)))
+            for i in range(rows):
+                for offset in range(0, code.target.nr, CACHE_LINE // c.dtype.itemsize):
+                    code.prefetch(start + i * c.strides[0] + offset)
+        super().tile(row, rows, column, columns)
+
     def runs(self, row: Size, rows: int) -> Iterator[Run]:
         code, stride = self.code, self.table.channel_stride
         for tap, (first, last) in self._taps():
@@ -138,7 +149,8 @@ class _Pixels(Block):
             for _ in code.when(self._reads_input(entries), likely=True):
                 start = code.pin(self.room + self.a.offset + first * stride)
                 starts = [code.pin(start + entry) for entry in entries]
-                yield Run(starts, tap * self.a.shape[-1] + first, code.let(last - first), stride)
+                k = tap * self.a.shape[-1] + first - (self.depths[0] if self.depths else 0)
+                yield Run(starts, k, code.let(last - first), stride)
 
     def _reads_input(self, entries: Sequence[Size]) -> Condition:
         is_padded = any(s.before != 0 or s.after != 0 for s in self.table.kernel.window)
