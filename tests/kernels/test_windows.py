@@ -17,7 +17,7 @@ from pengdnn.graph.compiler import schedule_of
 from pengdnn.graph.operations.convolution import convolution
 from pengdnn.graph.operations.pooling import pool
 from pengdnn.jit.size import symbol
-from pengdnn.kernels.gemm.blocking import K_UNROLL
+from pengdnn.kernels.gemm import FMA
 from pengdnn.native._runtime import Executable
 from pengdnn.ops.arrays import sizes
 from pengdnn.targets import TARGETS, host_target
@@ -98,7 +98,7 @@ class TestInnerLoops:
     def test_dense_runs_the_gemms_tile_in_registers(self, name):
         target = TARGETS[name]
         loops = loops_of(target, 256, 256)
-        main_tile = K_UNROLL * target.mr * target.nr // target.lanes
+        main_tile = FMA.unroll * target.mr * target.nr // target.lanes
         assert main_tile in [len(loop.fmas) for loop in loops]
         for loop in loops:
             assert not loop.stack_accesses, loop
