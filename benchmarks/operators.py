@@ -194,12 +194,13 @@ def embedding_bag(batch: int) -> Iterator[Problem]:
 
 def others(batch: int) -> Iterator[Problem]:
     x = floats(batch, 1024)
-    for name in "relu", "exp", "tanh", "gelu":
+    relu, gelu = partial(torch.clamp_min, min=0), torch.nn.functional.gelu
+    for name, function in ("relu", relu), ("exp", torch.exp), ("tanh", torch.tanh), ("gelu", gelu):
         yield Problem(
             f"{name} {list(x.shape)}",
             [x],
             lambda x, out, name=name: pengdnn.elementwise(name, x, out=out),
-            lambda x, _, theirs=getattr(torch.nn.functional, name, torch.exp): theirs(x),
+            lambda x, out, function=function: function(x, out=out),
             (name, 0),
         )
     yield Problem(

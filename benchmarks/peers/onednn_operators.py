@@ -27,6 +27,8 @@ copy.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long]
 
 def primitive(name: str, number: int, arrays: Sequence[Any]) -> Callable[[int], None] | None:
     """A loop that writes the last array. None if oneDNN has no such primitive on this CPU."""
+    if name == "group_norm":  # oneDNN 3.13 crashes on a matrix, so it gets a spatial axis of 1.
+        arrays = [array[..., None] if array.ndim == 2 else array for array in arrays]
     tensors = (_Tensor * len(arrays))()
     for index, array in enumerate(arrays):
         strides = tuple(step // array.itemsize for step in array.strides)

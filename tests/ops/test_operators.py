@@ -91,11 +91,13 @@ def test_torch_tensors_of_bfloat16_and_as_out():
     torch.testing.assert_close(out, x.sigmoid())
 
 
-@pytest.mark.parametrize("name", ["sigmoid", "prelu", "softmax", "layer_norm"])
+@pytest.mark.parametrize(
+    "name", ["sigmoid", "prelu", "softmax", "log_softmax", "layer_norm", "group_norm"]
+)
 def test_in_place(name):
-    call, x = CALLS[name][0], X.copy()
-    expected = call(X)
-    np.testing.assert_array_equal(call(x, out=x), expected)
+    call = CALLS[name][0]
+    for x in X.copy(), X.copy(), laid_out(X, "padded rows", "end"):
+        np.testing.assert_array_equal(call(x, out=x), call(X))
 
 
 @given(shapes, layouts, edges)

@@ -16,6 +16,8 @@ from pengdnn.jit.vector import Operand, Vec, vector_type
 
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
 _EXP = (0.49999997, 0.16666542, 0.0416672044, 0.00836670585, 0.00138824759)
+# exp(r) there, to 1.6 ulp and a step shorter
+_ROUGH_EXP = (1.0, 0.999999702, 0.499991447, 0.166676402, 0.0418983921, 0.00829022937)
 # (2 atanh(s) - 2 s) / s^3 in s^2, for |s| <= 3 - sqrt(8)
 _LOG = (0.666667759, 0.399774432, 0.298746109)
 # erf(x) / x in x^2, for |x| <= 1
@@ -84,6 +86,14 @@ def exp_of_negative(x: Vec) -> Vec:
     biased, p = _exp_parts(x.maximum(-88.0))
     scale = _power_of_two(biased)
     return scale.fma(p, scale)
+
+
+def exp_below_peak(x: Vec) -> Vec:
+    """For a softmax's x - peak. The steps left out cost less accuracy than that subtraction."""
+    x = x.maximum(-88.0)
+    rounded = x.fma(math.log2(math.e), _ROUNDER)
+    r = (rounded - _ROUNDER).fma(-math.log(2), x)
+    return polynomial(r, _ROUGH_EXP) * _power_of_two(rounded.bits_as(DType.I32))
 
 
 def exp(x: Vec) -> Vec:
@@ -157,9 +167,8 @@ def floor_mod(x: Vec, y: Vec) -> Vec:
     for bits in range(204, -1, -51):
         quotient = (rest * (inverse * 2.0**-bits)).intrinsic("roundeven")
         rest = quotient.fma(divisor * -(2.0**bits), rest)
-    r = (abs(y).compare("==", math.inf) & (abs(x) < math.inf)).select(x, _single(rest))
-    is_opposite = ((r < 0.0) & (y > 0.0)) | ((r > 0.0) & (y < 0.0))
-    return is_opposite.select(r + y, r).intrinsic("copysign", y)
+    rest = (abs(y).compare("==", math.inf) & (abs(x) < math.inf)).select(_Double.of(x), rest)
+    return _single((rest * divisor < 0.0).select(rest + divisor, rest)).intrinsic("copysign", y)
 
 
 def sine(x: Vec, phase: float = 0.0) -> Vec:
@@ -176,8 +185,12 @@ def sine(x: Vec, phase: float = 0.0) -> Vec:
 
 def sigmoid(x: Vec) -> Vec:
     """Small results keep their relative accuracy, since they decide ranks."""
-    e = exp_of_negative(-abs(x))
-    return (x < 0.0).select(e, 1.0) / (e + 1.0)
+    x = x.maximum(-89.0).minimum(88.0)  # Where 2^n comes out as infinity, and as 0.
+    rounded = x.fma(-math.log2(math.e), _ROUNDER)
+    n = rounded - _ROUNDER
+    minus_r = n.fma(_LN2_LOW, n.fma(_LN2_HIGH, x))
+    near_one = polynomial(minus_r, [c * (-1) ** k for k, c in enumerate(_ROUGH_EXP)])
+    return 1.0 / _power_of_two(rounded.bits_as(DType.I32)).fma(near_one, 1.0)
 
 
 def tanh(x: Vec) -> Vec:

@@ -89,8 +89,7 @@ class Block:
             sums = [Variable(code) for _ in known]
             for each in sums:
                 each.set(constant(code, fold.neutral))
-            for spots, fresh in self._steps(heads):
-                values = terms(spots, known[: len(spots)])
+            for spots, values, fresh in self._steps(heads, terms, known, keep is not None):
                 for each, spot, value in zip(sums, spots, values, strict=False):
                     if keep:
                         spot.store(keep, value)
@@ -121,14 +120,9 @@ class Block:
     def write(self, out: View, terms: Terms, given: Sequence[Statistic]) -> None:
         """The terms may read `out` itself."""
         for heads in self._bundles():
-            known = self._statistics(heads, given)
-            ends = [] if self.form == "across" else self._ends(heads)
-            last = terms(ends, known[: len(ends)]) if ends else []  # They overlap the body.
-            for spots in self._body(heads):
-                for spot, value in zip(spots, terms(spots, known[: len(spots)]), strict=True):
+            for spots, values, _ in self._steps(heads, terms, self._statistics(heads, given), True):
+                for spot, value in zip(spots, values, strict=True):
                     spot.store(out, value)
-            for spot, value in zip(ends, last, strict=True):
-                spot.store(out, value)
 
     def _bundles(self) -> Iterator[list[Spot]]:
         """The first spots of the lines that advance together."""
@@ -154,16 +148,25 @@ class Block:
         ]
         return known * _ABREAST if self.form == "long" else known
 
-    def _steps(self, heads: list[Spot]) -> Iterator[tuple[list[Spot], Vec | None]]:
-        """With the lanes that count, unless all do."""
+    def _steps(
+        self, heads: list[Spot], terms: Terms, known: list[list[Vec]], is_stored: bool
+    ) -> Iterator[tuple[list[Spot], Sequence[Vec], Vec | None]]:
+        """Spots, their terms, and the lanes that no earlier step had, unless that is all."""
         code, lanes = self.code, self.code.target.lanes
+        # A line's last vector reaches back, since a whole one is cheaper than a masked one.
+        ends = [_moved(head, self.length - head.count) for head in heads]
+        has_ends = self.form != "across"
+        # In place, the body would overwrite what they read.
+        last = terms(ends, known[: len(ends)]) if has_ends and is_stored else None
         for spots in self._body(heads):
-            yield spots, None
-        if self.form == "partial":
-            yield heads, memory.first_lanes(code, self.length)
-        elif self.form != "across":
-            seen = self._before_end() + lanes - self.length
-            yield self._ends(heads), None if seen == 0 else ~memory.first_lanes(code, seen)
+            yield spots, terms(spots, known[: len(spots)]), None
+        if has_ends:
+            if self.form == "partial":
+                fresh: Vec | None = memory.first_lanes(code, self.length)
+            else:
+                seen = self._before_end() + lanes - self.length
+                fresh = None if seen == 0 else ~memory.first_lanes(code, seen)
+            yield ends, last or terms(ends, known[: len(ends)]), fresh
 
     def _body(self, heads: list[Spot]) -> Iterator[list[Spot]]:
         code, lanes = self.code, self.code.target.lanes
@@ -182,10 +185,6 @@ class Block:
 
     def _before_end(self) -> Size:
         return (self.length - 1) // self.code.target.lanes * self.code.target.lanes
-
-    def _ends(self, heads: list[Spot]) -> list[Spot]:
-        """A line's last vector reaches back, since a whole one is cheaper than a masked one."""
-        return [_moved(head, self.length - head.count) for head in heads]
 
 
 def blocks(code: Code, views: Sequence[View]) -> Iterator[tuple[Block, list[View]]]:

@@ -8,7 +8,7 @@ from pengdnn.jit import memory
 from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.math import exp_of_negative, log
+from pengdnn.jit.math import exp_below_peak, log
 from pengdnn.jit.size import Size, product
 from pengdnn.jit.vector import Vec, size_vector
 from pengdnn.kernels.blocks import (
@@ -50,7 +50,7 @@ class Norm(Kernel):
         """How to normalise an element, and the statistics that this takes."""
         if self.kind == "log_softmax":
             peak = block.fold(PEAK, terms_of(x))
-            exponentials = terms_of(x, lambda x, peak: exp_of_negative(x - peak))
+            exponentials = terms_of(x, lambda x, peak: exp_below_peak(x - peak))
             logarithm = block.fold(SUM, exponentials, [peak], lambda total, _: log(total))
             return lambda x, peak, logarithm: x - peak - logarithm, [peak, logarithm]
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from pengdnn.jit.code import Code
-from pengdnn.jit.math import exp_of_negative
+from pengdnn.jit.math import exp_below_peak
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.blocks import PEAK, SUM, blocks, terms_of
 from pengdnn.kernels.kernel import Kernel
@@ -19,7 +19,7 @@ class Softmax(Kernel):
     def emit(self, code: Code) -> None:
         for block, (out, x) in blocks(code, [self.out, self.x]):
             peak = block.fold(PEAK, terms_of(x))
-            exponentials = terms_of(x, lambda x, peak: exp_of_negative(x - peak))
+            exponentials = terms_of(x, lambda x, peak: exp_below_peak(x - peak))
             scale = block.fold(SUM, exponentials, [peak], lambda total, _: 1.0 / total, keep=out)
             block.write(out, terms_of(out, lambda e, scale: e * scale), [scale])
 

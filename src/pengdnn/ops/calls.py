@@ -1,50 +1,39 @@
-"""Runs an operator, and remembers how, so that the next such call skips all Python checks.
+"""Runs an operator, and remembers how, so that the next such call skips all checks in Python.
 
-A program checks its own arguments: types, shapes, strides and `out`. Whatever it refuses takes the
-long way again, which either converts the arrays or raises the error in the user's terms.
+`run((plan, *options), arrays, out)` does what `plan(*options, *arrays)` says. An optional array is
+None. `native/hosts/shortcuts.cc` says which calls count as alike.
 """
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from operator import is_
 from typing import Any
 
 from pengdnn.jit.dtypes import DType
-from pengdnn.native._runtime import Executable
+from pengdnn.native._runtime import Executable, Shortcuts
 from pengdnn.ops.arrays import Array, run_into
-
-_MOST_REMEMBERED = 2048
-_remembered: dict[Hashable, Callable[..., Array]] = {}
 
 
 @dataclass(frozen=True)
 class Call:
-    """Its program must be right for any inputs that it accepts, given the first one's shape."""
+    """Under the same options, its program must be right for all inputs that it accepts."""
 
     program: Executable
     inputs: dict[str, Array]
     shape: tuple[int, ...]
     dtype: DType
-    in_place: bool = True
+    in_place: bool = False
     """Whether `out` may be one of the inputs."""
 
 
-def run(
-    plan: Callable[..., Call], options: tuple[Any, ...], arrays: tuple[Any, ...], out: Array | None
-) -> Array:
-    """Does what `plan(*options, *arrays)` says."""
-    try:
-        first = arrays[0]
-        key = plan, options, first.shape, first.dtype, len(arrays)
-        return _remembered[key](arrays, out)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        pass
-    call = plan(*options, *arrays)
-    result = run_into(
-        out, call.shape, call.program, call.inputs, call.shape, call.dtype, call.in_place
-    )
-    if len(call.inputs) == len(arrays) and all(map(is_, call.inputs.values(), arrays)):
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        _remembered[key] = call.program.run
-    return result
+def _long_way(options: tuple[Any, ...], arrays: tuple[object, ...], out: Array | None) -> Array:
+    plan, *settings = options
+    call: Call = plan(*settings, *arrays)
+    given = [array for array in arrays if array is not None]
+    if all(map(is_, call.inputs.values(), given)):
+        _shortcuts.remember(options, arrays, call.program, call.in_place)
+    shape = call.shape
+    return run_into(out, shape, call.program, call.inputs, shape, call.dtype, call.in_place)
+
+
+_shortcuts = Shortcuts(_long_way)
+run = _shortcuts.run

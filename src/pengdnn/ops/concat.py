@@ -14,7 +14,7 @@ _MOST_ARRAYS = 4096
 
 def concat(arrays: Iterable[object], axis: int = 0, *, out: Array | None = None) -> Array:
     """Joins arrays of one type along an axis, as `numpy.concatenate` does."""
-    return run(_plan, (axis,), tuple(arrays), out)
+    return run((_plan, axis), tuple(arrays), out)
 
 
 def _plan(axis: int, *arrays: object) -> Call:
@@ -37,7 +37,7 @@ def _plan(axis: int, *arrays: object) -> Call:
             )
         length += shape[axis]
     program = programs.executable(concat_graph, len(parts), dtype, first.ndim, axis)
-    return Call(program, parts, (*before, length, *after), dtype, in_place=False)
+    return Call(program, parts, (*before, length, *after), dtype)
 
 
 def concat_graph(count: int, dtype: DType, rank: int, axis: int) -> Graph:

@@ -45,16 +45,16 @@ def elementwise(
     number of operands. Floats are computed in float32. Comparisons give bool, and the rest the
     operands' type, or float32 if those differ. Numbers and arrays of rank 0 have no say in that.
     """
-    if len(operands) == 1:
-        return run(_plan, (function, dtype, None), operands, out)
-    operands = _numbers_as_arrays(operands)
-    shapes = tuple([getattr(operand, "shape", None) for operand in operands])
-    return run(_plan, (function, dtype, shapes), operands, out)
+    for each in operands:
+        if type(each) is not np.ndarray:
+            operands = _numbers_as_arrays(operands)
+            break
+    return run((_plan, function, dtype), operands, out)
 
 
 def sigmoid(x: object, *, dtype: DTypeLike | None = None, out: Array | None = None) -> Array:
     """1 / (1 + exp(-x)), within 4 ulp wherever the result is a normal float32."""
-    return run(_plan_sigmoid, (dtype,), (x,), out)
+    return run((_plan_sigmoid, dtype), (x,), out)
 
 
 def _numbers_as_arrays(operands: tuple[Any, ...]) -> tuple[object, ...]:
@@ -69,7 +69,7 @@ def _plan_sigmoid(dtype: DTypeLike | None, x: object) -> Call:
     return _call("sigmoid", dtype, {"x": as_dense(x, "x")})
 
 
-def _plan(function: str, dtype: DTypeLike | None, _shapes: object, *operands: Any) -> Call:
+def _plan(function: str, dtype: DTypeLike | None, *operands: Any) -> Call:
     one_of(function, "function", _OPERAND_COUNTS)
     if len(operands) not in (counts := _OPERAND_COUNTS[function]):
         wanted = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
@@ -116,9 +116,8 @@ def _call(function: str, dtype: DTypeLike | None, inputs: dict[str, Array]) -> C
     else:
         widest = max(kind for kind, _ in operands)
         result = result_type(dtype, widest, (widest,))
-    return Call(
-        programs.executable(elementwise_graph, function, operands, result), inputs, shape, result
-    )
+    program = programs.executable(elementwise_graph, function, operands, result)
+    return Call(program, inputs, shape, result, in_place=True)
 
 
 def elementwise_graph(

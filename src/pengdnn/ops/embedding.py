@@ -10,7 +10,16 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.bag import ROW_TRAILER, Mode
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import FLOATS, INTEGERS, Array, as_dense, as_typed, one_of, result_type
+from pengdnn.ops.arrays import (
+    FLOATS,
+    INTEGERS,
+    Array,
+    as_array,
+    as_dense,
+    as_typed,
+    one_of,
+    result_type,
+)
 from pengdnn.ops.calls import Call, run
 from pengdnn.ops.graphs import Outline, finished, input_of, merged, outline
 
@@ -22,7 +31,7 @@ def embedding(
     table: object, ids: object, *, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """table[ids], for ids of any shape. An id outside the table raises IndexError."""
-    return run(_plan_lookup, (dtype, getattr(ids, "ndim", None)), (table, ids), out)
+    return run((_plan_lookup, dtype), (table, ids), out)
 
 
 def embedding_bag(
@@ -41,12 +50,8 @@ def embedding_bag(
     "mean" divides by the weights' sum, and "sqrtn" by the root of the sum of their squares. An
     empty bag gives zeros. An id outside the table raises IndexError.
     """
-    if weights is not None:
-        arrays: tuple[object, ...] = table, ids, offsets, weights
-    else:
-        arrays = (table, ids) if offsets is None else (table, ids, offsets)
     try:
-        return run(_plan_bags, (mode, dtype), arrays, out)
+        return run((_plan_bags, mode, dtype), (table, ids, offsets, weights), out)
     except IndexError:
         if offsets is not None:
             _check_order(
@@ -61,7 +66,10 @@ def sparse_matmul(
     """a @ b, for a SciPy matrix or array in CSR format and a dense matrix."""
     if getattr(a, "format", None) != "csr" or len(a.shape) != 2:
         raise TypeError("a must be a SciPy matrix in CSR format; convert it with .tocsr()")
-    return run(_plan_product, (a.shape, dtype), (b, a.indices, a.indptr, a.data), out)
+    dense = as_array(b, "b")
+    if dense.ndim != 2 or len(dense) != a.shape[1]:
+        raise ValueError(f"a of shape {a.shape} cannot multiply b of shape {dense.shape}")
+    return run((_plan_product, dtype), (dense, a.indices, a.indptr, a.data), out)
 
 
 def quantize_rows(table: object) -> NDArray[np.uint8]:
@@ -80,11 +88,11 @@ def quantize_rows(table: object) -> NDArray[np.uint8]:
     return np.hstack([steps, trailer.view(np.uint8)])
 
 
-def _plan_lookup(dtype: DTypeLike | None, _rank: object, table: object, ids: object) -> Call:
+def _plan_lookup(dtype: DTypeLike | None, table: object, ids: object) -> Call:
     rows, width, result = _table(table, dtype)
     numbers = as_dense(ids, "ids", INTEGERS)
     program = programs.executable(lookup_graph, _outline(rows), outline(numbers), result)
-    return Call(program, {"table": rows, "ids": numbers}, (*numbers.shape, width), result, False)
+    return Call(program, {"table": rows, "ids": numbers}, (*numbers.shape, width), result)
 
 
 def _plan_bags(
@@ -92,8 +100,8 @@ def _plan_bags(
     dtype: DTypeLike | None,
     table: object,
     ids: object,
-    offsets: object = None,
-    weights: object = None,
+    offsets: object,
+    weights: object,
 ) -> Call:
     one_of(mode, "mode", get_args(Mode))
     rows, width, result = _table(table, dtype)
@@ -114,11 +122,10 @@ def _plan_bags(
             raise ValueError(f"weights has shape {factors.shape}, but ids has {numbers.shape}")
     others = tuple((name, outline(array)) for name, array in inputs.items())[1:]
     program = programs.executable(bags_graph, _outline(rows), others, mode, result)
-    return Call(program, inputs, (count, width), result, in_place=False)
+    return Call(program, inputs, (count, width), result)
 
 
 def _plan_product(
-    shape: tuple[int, int],
     dtype: DTypeLike | None,
     b: object,
     indices: object,
@@ -126,11 +133,7 @@ def _plan_product(
     data: object,
 ) -> Call:
     """Each row of a is a weighted bag of b's rows."""
-    dense = as_typed(b, "b", FLOATS)
-    if dense.ndim != 2 or len(dense) != shape[1]:
-        raise ValueError(f"a of shape {shape} cannot multiply b of shape {dense.shape}")
-    # Each row may be read many times, which repays a copy.
-    dense = dense if _outline(dense)[2] else np.ascontiguousarray(dense)
+    dense = as_dense(b, "b")  # Each row may be read many times, which repays a copy.
     call = _plan_bags("sum", dtype, dense, indices, indptr, as_dense(data, "a"))
     names = "b", "a.indices", "a.indptr", "a.data"
     return replace(call, inputs=dict(zip(names, call.inputs.values(), strict=True)))

@@ -23,8 +23,7 @@ def layer_norm(
     out: Array | None = None,
 ) -> Array:
     """(x - mean) / sqrt(variance + eps) * scale + shift, along the last axis."""
-    arrays = (x, scale, shift) if shift is not None else (x,) if scale is None else (x, scale)
-    return run(_plan, ("layer", -1, 1, eps, dtype), arrays, out)
+    return run((_plan, "layer", -1, 1, eps, dtype), (x, scale, shift), out)
 
 
 def rms_norm(
@@ -36,7 +35,7 @@ def rms_norm(
     out: Array | None = None,
 ) -> Array:
     """x / sqrt(mean(x^2) + eps) * scale, along the last axis."""
-    return run(_plan, ("rms", -1, 1, eps, dtype), (x,) if scale is None else (x, scale), out)
+    return run((_plan, "rms", -1, 1, eps, dtype), (x, scale), out)
 
 
 def group_norm(
@@ -54,8 +53,7 @@ def group_norm(
 
     The channels are along `axis`. The scale and the shift have one entry for each.
     """
-    arrays = (x, scale, shift) if shift is not None else (x,) if scale is None else (x, scale)
-    return run(_plan, ("group", axis, groups, eps, dtype), arrays, out)
+    return run((_plan, "group", axis, groups, eps, dtype), (x, scale, shift), out)
 
 
 def batch_norm(
@@ -71,8 +69,7 @@ def batch_norm(
     out: Array | None = None,
 ) -> Array:
     """(x - mean) / sqrt(variance + eps) * scale + shift, for channels along `axis`."""
-    terms = (scale, shift) if shift is not None else () if scale is None else (scale,)
-    return run(_plan, ("batch", axis, 1, eps, dtype), (x, mean, variance, *terms), out)
+    return run((_plan, "batch", axis, 1, eps, dtype), (x, mean, variance, scale, shift), out)
 
 
 def _plan(
@@ -107,7 +104,9 @@ def _plan(
     if kind == "group":  # Its sizes belong to the model, as a layer's do.
         source = source[0], tuple(channels if a == axis else None for a in range(array.ndim))
     options = kind, source, types, axis, int(groups), float(eps), result
-    return Call(programs.executable(norm_graph, *options), inputs, array.shape, result)
+    return Call(
+        programs.executable(norm_graph, *options), inputs, array.shape, result, in_place=True
+    )
 
 
 def norm_graph(

@@ -35,7 +35,7 @@ def max_pool(
     `x` is [batch, *space, channels] with 1 to 3 spatial axes. The stride defaults to the window.
     """
     options = "max", window, stride, padding, dilation, ceil_mode, channels_first, dtype
-    return run(_plan, options, (x,), out)
+    return run((_plan, getattr(x, "shape", ())[1:], *options), (x,), out)
 
 
 def average_pool(
@@ -54,10 +54,11 @@ def average_pool(
     """The mean of each window, like `max_pool`. Padding counts, as zeros, with `count_padding`."""
     kind = "average_with_padding" if count_padding else "average"
     options = kind, window, stride, padding, dilation, ceil_mode, channels_first, dtype
-    return run(_plan, options, (x,), out)
+    return run((_plan, getattr(x, "shape", ())[1:], *options), (x,), out)
 
 
 def _plan(
+    _sizes: object,  # Only Python checks that the window fits them.
     kind: Kind,
     window: PerAxis,
     stride: PerAxis | None,
@@ -76,7 +77,7 @@ def _plan(
     shape = result_shape(array.shape, at, array.shape[axis])
     result = result_type(dtype, DType.of(array.dtype))
     program = programs.executable(pooling_graph, kind, at, outline(array, axis), result)
-    return Call(program, {"x": array}, shape, result, in_place=False)
+    return Call(program, {"x": array}, shape, result)
 
 
 def pooling_graph(kind: Kind, at: Placement, x: Outline, dtype: DType) -> Graph:

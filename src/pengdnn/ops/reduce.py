@@ -26,7 +26,7 @@ def reduce(
 ) -> Array:
     """Over one axis, several or by default all. Floats are combined in float32."""
     axes = tuple(axis) if isinstance(axis, list | range) else axis
-    return run(_plan, (function, axes, bool(keepdims), dtype), (x,), out)
+    return run((_plan, function, axes, bool(keepdims), dtype), (x,), out)
 
 
 def _plan(
@@ -50,7 +50,7 @@ def _plan(
     shape = _reduced(array.shape, goes, keepdims)
     source = outline(array, max(axes, default=None))
     program = programs.executable(reduce_graph, function, source, goes, keepdims, result)
-    return Call(program, {"x": array}, shape, result, in_place=False)
+    return Call(program, {"x": array}, shape, result)
 
 
 def reduce_graph(

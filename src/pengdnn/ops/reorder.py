@@ -22,10 +22,10 @@ def reorder(
     It reads any strides in place. A conversion to integers rounds to even and saturates.
     """
     order = tuple(axes) if isinstance(axes, Sequence) else axes
-    return run(_plan, (order, dtype, getattr(x, "strides", None)), (x,), out)
+    return run((_plan, order, dtype), (x,), out)
 
 
-def _plan(axes: object, dtype: DTypeLike | None, _strides: object, x: object) -> Call:
+def _plan(axes: object, dtype: DTypeLike | None, x: object) -> Call:
     array = as_typed(x, "x", EVERY_TYPE)
     axes = tuple(range(array.ndim)) if axes is None else axes
     order = tuple(axis_of(axis, array.ndim) for axis in axes) if isinstance(axes, tuple) else None

@@ -1,15 +1,17 @@
 """Norms, bags and the rarer elementwise functions, with the inputs that trip other libraries."""
 
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 from ml_dtypes import bfloat16
 
 from pengdnn.graph.operations import norms
 from pengdnn.graph.operations.bags import embedding_bag
+from pengdnn.graph.operations.join import join_columns
 from pengdnn.jit.dtypes import DType
 from support import functions
-from support.arrays import floats
+from support.arrays import floats, random_array
 from support.cases.case import F32, I32, I64, WIDTHS, B, Case, K, N, T, random_ids, weight_inputs
 from support.cases.core import unary
 
@@ -147,7 +149,89 @@ def integer_division(dtype):
     return Case(build, lambda x, y: [x // y, x % y], [(numbers[:, None], numbers)])
 
 
+def errors_in_ulps():
+    """The program measures its own error, so that tiny results count as much as large ones."""
+    names = "exp", "sigmoid", "tanh"
+    tails = [-17, -18, -20, -87.3]
+    x = np.float32([*tails, *np.linspace(-87, 87, 4001), *floats(3000), *np.logspace(-30, 0, 99)])
+    exact = np.array([functions.UNARY[name](x.astype(float)) for name in names])
+    mantissas, exponents = np.frexp(exact)
+
+    def build(b):
+        x = b.input("x", F32, (N,))
+        scales, wanted = (b.input(name, F32, (len(names), N)) for name in ("scales", "wanted"))
+        results = b.concat([b.insert_axis(b.apply(name, x), 0) for name in names], 0)
+        return [b.apply("mul", b.apply("sub", b.apply("mul", results, scales), wanted), 2.0**23)]
+
+    request = x, np.float32(2.0 ** (1 - exponents)), np.float32(2 * mantissas)
+    return Case(
+        build, lambda *_: [np.zeros(exact.shape)], [request], (), 3.5
+    )  # And 0.5 of `wanted`.
+
+
+def exact_results():
+    table = np.float32([[1, 2], [3, 4], [5, 6]])
+
+    def build(b):
+        x, ends = b.input("x", F32, (B, 3)), b.input("ends", F32, (N,))
+        ids, offsets = b.input("ids", I64, (2,)), b.input("offsets", I64, (3,))
+        return [
+            b.softmax(x, 1),
+            b.apply("relu", ends),
+            b.apply("sigmoid", b.apply("mul", ends, 89.0)),
+            norms.layer_norm(b, b.input("level", F32, (1, T)), None, None, 1e-5),
+            embedding_bag(b, *weight_inputs(b, table), ids, offsets, "mean"),
+        ]
+
+    def oracle(x, ends, ids, offsets, level, table):
+        count = len(ends) // 5
+        return [
+            np.array([[0.5, 0, 0.5], [0.5, 0.5, 0], [nan] * 3]),
+            np.tile([nan, 0, 0, 1, inf], count),
+            np.tile([nan, 0, 0.5, 1, 1], count),
+            np.zeros_like(level),
+            np.array([[0, 0], [3, 4]]),
+        ]
+
+    x = np.float32([[0, -inf, 0], [-1000, -1000, -inf], [-inf] * 3])
+    ends, bag = np.float32([nan, -inf, 0, 1, inf]), (np.array([0, 2]), np.array([0, 0, 2]))
+    requests = [(x, np.tile(ends, n), *bag, np.full((1, 37 * n), 40000.1, "f")) for n in (1, 15)]
+    return Case(build, oracle, requests, (table,), 0)
+
+
+def long_and_integer_reductions():
+    def build(b):
+        x = b.input("x", F32, (B, N))
+        whole = b.cast(b.apply("mul", x, 100.0), I32)
+        return [b.reduce("mean", x, 0), b.reduce("mean", x, 1), b.reduce("max", whole, 1)]
+
+    def oracle(x):
+        whole = (np.float32(x) * 100).astype(np.int32)
+        return [x.mean(0, keepdims=True), x.mean(1, keepdims=True), whole.max(1, keepdims=True)]
+
+    return Case(build, oracle, [(floats(*shape) - 9,) for shape in ((3, 4099), (2049, 5), (2, 1))])
+
+
+def joined(dtype):
+    """Rows of every size in bytes up to and past the largest piece."""
+
+    def build(b):
+        parts = [b.input(f"x{i}", dtype, (B, width)) for i, width in enumerate((K, N, T))]
+        return [join_columns(b, parts)]
+
+    widths = [0, 2, *WIDTHS, 32, 63, 64, 65, 128, 255, 256, 257, 700]
+    requests = [
+        tuple(random_array(dtype, rows, n) for n in three)
+        for rows, *three in zip(cycle((1, 40, 0, 9)), widths, widths[1:], widths[::-1])
+    ]
+    return Case(build, lambda *parts: [np.hstack(parts)], requests, (), 0)
+
+
 CASES = {
+    **{f"joined {dtype.name}": partial(joined, dtype) for dtype in (F32, DType.U8)},
+    **{
+        case.__name__: case for case in (errors_in_ulps, exact_results, long_and_integer_reductions)
+    },
     "unary from hardswish": partial(unary, list(functions.UNARY)[24:]),
     **{f"norms of {n}": partial(line_norms, n) for n in (3, 16, 50, 260, N)},
     **{

@@ -71,7 +71,8 @@ class Executable {
   }
 
   // Returns the one output, or a list of several. `out` stands for the first.
-  nb::object Call(PyObject* const* inputs, size_t count, nb::handle out) const {
+  nb::object Call(PyObject* const* inputs, size_t count, nb::handle out,
+                  bool in_place = false) const {
     if (count != inputs_) throw BadArgument("wrong number of inputs");
     Run run(program_, Pool::Shared());
     for (size_t i = 0; i < inputs_; ++i)
@@ -82,7 +83,7 @@ class Executable {
     run.Plan();
 
     nb::object result = Output(run, 0, out);
-    if (!out.is_none()) RejectOverlap(inputs, out);
+    if (!out.is_none()) RejectOverlap(inputs, out, in_place);
     if (program_.outputs.size() > 1) {
       nb::list all;
       all.append(result);
@@ -119,11 +120,11 @@ class Executable {
     return result;
   }
 
-  void RejectOverlap(PyObject* const* inputs, nb::handle out) const {
+  void RejectOverlap(PyObject* const* inputs, nb::handle out, bool in_place) const {
     const auto [low, high] = Extent(out);
     for (size_t i = 0; i < inputs_; ++i) {
       const auto [input_low, input_high] = Extent(inputs[i]);
-      if (low < input_high && input_low < high) {
+      if (low < input_high && input_low < high && !(in_place && inputs[i] == out.ptr())) {
         throw BadArgument("out overlaps " + program_.arguments[i].name);
       }
     }
@@ -161,6 +162,12 @@ struct Layer {
 PyType_Slot layer_slots[] = {{Py_tp_call, reinterpret_cast<void*>(Layer::Call)}, {0, nullptr}};
 
 }  // namespace
+
+nb::object CallExecutable(nb::handle executable, const std::vector<PyObject*>& inputs,
+                          nb::handle out, bool in_place) {
+  return nb::cast<const Executable&>(executable).Call(inputs.data(), inputs.size(), out, in_place);
+}
+
 }  // namespace pengdnn
 
 NB_MODULE(_runtime, module) {
@@ -181,6 +188,7 @@ NB_MODULE(_runtime, module) {
           "inputs"_a, "out"_a.none() = nb::none());
   nb::class_<Layer>(module, "Layer", nb::type_slots(layer_slots))
       .def(nb::init<const Executable&>(), nb::keep_alive<1, 2>());
+  DefineShortcuts(module);
   DefineTorchHost(module);
   module.def("completed_runs", [] { return completed_runs; });
   module.def("cpu_features", [] { return Cpu::Host().features; });

@@ -1,4 +1,4 @@
-// What the two halves of the Python module share.
+// What the parts of the Python module share.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -22,6 +22,11 @@ inline void ExecuteFromPython(Run& run) {
   ++completed_runs;
 }
 
+// With `in_place`, `out` may be one of the inputs.
+nanobind::object CallExecutable(nanobind::handle executable, const std::vector<PyObject*>& inputs,
+                                nanobind::handle out, bool in_place);
+
+void DefineShortcuts(nanobind::module_& module);
 void DefineTorchHost(nanobind::module_& module);
 
 }  // namespace pengdnn
