@@ -1,12 +1,14 @@
 """The pipeline from a graph to a stored program."""
 
 import time
+from functools import partial
 
 from pengdnn.graph.emit import Emitted, emit
 from pengdnn.graph.fusion import fuse
 from pengdnn.graph.idioms import IDIOMS
 from pengdnn.graph.ir import Graph
 from pengdnn.graph.layouts import layout_rules
+from pengdnn.graph.operations.rectified import skip_zeros_after_relu
 from pengdnn.graph.rewriting import rewrite_graph
 from pengdnn.graph.rules import CANONICAL, reshape_before_matmul
 from pengdnn.graph.savings import SAVINGS
@@ -29,6 +31,7 @@ def schedule_of(graph: Graph, target: Target) -> Schedule:
     graph = simplified(graph)
     graph = merge_siblings(fuse(graph), target)
     graph = rewrite_graph(graph, layout_rules(target))
+    graph = rewrite_graph(graph, [partial(skip_zeros_after_relu, target=target)])
     return schedule(graph, target)
 
 

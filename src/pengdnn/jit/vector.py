@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from pengdnn.jit.code import I1, I32, STORED_AS, Code
+from pengdnn.jit.code import I1, I32, I64, STORED_AS, Code
 from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Size
 
@@ -159,6 +159,10 @@ class Vec:
     def lane(self, index: int) -> "Vec":
         """One lane's value in all of them."""
         return self.permute([index] * self.code.target.lanes)
+
+    def first_lane(self) -> Size:
+        """Of integers."""
+        return self.code.named(self.code.ir.sext(self.code.ir.extract_element(self.value, I32(0)), I64))
 
     def across_lanes(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
         """All lanes combined, with the result in each of them."""

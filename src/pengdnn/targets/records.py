@@ -39,6 +39,8 @@ class Target:
     max_keeps_nan: bool
     """Whether the maximum instruction returns NaN for either operand."""
     fma_pipes: int = 2
+    skips_zeros_below: int = 35
+    """The percentage of nonzeros under which a product skips the rest. 35 is a cautious guess."""
     converts_beside_fma: bool = False
     """Whether widening a narrow vector runs on other pipes than FMA, and so costs a tile little."""
 
@@ -67,6 +69,7 @@ _AVX2 = Target(
     l1=32 * KIB,
     l2=512 * KIB,
     mr=6,
+    skips_zeros_below=60,
     nr=16,
 )
 
@@ -85,6 +88,7 @@ _AVX512 = replace(
     converts_beside_fma=False,
     l2=1024 * KIB,
     nr=64,
+    skips_zeros_below=35,
 )
 
 _NEON = Target(

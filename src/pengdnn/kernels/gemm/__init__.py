@@ -2,7 +2,8 @@
 
 `blocking` picks the sizes, `pack` lays B out in panels, `tile` is the micro-kernel and `wide` the
 loops around it. `multipliers` has the instruction for each pair of types, and `words` prepares a
-narrow A for it. `narrow` is the dot-product form for one or two columns.
+narrow A for it. `narrow` is the dot-product form for one or two columns, and `skipping` the
+form for an A that is mostly zeros.
 """
 
 from pengdnn.kernels.gemm.blocking import Blocking

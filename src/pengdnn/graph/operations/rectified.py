@@ -1,0 +1,61 @@
+"""A layer whose input comes from a ReLU, and so is likely to be mostly zeros."""
+
+import math
+from dataclasses import dataclass, replace
+
+from pengdnn.graph import ir
+from pengdnn.graph.ir import Product, Value
+from pengdnn.graph.operations.base import KernelOp, Site
+from pengdnn.graph.rewriting import Rewriter
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import product, total, typical
+from pengdnn.kernels.formula import Apply
+from pengdnn.kernels.gemm import Blocking
+from pengdnn.kernels.gemm.skipping import SkippingGemm
+from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Kernel
+from pengdnn.targets import Target
+
+# A shallower product does not repay counting its zeros. Measured on Zen 3.
+_LEAST_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class RectifiedMatMul(Product, KernelOp):
+    """Of a, packed weights, whether those are all finite, and the post-ops' operands."""
+
+    def kernel(self, site: Site) -> Kernel:
+        a, b, is_finite, *rest = site.operands
+        gemm = SkippingGemm(
+            site.out, a, b, tuple(rest), self.formula, None, FIRST_UNIT, LAST_UNIT, is_finite
+        )
+        return replace(gemm, workspace=site.workspace(gemm.workspace_words(site.target)))
+
+    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+        axes = [axis, None, None, *(axis for _ in value.operands[3:])]
+        return axes if axis < value.rank - 1 else None
+
+
+def skip_zeros_after_relu(build: Rewriter, value: Value, target: Target) -> Value | None:
+    match value:
+        case Value(ir.MatMul("packed") as op, (a, Value(ir.Packed(), (w,)) as packed, *rest)) if (
+            a.dtype is w.dtype is value.dtype is DType.F32
+            and typical(w.shape[0]) >= _LEAST_DEPTH
+            and typical(w.shape[1]) >= Blocking(target, w.shape[0], w.shape[1]).group
+            and _rectified_share(a) > 0.75
+        ):
+            is_finite = build.apply("less", build.apply("abs", w), math.inf)
+            is_finite = build.reduce("all", build.reduce("all", is_finite, 0), 1)
+            operands = a, packed, is_finite, *rest
+            return build.make(RectifiedMatMul(formula=op.formula), operands, a.dtype, value.shape)
+    return None
+
+
+def _rectified_share(value: Value) -> float:
+    match value.root:
+        case Value(ir.Concat(), parts, _, shape):
+            inside = total(product(part.shape) for part in parts if _rectified_share(part) == 1)
+            return typical(inside) / max(typical(product(shape)), 1)
+        case Value(ir.Map(formula) | Product(formula=formula)):
+            last = formula.terms[-1]
+            return float(isinstance(last, Apply) and last.function in ("relu", "relu6"))
+    return 0

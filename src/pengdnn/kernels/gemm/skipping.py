@@ -1,0 +1,152 @@
+"""A product that skips the zeros of A, of which a ReLU leaves half or more.
+
+One row at a time, it multiplies each nonzero by its row of a block of B that stays in L1. That
+takes a load for every FMA, so it counts the nonzeros first, and leaves dense rows to the ordinary
+tiles. Both add the same terms in the same order, so the choice does not show in the result. The
+exception would be 0 x inf, which is why it skips nothing unless all weights are finite.
+"""
+
+import operator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from pengdnn.jit import memory
+from pengdnn.jit.code import Code, Pointer, equal, less
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum
+from pengdnn.jit.vector import Variable, Vec, constant, vector_type
+from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.tile import Result
+from pengdnn.kernels.gemm.wide import Gemm
+from pengdnn.kernels.gemm.words import pieces
+from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.view import CACHE_LINE, View
+from pengdnn.targets import Target
+
+_WORD = 32  # Elements of A to a word of flags.
+_MOST_ROWS = 120
+
+
+@dataclass(frozen=True)
+class SkippingGemm(Gemm):
+    """For f32, with K and N known and B packed. The workspace holds a bit for each element of A."""
+
+    is_finite: View
+
+    def workspace_words(self, target: Target) -> int:
+        blocking = self.blocking(target)
+        assert isinstance(blocking.k, int)
+        return _rows(blocking) * -(-blocking.k // _depth(blocking)) * _depth(blocking) // _WORD
+
+    def _product(self, code: Code, a: View, b: View, result: Result) -> None:
+        assert self.workspace
+        blocking, m = self.blocking(code.target), a.shape[0]
+        flags = replace(self.workspace.pointer(code), dtype=DType.I32)
+        for first in code.loop(0, m, _rows(blocking)):
+            rows = code.let(minimum(_rows(blocking), m - first))
+            c, part, *operands = (v.slice(0, first, rows) for v in (result.c, a, *result.operands))
+            block = _Rows(code, blocking, part, b, Result(c, result.formula, tuple(operands)), flags)
+
+            limit = rows * blocking.k * code.target.skips_zeros_below // 100
+            limit *= code.load_integer(self.is_finite.pointer(code))
+            whole = maximum(minimum(self.last_group, blocking.n // blocking.group), self.first_group)
+            split = code.let(if_less(block.flag_nonzeros(), limit, whole, self.first_group))
+            for group in code.loop(self.first_group, split):
+                block.multiply(group * blocking.group)
+            for _ in code.when(less(split, self.last_group)):
+                Gemm._product(replace(self, first_group=split), code, part, b, block.result)
+
+
+def _rows(blocking: Blocking) -> int:
+    return min(blocking.mc, _MOST_ROWS)
+
+
+def _depth(blocking: Blocking) -> int:
+    """Of a block of B, which takes at most half of L1, and whose flags fit a register."""
+    fits = blocking.target.l1 // 2 // (blocking.group * DType.F32.itemsize)
+    return 2 * _WORD if fits >= 2 * _WORD else _WORD
+
+
+@dataclass(frozen=True)
+class _Rows:
+    code: Code
+    blocking: Blocking
+    a: View
+    b: View
+    result: Result
+    flags: Pointer
+    """[K block][row][word]"""
+
+    def _flags_of(self, block: Size, row: Size) -> Pointer:
+        return self.flags + (block * _rows(self.blocking) + row) * (_depth(self.blocking) // _WORD)
+
+    def flag_nonzeros(self) -> Size:
+        """Returns how many there are. A NaN is one of them."""
+        code, depth, count = self.code, _depth(self.blocking), Variable(self.code, DType.I32)
+        count.set(constant(code, 0, DType.I32))
+        for row in code.loop(0, self.a.shape[0]):
+            for block, length in pieces(code, self.a.shape[1], depth):
+                assert isinstance(length, int)
+                for word, start in enumerate(range(0, depth, _WORD)):
+                    flags = self._word(row, block * depth + start, min(length - start, _WORD), count)
+                    memory.store(self._flags_of(block, row) + word, flags, 1)
+        return count.get().across_lanes(operator.add).first_lane()
+
+    def _word(self, row: Size, k: Size, length: int, count: Variable) -> Vec:
+        code, lanes = self.code, self.code.target.lanes
+        word = constant(code, 0, DType.I32)
+        for start in range(0, length, lanes):
+            x = Spot(code, (row, k + start), 1, min(lanes, length - start)).load(self.a)
+            is_set = x.compare("!=", 0.0) & memory.first_lanes(code, length - start)
+            bits = (np.int32(1) << np.arange(start, start + lanes, dtype=np.int32)).tolist()
+            word |= is_set.select(Vec(code, vector_type(code, DType.I32)(bits), DType.I32), 0)
+            count.set(count.get() - is_set.select(word.like(-1), 0))
+        return word.across_lanes(operator.or_)
+
+    def multiply(self, column: Size) -> None:
+        """One group of columns."""
+        code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
+        lanes, blocks = code.target.lanes, ceil_div(blocking.k, depth)
+        sums = {at: Variable(code) for at in range(0, blocking.group, lanes)}
+        c = code.pin(self.result.c.pointer(code, (0, column)))
+        for block in code.loop(0, blocks):
+            a = code.pin(self.a.pointer(code, (0, block * depth)))
+            b = code.pin(self.b.pointer(code) + column * blocking.k + block * depth * code.target.nr)
+            flags = code.pin(self._flags_of(block, 0))
+            for row in code.loop(0, self.a.shape[0]):
+                self._prefetch_next_block(b, row)
+                carried = code.pin(c + row * self.result.c.strides[0])
+                for first in code.branch(equal(block, 0)):
+                    for at, total in sums.items():
+                        total.set(constant(code, 0) if first else memory.load(code, carried + at))
+                word = code.address(flags + row * (depth // _WORD))
+                own = Pointer(word, DType.I32 if depth == _WORD else DType.I64)
+                self._add_terms(sums, code.pin(a + row * self.a.strides[0]), b, own)
+                for last in code.branch(equal(block + 1, blocks)):
+                    if last:
+                        spots = {at: Spot(code, (row, column + at), 1, lanes) for at in sums}
+                        self.result.finish([(spots[at], sums[at].get()) for at in sums])
+                    else:
+                        for at, total in sums.items():
+                            memory.store(carried + at, total.get())
+
+    def _prefetch_next_block(self, b: Pointer, row: Size) -> None:
+        """Each of the first rows takes a share. The hardware cannot follow the skipping."""
+        nr, line = self.code.target.nr, CACHE_LINE // b.dtype.itemsize
+        size = _depth(self.blocking) * nr
+        for _ in self.code.when(less(row * 2 * line, size)):
+            for panel, offset in product(range(self.blocking.group // nr), (0, line)):
+                self.code.prefetch(b + panel * self.blocking.panel_size + size + row * 2 * line + offset)
+
+    def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Pointer, flags: Pointer) -> None:
+        code, nr = self.code, self.code.target.nr
+        for k in code.set_bits(flags):
+            x = memory.load(code, a + k * self.a.strides[1], stride=0)
+            panels = [
+                memory.anchor(code, b + k * nr + panel * self.blocking.panel_size)
+                for panel in range(self.blocking.group // nr)
+            ]
+            for at, total in sums.items():
+                total.set(memory.load(code, panels[at // nr] + at % nr).fma(x, total.get()))
