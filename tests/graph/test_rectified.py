@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+from pengdnn.graph import ir
 from pengdnn.graph.operations.rectified import RectifiedMatMul
+from pengdnn.jit.dtypes import DType
+from pengdnn.kernels.gemm import Blocking
+from pengdnn.targets import host_target
 from support.arrays import floats
-from support.graphs import ROWS, each_run, traced
+from support.graphs import ROWS, B, each_run, traced
 
 pytestmark = pytest.mark.usefixtures("our_kernel_runs")
 
@@ -30,3 +34,18 @@ def test_zero_times_a_weight_that_is_not_finite_is_nan(weight):
     expected = np.zeros((ROWS, 256))
     expected[:, 70] = np.nan
     np.testing.assert_array_equal(after_relu(x, w), expected)
+
+
+@pytest.mark.parametrize(("nonzeros", "skips"), [(20, True), (140, False)])
+def test_it_skips_only_where_most_are_zeros(nonzeros, skips):
+    """Told that they are finite, it never meets the NaN weights unless it takes the dense path."""
+    x, w = floats(ROWS, 150), floats(150, 256)
+    x[:, nonzeros:], w[-1] = 0, np.nan
+
+    def layer(b, x, w):
+        size = Blocking(host_target(), *w.shape).packed_size
+        operands = x, b.make(ir.Packed(), [w], w.dtype, (size,)), b.constant(1, DType.BOOL, (1, 1))
+        return [b.make(RectifiedMatMul(), operands, x.dtype, (B, 256))]
+
+    _, result = traced(layer, [x], [w])
+    assert np.isfinite(result).all() == skips

@@ -162,7 +162,9 @@ class Vec:
 
     def first_lane(self) -> Size:
         """Of integers."""
-        return self.code.named(self.code.ir.sext(self.code.ir.extract_element(self.value, I32(0)), I64))
+        return self.code.named(
+            self.code.ir.sext(self.code.ir.extract_element(self.value, I32(0)), I64)
+        )
 
     def across_lanes(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
         """All lanes combined, with the result in each of them."""

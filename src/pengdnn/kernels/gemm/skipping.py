@@ -47,11 +47,15 @@ class SkippingGemm(Gemm):
         for first in code.loop(0, m, _rows(blocking)):
             rows = code.let(minimum(_rows(blocking), m - first))
             c, part, *operands = (v.slice(0, first, rows) for v in (result.c, a, *result.operands))
-            block = _Rows(code, blocking, part, b, Result(c, result.formula, tuple(operands)), flags)
+            block = _Rows(
+                code, blocking, part, b, Result(c, result.formula, tuple(operands)), flags
+            )
 
             limit = rows * blocking.k * code.target.skips_zeros_below // 100
             limit *= code.load_integer(self.is_finite.pointer(code))
-            whole = maximum(minimum(self.last_group, blocking.n // blocking.group), self.first_group)
+            whole = maximum(
+                minimum(self.last_group, blocking.n // blocking.group), self.first_group
+            )
             split = code.let(if_less(block.flag_nonzeros(), limit, whole, self.first_group))
             for group in code.loop(self.first_group, split):
                 block.multiply(group * blocking.group)
@@ -90,7 +94,9 @@ class _Rows:
             for block, length in pieces(code, self.a.shape[1], depth):
                 assert isinstance(length, int)
                 for word, start in enumerate(range(0, depth, _WORD)):
-                    flags = self._word(row, block * depth + start, min(length - start, _WORD), count)
+                    flags = self._word(
+                        row, block * depth + start, min(length - start, _WORD), count
+                    )
                     memory.store(self._flags_of(block, row) + word, flags, 1)
         return count.get().across_lanes(operator.add).first_lane()
 
@@ -113,7 +119,9 @@ class _Rows:
         c = code.pin(self.result.c.pointer(code, (0, column)))
         for block in code.loop(0, blocks):
             a = code.pin(self.a.pointer(code, (0, block * depth)))
-            b = code.pin(self.b.pointer(code) + column * blocking.k + block * depth * code.target.nr)
+            b = code.pin(
+                self.b.pointer(code) + column * blocking.k + block * depth * code.target.nr
+            )
             flags = code.pin(self._flags_of(block, 0))
             for row in code.loop(0, self.a.shape[0]):
                 self._prefetch_next_block(b, row)
@@ -138,7 +146,9 @@ class _Rows:
         size = _depth(self.blocking) * nr
         for _ in self.code.when(less(row * 2 * line, size)):
             for panel, offset in product(range(self.blocking.group // nr), (0, line)):
-                self.code.prefetch(b + panel * self.blocking.panel_size + size + row * 2 * line + offset)
+                self.code.prefetch(
+                    b + panel * self.blocking.panel_size + size + row * 2 * line + offset
+                )
 
     def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Pointer, flags: Pointer) -> None:
         code, nr = self.code, self.code.target.nr
