@@ -20,6 +20,7 @@ an eighth of a bit against a float, and a lookup still touches one place in memo
 
 # Rounding a row costs about as much as 32 columns of its product. Measured on AMD Zen 3.
 _LEAST_INTEGER_COLUMNS, _LEAST_INTEGER_DEPTH = 128, 64
+_MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
 _TINY = 1e-30
 
 
@@ -64,7 +65,10 @@ def weights_shape(layer: Value) -> tuple[int, int]:
 
 def forms_for(shape: tuple[int, int], dtype: DType) -> list[Form]:
     """Those worth having for a layer, the fastest last."""
-    repays = shape[0] >= _LEAST_INTEGER_DEPTH and shape[1] >= _LEAST_INTEGER_COLUMNS
+    depth, columns = shape
+    repays = (
+        _LEAST_INTEGER_DEPTH <= depth <= _MOST_INTEGER_DEPTH and columns >= _LEAST_INTEGER_COLUMNS
+    )
     return list(Form) if dtype is DType.I8 and repays else [Form.NOTHING, Form.WEIGHTS]
 
 
