@@ -1,10 +1,12 @@
 """Graphs beyond the stated limits are refused before any work is done on them."""
 
+from itertools import pairwise
+
 import pytest
 from tensorflow.core.protobuf import saved_model_pb2
 
 from pengdnn import PengDNNError
-from pengdnn.bridges.tensorflow.limits import MOST_NESTED_CALLS
+from pengdnn.bridges.tensorflow.limits import LONGEST_PATH, MOST_NESTED_CALLS
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 
@@ -32,8 +34,20 @@ def nested(folder, depth, calls_each=1, innermost=None):
             "ret": {"y": tensors[-1]},
         }
 
-    nodes = [{"name": "x", "op": "Placeholder", "attr": {"dtype": FLOAT}}, call("y", "x", "f0")]
-    graph = {"node": nodes, "library": {"function": list(map(function, range(depth)))}}
+    return model_of(folder, [call("y", "x", "f0")], list(map(function, range(depth))))
+
+
+def chain(folder, op, length):
+    names = ["x", *(f"n{i}" for i in range(length))]
+    nodes = [{"name": b, "op": op, "input": [a], "attr": {"T": FLOAT}} for a, b in pairwise(names)]
+    last = {"name": "y", "op": "MatMul", "input": names[-1:] * 2, "attr": {"T": FLOAT}}
+    return model_of(folder, [*nodes, last])
+
+
+def model_of(folder, nodes, functions=()):
+    shape = {"shape": {"dim": [{"size": 4}] * 2}}
+    x = {"name": "x", "op": "Placeholder", "attr": {"dtype": FLOAT, "shape": shape}}
+    graph = {"node": [x, *nodes], "library": {"function": functions}}
     signature = {"inputs": {"x": {"name": "x:0"}}, "outputs": {"y": {"name": "y:0"}}}
     meta_graph = {"graph_def": graph, "signature_def": {"serving_default": signature}}
     return SavedModel(folder, saved_model_pb2.SavedModel(meta_graphs=[meta_graph]))
@@ -54,3 +68,12 @@ def test_a_small_file_that_stands_for_a_vast_graph(tmp_path):
 def test_recursion(tmp_path):
     with pytest.raises(PengDNNError, match="calls itself"):
         Plan(nested(tmp_path, 3, innermost="f1"))
+
+
+def test_long_paths(tmp_path):
+    for op, length in ("Relu", 1500), ("Identity", 100):
+        assert len(Plan(chain(tmp_path, op, length)).regions) == 1
+    with pytest.raises(PengDNNError, match="ends a path of over 10,000 nodes"):
+        Plan(chain(tmp_path, "Relu", LONGEST_PATH))
+    with pytest.raises(PengDNNError, match="hundreds of nodes in a row"):
+        Plan(chain(tmp_path, "Identity", 1500))

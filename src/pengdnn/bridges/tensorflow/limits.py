@@ -1,14 +1,18 @@
-"""Bounds on a model's graph, checked before anything walks it. docs/serving.md states them."""
+"""Bounds on a model's graph, checked before work starts. docs/serving.md states them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from pengdnn.bridges.tensorflow.saved_model import SavedModel, functions_in
+from pengdnn.bridges.tensorflow.scopes import Scope
 from pengdnn.errors import PengDNNError
 
 MOST_NODES = 1_000_000
 """With each call counted as the nodes that it runs. A few functions can stand for billions."""
 MOST_NESTED_CALLS = 100
+LONGEST_PATH = 10_000
 
 
 def check_limits(model: SavedModel) -> None:
@@ -38,6 +42,30 @@ def check_limits(model: SavedModel) -> None:
                 f"{model.folder} nests its functions over {MOST_NESTED_CALLS} deep, "
                 "which is the limit"
             )
+
+
+def check_paths(scope: Scope) -> None:
+    """With its calls inlined."""
+    lengths: dict[str, int] = {}
+    for node in scope.served():
+        lengths[node.name] = 1 + max((lengths.get(n, 0) for n in node.predecessors), default=0)
+        if lengths[node.name] > LONGEST_PATH:
+            raise PengDNNError(
+                f"the node {node.name!r} ends a path of over {LONGEST_PATH:,} nodes, "
+                "which is the limit"
+            )
+
+
+@contextmanager
+def bounded_chains() -> Iterator[None]:
+    """Views of views, and work on weights, are followed by recursion."""
+    try:
+        yield
+    except RecursionError as error:
+        raise PengDNNError(
+            "the model has hundreds of nodes in a row that only reshape a tensor or work on "
+            "weights, which is over the limit"
+        ) from error
 
 
 def _check_nodes(count: int, model: SavedModel) -> None:

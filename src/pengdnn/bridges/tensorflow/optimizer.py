@@ -7,6 +7,7 @@ from typing import Any
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.accuracy import Change, changes, read_labels
+from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
 from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
 from pengdnn.bridges.tensorflow.recheck import check_limit, write_gate
@@ -81,6 +82,7 @@ class Report:
     latency_after_us: float | None = None
 
 
+@bounded_chains()
 def optimize(
     source: Path, destination: Path, options: Options, progress: Callable[[str], None]
 ) -> Report:

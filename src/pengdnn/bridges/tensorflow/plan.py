@@ -8,7 +8,7 @@ from tensorflow.python.framework import op_def_registry
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
-from pengdnn.bridges.tensorflow.limits import check_limits
+from pengdnn.bridges.tensorflow.limits import bounded_chains, check_limits, check_paths
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.places import Place
 from pengdnn.bridges.tensorflow.regions import Region, regions_of
@@ -62,7 +62,9 @@ class Plan:
         self._scopes = list(scopes_of(model, self._library))
         self._edited: list[Scope] = []
         for scope in self._scopes:
-            self._plan(scope, self._allowed)
+            check_paths(scope)
+            with bounded_chains():
+                self._plan(scope, self._allowed)
 
     def afresh(self) -> "Plan":
         """The same plan, without what has since been added to its places."""

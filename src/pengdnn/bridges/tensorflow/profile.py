@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.body import Tensor
+from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.regions import Region
 from pengdnn.bridges.tensorflow.requests import sample_request
@@ -32,6 +33,7 @@ class RegionCost:
     microseconds: float
 
 
+@bounded_chains()
 def profile(plan: Plan, given: Mapping[str, Request]) -> dict[int, RegionCost]:
     """By the region's position in the plan, for the first signature that runs it."""
     op_library.register()
