@@ -89,6 +89,29 @@ def residual_block():
     return Case(build, oracle, requests, weights)
 
 
+def joined_branches():
+    """Results go straight into a concat, and the input lies spread out in another."""
+    geometry = Geometry.of((3,), padding="same")
+    weights = (filters(geometry, 5, 3),)
+
+    def build(b):
+        x, (w,) = b.input("x", F32, (B, K, 5, 1)), weight_inputs(b, *weights)
+        squares = b.apply("square", x)
+        image = b.reshape(squares, x.shape[:-1])
+        branches = [
+            convolution(b, image, w, **geometry.options),
+            pool(b, "average", image, geometry.taps, **geometry.options),
+        ]
+        return [b.concat(branches, 2), b.concat([squares, x], 3)]
+
+    def oracle(x, w):
+        image = x[..., 0] ** 2
+        branches = convolve(image, w, geometry), pooled("average", image, geometry)
+        return [np.concatenate(branches, 2), np.concatenate([x**2, x], 3)]
+
+    return Case(build, oracle, [(floats(*space, 5, 1),) for space in SPACES[1]], weights)
+
+
 def pooling(kind, geometry, dtype=F32):
     rank = len(geometry.taps)
 
@@ -116,6 +139,7 @@ CASES = {
     "convolution bf16": partial(layer, _SAME, 3, 7, dtype=DType.BF16),
     "convolution changing weights": partial(changing_weights, False),
     "convolution residual block": residual_block,
+    "convolution in branches": joined_branches,
     "depthwise 3x3": partial(layer, Geometry.of((3, 3), padding=1), 37, 37, groups=37),
     "depthwise multiplier": partial(layer, _UNEVEN, 5, 10, groups=5),
     "depthwise f16": partial(layer, _SAME, 9, 9, groups=9, dtype=DType.F16),
