@@ -176,6 +176,12 @@ def test_new_shapes_compile_nothing():
     assert programs.program.cache_info().misses == compiles
 
 
+def test_a_repeated_call_is_checked_again():
+    max_pool(X, 3)
+    with pytest.raises(ValueError, match="too small"):
+        max_pool(X[:, :2].copy(), 3)
+
+
 def test_it_keeps_its_own_weights():
     weights = W.copy()
     layer = Convolution(weights, padding=1)

@@ -8,7 +8,7 @@ from pengdnn.graph import Builder, Graph
 from pengdnn.graph.operations.convolution import convolution
 from pengdnn.graph.operations.windows import image_parts, image_shape
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import if_less, symbol
+from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable, Layer
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import FLOATS, Array, as_dense, as_typed, result_type, run_into, sizes
@@ -19,6 +19,7 @@ from pengdnn.ops.windows import (
     Placement,
     integer,
     parse_placement,
+    require_room,
     result_shape,
     spatial_axes,
 )
@@ -138,9 +139,6 @@ def convolution_graph(layer: Description) -> Graph:
         groups=layer.groups,
         channels_first=at.channels_first,
     )
-    # What `result_shape` refuses, for calls that go straight to the program.
-    spaces = (image_parts(each.shape, at.channels_first)[1] for each in (x, sums))
-    for length, size in zip(*spaces, strict=True):
-        build.require(if_less(size, 1, length, 0), 0, "x is smaller than the window")
+    require_room(build, x, sums, at)
     result = apply_chain(build, sums, layer.functions, iter(operands))
     return build.graph(build.cast(result, layer.gives))

@@ -13,6 +13,7 @@ from pengdnn.ops.windows import (
     Placement,
     parse_placement,
     per_axis,
+    require_room,
     result_shape,
     spatial_axes,
 )
@@ -35,7 +36,7 @@ def max_pool(
     `x` is [batch, *space, channels] with 1 to 3 spatial axes. The stride defaults to the window.
     """
     options = "max", window, stride, padding, dilation, ceil_mode, channels_first, dtype
-    return run((_plan, getattr(x, "shape", ())[1:], *options), (x,), out)
+    return run((_plan, *options), (x,), out)
 
 
 def average_pool(
@@ -54,11 +55,10 @@ def average_pool(
     """The mean of each window, like `max_pool`. Padding counts, as zeros, with `count_padding`."""
     kind = "average_with_padding" if count_padding else "average"
     options = kind, window, stride, padding, dilation, ceil_mode, channels_first, dtype
-    return run((_plan, getattr(x, "shape", ())[1:], *options), (x,), out)
+    return run((_plan, *options), (x,), out)
 
 
 def _plan(
-    _sizes: object,  # Only Python checks that the window fits them.
     kind: Kind,
     window: PerAxis,
     stride: PerAxis | None,
@@ -82,10 +82,11 @@ def _plan(
 
 def pooling_graph(kind: Kind, at: Placement, x: Outline, dtype: DType) -> Graph:
     build = Builder()
+    source = input_of(build, "x", x)
     pooled = pool(
         build,
         kind,
-        input_of(build, "x", x),
+        source,
         at.taps,
         strides=at.strides,
         padding=at.padding,
@@ -93,4 +94,5 @@ def pooling_graph(kind: Kind, at: Placement, x: Outline, dtype: DType) -> Graph:
         channels_first=at.channels_first,
         round_up=at.round_up,
     )
+    require_room(build, source, pooled, at)
     return build.graph(build.cast(pooled, dtype))

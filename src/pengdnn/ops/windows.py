@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
+from pengdnn.graph import Builder, Value
 from pengdnn.graph.operations.windows import (
     MOST_SPATIAL_AXES,
     image_parts,
     image_shape,
     place_window,
 )
+from pengdnn.jit.size import if_less
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = Literal["same", "valid"] | int | Sequence[int | tuple[int, int]]
@@ -68,6 +70,13 @@ def result_shape(shape: tuple[int, ...], at: Placement, channels: int) -> tuple[
             f"for a window of {at.taps} with dilation {at.dilations}"
         )
     return image_shape(batch, space, channels, at.channels_first)
+
+
+def require_room(build: Builder, x: Value, result: Value, at: Placement) -> None:
+    """Refuses what `result_shape` does, for calls that go straight to the program."""
+    spaces = (image_parts(each.shape, at.channels_first)[1] for each in (x, result))
+    for length, size in zip(*spaces, strict=True):
+        build.require(if_less(size, 1, length, 0), 0, "x is smaller than the window")
 
 
 def _padding(given: Padding, rank: int) -> Literal["same"] | tuple[tuple[int, int], ...]:
