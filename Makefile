@@ -57,6 +57,7 @@ bench-matmul: $(INSTALLED)
 # Without dependencies, which would bring in OpenVINO's telemetry.
 bench-models: $(INSTALLED) build/models/exported
 	$(BIN)/pip install --quiet --no-deps onnx onnxruntime openvino tf2onnx
+	$(BIN)/pip install --quiet matplotlib
 	$(BIN)/python -m benchmarks.models build/models $(MODELS)
 
 bench-threads: $(INSTALLED) build/models/exported

@@ -3,13 +3,14 @@
     python -m benchmarks.models FOLDER [NAME ...]
 
 All rivals take turns in one process. It runs once with TensorFlow's oneDNN off and once with it on,
-and each cell keeps the run that is worse for us.
+and each cell keeps the run that is worse for us. The README's chart is left in FOLDER.
 """
 
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
-from benchmarks import report
+from benchmarks import chart, report
 from benchmarks.processes import with_onednn_off_and_on
 
 FIRST_THREE = ("coarse", "wdl", "deepfm")
@@ -119,6 +120,9 @@ def main() -> None:
             report.verdict(f"{what}, worst cell", min(ratios), worst)
     slowest = max(cell.optimize_seconds for run in runs for cell in run.values())
     print(f"Slowest optimize, with its loads and checks: {slowest:.1f} s, target under 15 s")
+    over_best = {key: cell.over_best for key, cell in cells.items()}
+    panels = {"Over stock TensorFlow": over_stock, "Over the fastest peer in each cell": over_best}
+    chart.draw(panels, Path(sys.argv[1]) / "models.svg")
 
 
 if __name__ == "__main__":

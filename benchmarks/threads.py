@@ -8,9 +8,8 @@ import os
 import sys
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = (
-    "1"  # Each session then has an intra-op pool of its own.
-)
+# Each session then has an intra-op pool of its own.
+os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
 
 import numpy as np
 

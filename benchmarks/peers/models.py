@@ -40,7 +40,7 @@ def _frozen_function(folder: Path):
 
 
 def _in_session(function) -> Peer:
-    config = config_pb2.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    config = config_pb2.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
     own = tf.compat.v1.Session(graph=tf.Graph(), config=config)
     with own.graph.as_default():
         tf.import_graph_def(function.graph.as_graph_def(), name="")
@@ -99,9 +99,8 @@ def onnx_runtime(folder: Path) -> Peer:
 
 
 def openvino(folder: Path) -> Peer:
-    sys.modules["openvino_telemetry"] = (
-        None  # Its tools then fall back on a stub that sends nothing.
-    )
+    # Its tools then fall back on a stub that sends nothing.
+    sys.modules["openvino_telemetry"] = None
     import openvino
 
     core = openvino.Core()
@@ -128,4 +127,6 @@ def openvino(folder: Path) -> Peer:
     return bind
 
 
-PEERS = {"frozen": frozen, "XLA": xla, "ORT": onnx_runtime, "OpenVINO": openvino}
+PEERS = {"frozen": frozen, "XLA": xla}
+if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1":  # That setting means nothing to these.
+    PEERS |= {"ORT": onnx_runtime, "OpenVINO": openvino}
