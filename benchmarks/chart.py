@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from pengdnn.targets import host_target
+from pengdnn.targets import cpu_name, host_target
 
 _SHADES = ("#a6cbe8", "#4f97cf", "#17507f")
 _TALLEST = 5.0
@@ -14,7 +14,7 @@ def draw(panels: Mapping[str, Mapping[tuple[str, int], float]], path: Path) -> N
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 5), layout="constrained")
-    figure.suptitle(f"Speed-up on one thread: {_cpu()}, {host_target().name}")
+    figure.suptitle(f"Speed-up on one thread: {cpu_name()}, {host_target().name}")
     for axes, (title, ratios) in zip(figure.subplots(len(panels)), panels.items(), strict=True):
         names, batches = (list(dict.fromkeys(each)) for each in zip(*ratios, strict=True))
         for i, (batch, shade) in enumerate(zip(batches, _SHADES, strict=True)):
@@ -31,8 +31,3 @@ def draw(panels: Mapping[str, Mapping[tuple[str, int], float]], path: Path) -> N
     axes.legend(ncols=len(batches), frameon=False, loc="upper left")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pengdnn"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
-
-
-def _cpu() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((line.split(": ")[1] for line in lines if line.startswith("model name")), "AArch64")

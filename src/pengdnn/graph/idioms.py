@@ -14,7 +14,7 @@ _MOST_STACKED = 8
 def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
     """A column times a 1x1 matrix, as in a cross layer, has no sum in it."""
     match value:
-        case Value(ir.MatMul(), (a, b), DType.F32) if (
+        case Value(ir.MatMul("wide"), (a, b), DType.F32) if (
             a.shape[-1] == 1 and 1 in value.shape[-2:] and a.dtype is b.dtype is DType.F32
         ):
             return build.apply("mul", a, b)
