@@ -106,10 +106,13 @@ def test_transposing_stays_in_registers(target):
         assert not loop.stack_accesses, loop
 
 
-@targets()
+@targets(lambda target: target.name in ("avx512", "kunpeng920b"))
 @pytest.mark.parametrize("name", CASES)
 def test_needs_no_outside_symbol(name, target):
-    """Linking is the last step of a compile, and refuses one, as the next test shows."""
+    """Linking is the last step of a compile, and refuses one, as the next test shows.
+
+    The other targets are linked where the cases are run: natively, and in tests/arm.
+    """
     assert target.name.encode() in compile_graph(CASES[name]().graph(), target)
 
 
