@@ -28,7 +28,8 @@ Layer* Create(memory x, memory weights, memory bias, memory out, memory scales) 
   attributes.set_post_ops(relu);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   if (scales) attributes.set_scales_mask(DNNL_ARG_WEIGHTS, kIsMatmul ? 2 : 1);
-  const memory::desc any(weights.get_desc().get_dims(), weights.get_desc().get_data_type(), tag::any);
+  const memory::desc any(weights.get_desc().get_dims(), weights.get_desc().get_data_type(),
+                         tag::any);
   typename Primitive::primitive_desc description;
   if constexpr (kIsMatmul) {
     description = {engine, x.get_desc(), any, bias.get_desc(), out.get_desc(), attributes};
@@ -68,7 +69,8 @@ extern "C" Layer* create(bool as_matmul, long m, long k, long n, void* x, void* 
     return Create<dnnl::matmul>(source, {{{k, n}, weights, tag::ab}, engine, weights_kn},
                                 {vector.reshape({1, n}), engine, bias}, result, scales);
   }
-  return Create<dnnl::inner_product_forward>(source, {{{n, k}, weights, tag::ba}, engine, weights_kn},
+  return Create<dnnl::inner_product_forward>(source,
+                                             {{{n, k}, weights, tag::ba}, engine, weights_kn},
                                              {vector, engine, bias}, result, scales);
 }
 

@@ -125,6 +125,22 @@ def test_narrow_weights_give_the_bits_of_widened_ones_in_any_batch(narrow):
         np.testing.assert_array_equal(layer(x[:rows]), expected[:rows])
 
 
+@runs
+def test_offsets_beyond_32_bits():
+    a, b = (np.zeros((3, 2**31), dtype)[:, :20] for dtype in (np.uint8, np.int8))  # Mapped lazily.
+    a[...], b[...] = random_array(U8, 3, 20), random_array(I8, 3, 20)
+    np.testing.assert_array_equal(matmul(a, b.T), centred(a) @ b.T)
+
+
+@runs
+def test_takes_and_fills_bfloat16_tensors():
+    torch = pytest.importorskip("torch")
+    x, w = (torch.tensor(floats(*shape)).bfloat16() for shape in ((4, 9), (5, 9)))
+    out = torch.empty(4, 5, dtype=torch.bfloat16)
+    Linear(w.T, x_dtype=bfloat16)(x, out=out)
+    assert torch.equal(out, (x.double() @ w.double().T).bfloat16())
+
+
 def test_new_batches_and_new_scales_compile_nothing():
     def layer(scale, point):
         return Linear(random_array(I8, 9, 5), x_dtype=np.int8, x_scale=scale, x_zero_point=point)
@@ -147,7 +163,7 @@ X, W, BYTE_X, BYTE_W = floats(3, 4), floats(4, 4), random_array(U8, 3, 4), rando
         (TypeError, "b has type uint8, but int8 is", lambda: matmul(BYTE_X, BYTE_X.T)),
         (TypeError, "weights has type float32, but int8", lambda: Linear(W, x_dtype=np.int8)),
         (TypeError, "x_dtype must be float32, ", lambda: Linear(W, x_dtype=np.float64)),
-        (TypeError, "x has type bfloat16, but float32", lambda: Linear(W)(X.astype(bfloat16))),
+        (TypeError, "bfloat16, but the layer's x_dtype", lambda: Linear(W)(X.astype(bfloat16))),
         (TypeError, "dtype must be float32, ", lambda: matmul(X, W, dtype=np.int32)),
         (TypeError, "dtype must be", lambda: matmul(BYTE_X, BYTE_W, a_scale=2, dtype=np.int32)),
         (TypeError, "out must be an array of int32", lambda: matmul(BYTE_X, BYTE_W, out=X.copy())),

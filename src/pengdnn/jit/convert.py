@@ -70,5 +70,7 @@ def _to_integer(x: Vec, dtype: DType) -> Vec:
     """As I32, within the range of `dtype`. x86 would do LLVM's saturating form lane by lane."""
     limits = np.iinfo(dtype.numpy.name)
     inside = x.compare("==", x).select(x, 0.0).maximum(limits.min)
+    if dtype in BYTES:  # Unlike I32's, their greatest value is a float too.
+        inside = inside.minimum(limits.max)
     whole = Vec(x.code, x.code.ir.fptosi(inside.value, vector_type(x.code, DType.I32)), DType.I32)
-    return (inside < limits.max).select(whole, limits.max)
+    return whole if dtype in BYTES else (inside < limits.max).select(whole, limits.max)

@@ -40,7 +40,7 @@ class DType(IntEnum):
 
     @staticmethod
     def of(dtype: np.dtype[np.generic]) -> "DType":
-        return next((ours for ours, theirs in _NUMPY.items() if dtype == theirs), DType.ANY)
+        return _OURS.get(np.dtype(dtype), DType.ANY)
 
 
 HALVES = (DType.BF16, DType.F16)
@@ -56,3 +56,4 @@ _NUMPY: dict[DType, np.dtype[np.generic]] = {
     DType.I8: np.dtype(np.int8),
     DType.U8: np.dtype(np.uint8),
 }
+_OURS = {theirs: ours for ours, theirs in _NUMPY.items()}

@@ -9,7 +9,7 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable, Layer
 from pengdnn.ops import programs
-from pengdnn.ops.arrays import Array, as_typed, result_type, run_into
+from pengdnn.ops.arrays import Array, as_array, as_typed, result_type, run_into
 from pengdnn.ops.post_ops import PostOp, parse_chain
 from pengdnn.ops.quantization import OPERAND_TYPES, Side, Types, parse_types, stretched, type_of
 
@@ -73,7 +73,12 @@ class Linear(Layer):
         super().__init__(self._program)
 
     def _convert_and_call(self, x: object, out: Array | None = None) -> Array:
-        array = as_typed(x, "x", (self._types.a,))
+        array, needed = as_array(x, "x"), self._types.a.numpy
+        if array.dtype != needed:
+            raise TypeError(
+                f"x has type {array.dtype}, but the layer's x_dtype is {needed}; "
+                f"convert it with .astype({needed.name!r})"
+            )
         if array.shape[-1:] != (self._k,):
             raise ValueError(f"x has shape {array.shape}, but its last size must be {self._k}")
         rows, shape = prod(array.shape[:-1]), (*array.shape[:-1], self._n)

@@ -102,14 +102,14 @@ def parse_types(
             f"{b.name} has type {b.dtype.numpy}, but int8 is needed "
             f"where {a.name} is {a.dtype.numpy}"
         )
-    default, results = a.dtype, OPERAND_TYPES
+    default, results = a.dtype, list(OPERAND_TYPES)
     if a.dtype in BYTES:
         if depth > (most := (2**31 - 1) // (a.reach * b.reach)):
             raise ValueError(
                 f"{a.name} has {depth} columns, but sums of more than {most} could overflow int32"
             )
         is_exact = a.scale is None and b.scale is None and not chain.functions
-        default, results = (DType.I32, (DType.I32, *results)) if is_exact else (DType.F32, results)
+        default, results = (DType.I32, [DType.I32, *results]) if is_exact else (DType.F32, results)
     out = Side("out", result_type(dtype, default, results), out_scale, out_zero_point)
     if out_scale is not None and out.dtype not in BYTES:
         raise TypeError(f"out_scale is for a dtype of int8 or uint8, not for {out.dtype.numpy}")

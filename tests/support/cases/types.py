@@ -6,7 +6,7 @@ import numpy as np
 
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from support.arrays import floats, random_array
-from support.cases.case import F32, I32, ROWS, WIDTHS, B, Case, K, N, weight_inputs
+from support.cases.case import F32, I32, I64, ROWS, WIDTHS, B, Case, K, N, weight_inputs
 
 BF16, F16, I8, U8 = DType.BF16, DType.F16, DType.I8, DType.U8
 
@@ -77,6 +77,18 @@ def run_time_product(a, b, transposed):
     return Case(build, lambda x, w: [turn(wide(x)) @ turn(wide(w))], requests, tolerance=2e-3)
 
 
+def batched_bytes():
+    """With a B for each A, a post-op's operand, and a result wider than the sums."""
+
+    def build(g):
+        x, w = g.input("a", U8, (B, 7, 21)), g.input("b", I8, (B, 21, 11))
+        return [g.apply("add", g.cast(g.matmul(x, w), I64), g.input("offsets", I64, (11,)))]
+
+    offsets = np.arange(11) << 40
+    requests = [(random_array(U8, m, 7, 21), random_array(I8, m, 21, 11), offsets) for m in (1, 30)]
+    return Case(build, lambda x, w, offsets: [wide(x) @ wide(w) + offsets], requests)
+
+
 def from_floats():
     """Every tie of both 16-bit types, its neighbours, and whatever does not fit."""
     upper = np.arange(2**16, dtype=np.uint32) << 16
@@ -134,5 +146,5 @@ CASES = {
         )
         for a, b, turned in ((U8, I8, False), (I8, I8, True), (BF16, BF16, True), (F32, F16, False))
     },
-    **{case.__name__.replace("_", " "): case for case in (from_floats, to_floats)},
+    **{case.__name__.replace("_", " "): case for case in (batched_bytes, from_floats, to_floats)},
 }

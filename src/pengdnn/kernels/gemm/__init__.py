@@ -1,9 +1,9 @@
 """Matrix products, in BLIS's words: MR x NR tiles, over KC-deep blocks of MC rows.
 
-`blocking` picks the sizes, `pack` lays B out in panels, `tile` is the micro-kernel and `wide` the
-loops around it. `multipliers` has the instruction for each pair of types, and `words` prepares a
-narrow A for it. `narrow` is the dot-product form for one or two columns, and `skipping` the
-form for an A that is mostly zeros.
+`blocking` picks the sizes, `pack` lays B out in panels, `tile` is the micro-kernel, `cover` picks
+its shapes, and `wide` has the loops around those. `multipliers` has the instruction for each pair
+of types, and `words` prepares a narrow A for it. `narrow` is the dot-product form for one or two
+columns, and `skipping` the form for an A that is mostly zeros.
 """
 
 from pengdnn.kernels.gemm.blocking import Blocking

@@ -9,7 +9,7 @@ from pengdnn.jit.size import Size, minimum
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA
 from pengdnn.kernels.gemm.tile import Block, Panels
-from pengdnn.kernels.view import CACHE_LINE
+from pengdnn.kernels.view import CACHE_LINE, View
 
 
 def tiles(
@@ -19,7 +19,7 @@ def tiles(
     row_end: Size,
     column: Size,
     column_end: Size,
-    room: Pointer | None = None,
+    room: View | None = None,
 ) -> None:
     """Full tiles, a panel at a time, then the remaining rows while the panels are still cached.
 
@@ -51,12 +51,13 @@ def _panel(
     end: Size,
     column: Size,
     width: Size,
-    room: Pointer | None,
+    room: View | None,
 ) -> None:
     code, mr, spans = block.code, blocking.mr, [(block, row, end)]
     if room:
-        widened = replace(block, b=Panels(room, column, code.target.nr, 0))
-        spans = [(replace(block, copy=room), row, row + mr), (widened, row + mr, end)]
+        copy = room.pointer(code)
+        widened = replace(block, b=Panels(copy, column, code.target.nr, 0))
+        spans = [(replace(block, copy=copy), row, row + mr), (widened, row + mr, end)]
     for source, top, bottom in spans:
         for first in code.loop(top, bottom, mr):
             upcoming = _upcoming(block, blocking, column, (first - row) // mr)

@@ -202,8 +202,9 @@ class Block:
             if self.upcoming:
                 code.prefetch(self.upcoming + (run.k + k) * (CACHE_LINE // unroll))
             advance(k, unroll)
-        for k in code.loop(unrolled, depth):
-            advance(k, 1)
+        rest = depth - unrolled
+        for k in range(rest) if isinstance(rest, int) else code.loop(0, rest):
+            advance(unrolled + k, 1)
 
 
 def _load_segment(code: Code, pointer: Pointer) -> Vec:

@@ -41,9 +41,16 @@ class Gemm(Divisible):
         return Blocking(target, self.a.shape[-1], self.out.shape[-1], multiplier, self.b.rank == 1)
 
     def workspace_words(self, target: Target) -> int:
-        return sum(self._rooms(self.blocking(target)))
+        return sum(self._room_sizes(self.blocking(target)))
 
-    def _rooms(self, blocking: Blocking) -> tuple[int, int, int]:
+    def _rooms(self, blocking: Blocking) -> Iterator[View | None]:
+        start, words = 0, blocking.multiplier.words
+        for size in self._room_sizes(blocking):
+            room = self.workspace if size else None
+            yield room and replace(room.slice(0, start, size), dtype=words)
+            start += size
+
+    def _room_sizes(self, blocking: Blocking) -> tuple[int, int, int]:
         """The words for a staged block of A, a packed group of B, and a widened panel."""
         target, size = blocking.target, self.b.dtype.itemsize
         is_narrow = blocking.multiplier.per_word == 1 and self.b.dtype is not DType.F32
@@ -68,14 +75,9 @@ class Gemm(Divisible):
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         blocking, m = self.blocking(code.target), a.shape[0]
-        kc, group, room = blocking.kc, blocking.group, self.workspace
-        a_words, b_words, panel_words = self._rooms(blocking)
+        kc, group, multiplier = blocking.kc, blocking.group, blocking.multiplier
+        a_room, b_room, panel_room = self._rooms(blocking)
         groups = (0, 1) if blocking.groups == 1 else (self.first_group, self.last_group)
-        panel = None
-        if room and panel_words:
-            panel = replace(
-                room.pointer(code, (a_words + b_words,)), dtype=blocking.multiplier.words
-            )
         for k_block in code.loop(0, blocking.k_blocks):
             k = k_block * kc
             depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
@@ -84,21 +86,19 @@ class Gemm(Divisible):
             for row in code.loop(0, m, blocking.mc):
                 row_end = code.let(minimum(row + blocking.mc, m))
                 words = a.slice(1, k, depth)
-                if room and a_words:
-                    words = stage_rows(code, words, row, row_end, room, blocking)
+                if a_room:
+                    words = stage_rows(code, words, row, row_end, a_room, blocking)
                 for index in code.loop(*groups):
                     column = index * group
                     columns = code.let(minimum(group, blocking.n - column))
-                    if room is None or b.rank == 1:
-                        panels = Panels.packed(b.pointer(code), blocking, k)
-                    else:
+                    if b_room:
                         part = b.slice(0, k, depth).slice(1, column, columns)
-                        packed = Pointer(code.address(room.pointer(code, (a_words,))), b.dtype)
+                        packed = Pointer(code.address(b_room.pointer(code)), b.dtype)
                         panels = _stage(code, part, column, row_end - row, packed, blocking)
-                    block = Block(
-                        code, words, panels, result, is_first, is_last, blocking.multiplier
-                    )
-                    tiles(block, blocking, row, row_end, column, column + columns, panel)
+                    else:
+                        panels = Panels.packed(b.pointer(code), blocking, k)
+                    block = Block(code, words, panels, result, is_first, is_last, multiplier)
+                    tiles(block, blocking, row, row_end, column, column + columns, panel_room)
 
 
 def matrices(

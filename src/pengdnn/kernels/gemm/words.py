@@ -23,8 +23,9 @@ def stage_rows(code: Code, a: View, row: Size, end: Size, room: View, blocking: 
     multiplier, lanes, pitch = blocking.multiplier, code.target.lanes, blocking.pitch
     together, width = multiplier.rows, lanes * multiplier.per_word
     shape = end, code.let(ceil_div(a.shape[1], multiplier.depth))
-    staged = replace(room, dtype=multiplier.words, shape=shape, strides=(pitch, together**2))
-    staged = replace(staged, offset=room.offset - row * pitch)
+    staged = replace(
+        room, shape=shape, strides=(pitch, together**2), offset=room.offset - row * pitch
+    )
     for first in code.loop(row, end, together):
         rows = [first, *(code.let(minimum(first + i, end - 1)) for i in range(1, together))]
         to = code.pin(staged.pointer(code, (first,)))
