@@ -83,8 +83,8 @@ class Bags(Kernel):
 
     def _combine(self, spots: Sequence[Spot], bag: Size, start: Size, stop: Size) -> list[Vec]:
         code = spots[0].code
-        sums, minima, norm = [Variable(code) for _ in spots], Variable(code), Variable(code)
-        for each in (*sums, minima, norm):
+        sums, norm = [Variable(code) for _ in spots], Variable(code)
+        for each in (*sums, norm):
             each.set(constant(code, -0.0 if stop - start == 1 else 0.0))  # -0 + x is just x.
         for at in code.loop(start, stop):
             index = (at,) if self.offsets else (bag, at)
@@ -96,15 +96,12 @@ class Bags(Kernel):
                 if self.weights:
                     factor = cast(Spot(code, index, 0, 1).load(self.weights), DType.F32)
                     norm.set(factor.fma(factor if self.mode == "sqrtn" else 1.0, norm.get()))
-                if row.dtype is DType.U8:
-                    scale, least = self._trailer(code, row)
-                    minima.set(_add(minima.get(), least, factor))
-                    factor = scale * factor if factor else scale
+                trailer = self._trailer(code, row) if row.dtype is DType.U8 else None
                 for each, spot in zip(sums, spots, strict=True):
-                    each.set(_add(each.get(), cast(spot.load(row), DType.F32), factor))
+                    term = cast(spot.load(row), DType.F32)
+                    term = term.fma(*trailer) if trailer else term
+                    each.set(term.fma(factor, each.get()) if factor else each.get() + term)
         results = [each.get() for each in sums]
-        if self.table.dtype is DType.U8:
-            results = [result + minima.get() for result in results]
         if self.mode == "sum":
             return results
         size = norm.get() if self.weights else cast(size_vector(code, stop - start), DType.F32)
@@ -139,7 +136,3 @@ class Bags(Kernel):
         if self.offsets:
             length //= maximum(self.offsets.view.shape[0], 1)
         return bags * (length + 1) * (_CYCLES_PER_ID + width // target.lanes)
-
-
-def _add(partial: Vec, term: Vec, factor: Vec | None) -> Vec:
-    return term.fma(factor, partial) if factor else partial + term

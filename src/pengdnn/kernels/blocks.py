@@ -1,4 +1,4 @@
-"""The loop skeleton of softmax and the norms, which pass over each line several times.
+"""The loop skeleton of reductions, and of softmax and the norms, which make several passes.
 
 One line alone is a chain of dependent steps: a sum, shuffles, a root, a division. So each pass
 covers a block of lines in L1, and works out their statistics a whole vector of lines at a time.
@@ -24,10 +24,13 @@ from pengdnn.kernels.view import View, collapse
 
 _ABREAST = 4  # Independent vectors in each step, to cover the latencies.
 _MOST_LINES = 64
+_PIECE = 64  # Steps between two moves of the running results into a sum of their own.
 _LONG_VECTORS = 16  # From here on, one line fills the steps by itself. Measured on Zen 3.
 
+Form = Literal["partial", "short", "long", "across"]
+"""Lines under a vector long, of a few vectors, of many, or with one in each lane."""
 Statistic = Pointer
-"""One float for each line of a block."""
+"""One number for each line of a block."""
 Terms = Callable[[Sequence[Spot], Sequence[Sequence[Vec]]], Sequence[Vec]]
 """Takes spots, and for each of them its line's statistics. Gives a vector for each."""
 
@@ -38,6 +41,30 @@ class Fold:
     step: Callable[[Vec, Vec], Vec]
     """Takes a partial result and a term."""
     merge: Callable[[Vec, Vec], Vec]
+    dtype: DType = DType.F32
+
+
+class _Total:
+    """A running result. It is set aside now and then, or small terms would be lost in it."""
+
+    def __init__(self, code: Code, fold: Fold) -> None:
+        self._fold, self._neutral = fold, constant(code, fold.neutral, fold.dtype)
+        self._recent = Variable(code, fold.dtype)
+        self._recent.set(self._neutral)
+        self._earlier, self._has_earlier = Variable(code, fold.dtype), False
+        self._earlier.set(self._neutral)
+
+    def add(self, term: Vec) -> None:
+        self._recent.set(self._fold.step(self._recent.get(), term))
+
+    def set_aside(self) -> None:
+        self._has_earlier = True
+        self._earlier.set(self.get())
+        self._recent.set(self._neutral)
+
+    def get(self) -> Vec:
+        recent = self._recent.get()
+        return self._fold.merge(self._earlier.get(), recent) if self._has_earlier else recent
 
 
 def _larger(a: Vec, b: Vec) -> Vec:
@@ -68,8 +95,7 @@ class Block:
     code: Code
     count: Size
     length: Size
-    form: Literal["partial", "short", "long", "across"]
-    """Lines under a vector long, of a few vectors, of many, or with one in each lane."""
+    form: Form
 
     def fold(
         self,
@@ -81,21 +107,19 @@ class Block:
     ) -> Statistic:
         """finish(a line's terms folded, its given statistics...). The terms go to `keep`."""
         code, lanes = self.code, self.code.target.lanes
-        result = local_array(code, DType.F32, _MOST_LINES)
+        result = local_array(code, fold.dtype, _MOST_LINES)
         spread = 1 if self.form == "across" else lanes
-        partials = local_array(code, DType.F32, _MOST_LINES * spread)
+        partials = local_array(code, fold.dtype, _MOST_LINES * spread)
         for heads in self._bundles():
             known = self._statistics(heads, given)
-            sums = [Variable(code) for _ in known]
-            for each in sums:
-                each.set(constant(code, fold.neutral))
-            for spots, values, fresh in self._steps(heads, terms, known, keep is not None):
+            sums = [_Total(code, fold) for _ in known]
+            for spots, values, fresh in self._steps(heads, terms, known, keep is not None, sums):
                 for each, spot, value in zip(sums, spots, values, strict=False):
                     if keep:
                         spot.store(keep, value)
                     if fresh:
                         value = fresh.select(value, fold.neutral)
-                    each.set(fold.step(each.get(), value))
+                    each.add(value)
             totals = [each.get() for each in sums]
             totals = [reduce(fold.merge, totals)] if self.form == "long" else totals
             for head, total in zip(heads, totals, strict=True):
@@ -124,6 +148,13 @@ class Block:
                 for spot, value in zip(spots, values, strict=True):
                     spot.store(out, value)
 
+    def store(self, out: View, statistic: Statistic) -> None:
+        """To each line's first element."""
+        for ((first, count),) in strips(self.code, self.count):
+            Spot(self.code, (first,), 0, count).store(
+                out, memory.load(self.code, statistic + first)
+            )
+
     def _bundles(self) -> Iterator[list[Spot]]:
         """The first spots of the lines that advance together."""
         code = self.code
@@ -149,7 +180,12 @@ class Block:
         return known * _ABREAST if self.form == "long" else known
 
     def _steps(
-        self, heads: list[Spot], terms: Terms, known: list[list[Vec]], is_stored: bool
+        self,
+        heads: list[Spot],
+        terms: Terms,
+        known: list[list[Vec]],
+        is_stored: bool,
+        sums: Sequence[_Total] = (),
     ) -> Iterator[tuple[list[Spot], Sequence[Vec], Vec | None]]:
         """Spots, their terms, and the lanes that no earlier step had, unless that is all."""
         code, lanes = self.code, self.code.target.lanes
@@ -158,7 +194,7 @@ class Block:
         has_ends = self.form != "across"
         # In place, the body would overwrite what they read.
         last = terms(ends, known[: len(ends)]) if has_ends and is_stored else None
-        for spots in self._body(heads):
+        for spots in self._body(heads, sums):
             yield spots, terms(spots, known[: len(spots)]), None
         if has_ends:
             if self.form == "partial":
@@ -168,17 +204,17 @@ class Block:
                 fresh = None if seen == 0 else ~memory.first_lanes(code, seen)
             yield ends, last or terms(ends, known[: len(ends)]), fresh
 
-    def _body(self, heads: list[Spot]) -> Iterator[list[Spot]]:
+    def _body(self, heads: list[Spot], sums: Sequence[_Total]) -> Iterator[list[Spot]]:
         code, lanes = self.code, self.code.target.lanes
         if self.form == "across":
-            for at in code.loop(0, self.length):
+            for at in _in_pieces(code, self.length, 1, sums):
                 yield [_moved(head, at) for head in heads]
         elif self.form != "partial":
             stop = self._before_end()
             done: Size = 0
             if self.form == "long":
                 done = code.let(stop // (_ABREAST * lanes) * (_ABREAST * lanes))
-                for at in code.loop(0, done, _ABREAST * lanes):
+                for at in _in_pieces(code, done, _ABREAST * lanes, sums):
                     yield [_moved(heads[0], at + i * lanes) for i in range(_ABREAST)]
             for at in code.loop(done, stop, lanes):
                 yield [_moved(head, at) for head in heads]
@@ -187,36 +223,47 @@ class Block:
         return (self.length - 1) // self.code.target.lanes * self.code.target.lanes
 
 
-def blocks(code: Code, views: Sequence[View]) -> Iterator[tuple[Block, list[View]]]:
-    """All lines along the last axis, with each block's part of the views. The first is written."""
-    views = collapse(views, keep_last=1)
+def blocks(code: Code, out: View, inputs: Sequence[View]) -> Iterator[tuple[Block, list[View]]]:
+    """All lines along the last axis, with each block's part of `out` and of the inputs."""
+    views = collapse([out, *inputs], keep_last=1)
     if views[0].rank == 1:
         views = [view.expand((1, *view.shape)) for view in views]
     *outer, count, length = views[0].shape
-    for block in _forms(code, views[0]):
-        step = {"long": 1, "across": _ABREAST * code.target.lanes}.get(block.form, _ABREAST)
+    for form in _forms(code, views):
+        step = {"long": 1, "across": _ABREAST * code.target.lanes}.get(form, _ABREAST)
         floats = code.target.l1 // 4 // DType.F32.itemsize
         most = code.let(minimum(maximum(floats // (length * step), 1) * step, _MOST_LINES))
         for index in indices(code, tuple(outer)):
             for first in code.loop(0, count, most):
                 size = code.let(minimum(most, count - first))
                 parts = [view.at(index).slice(0, first, size) for view in views]
-                yield replace(block, count=size), parts
+                yield Block(code, size, length, form), parts
 
 
-def _forms(code: Code, out: View) -> Iterator[Block]:
-    *_, count, length = out.shape
-    lanes = code.target.lanes
+def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
+    """Vectors run in the direction in which more of the views are contiguous."""
+    length, lanes = views[0].shape[-1], code.target.lanes
+    across, along = (sum(view.strides[axis] not in (0, 1) for view in views) for axis in (-2, -1))
     for _ in code.when(less(0, length)):
-        if out.strides[-1] != 1 and out.strides[-2] == 1:
-            yield Block(code, count, length, "across")
+        if across < along:
+            yield "across"
             continue
         for is_partial in code.branch(less(length, lanes)):
             if is_partial:
-                yield Block(code, count, length, "partial")
+                yield "partial"
                 continue
             for is_short in code.branch(less(length, _LONG_VECTORS * lanes)):
-                yield Block(code, count, length, "short" if is_short else "long")
+                yield "short" if is_short else "long"
+
+
+def _in_pieces(code: Code, stop: Size, step: int, sums: Sequence[_Total]) -> Iterator[Size]:
+    if not sums or less(stop, _PIECE * step + 1) is True:
+        yield from code.loop(0, stop, step)
+        return
+    for first in code.loop(0, stop, _PIECE * step):
+        yield from code.loop(first, code.let(minimum(first + _PIECE * step, stop)), step)
+        for each in sums:
+            each.set_aside()
 
 
 def _moved(head: Spot, position: Size) -> Spot:

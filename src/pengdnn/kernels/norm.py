@@ -42,7 +42,7 @@ class Norm(Kernel):
     epsilon: float | View
 
     def emit(self, code: Code) -> None:
-        for block, (out, x, *rest) in blocks(code, [self.out, self.x, *self.rest]):
+        for block, (out, x, *rest) in blocks(code, self.out, [self.x, *self.rest]):
             normalise, statistics = self._measure(block, x)
             block.write(out, partial(self._post_ops, terms_of(x, normalise), rest), statistics)
 

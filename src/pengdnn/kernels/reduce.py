@@ -1,25 +1,24 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from pengdnn.jit.code import Code, less
+from pengdnn.jit.code import Code, equal
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, minimum, product
-from pengdnn.jit.vector import Variable, Vec, constant, size_vector
+from pengdnn.jit.size import Size, product
+from pengdnn.jit.vector import Vec, constant, size_vector
+from pengdnn.kernels.blocks import Fold, blocks
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.loops import Spot, lines
-from pengdnn.kernels.view import View, collapse
+from pengdnn.kernels.loops import Spot, spots
+from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 _NUMBERS = (DType.F32, DType.I32, DType.I64)
-# A longer line is summed in pieces, or its small terms would be lost in a large partial sum.
-_PIECE = 2048
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,12 @@ class Reducer:
     neutral: float
     takes: tuple[DType, ...] = (DType.F32,)
 
-    def start(self, code: Code, dtype: DType) -> Vec:
-        if not dtype.is_integer:
-            return constant(code, self.neutral, dtype)
-        limits = np.iinfo(dtype.numpy.name)
-        return constant(code, min(max(self.neutral, limits.min), limits.max), dtype)
+    def fold(self, dtype: DType) -> Fold:
+        neutral = self.neutral
+        if dtype.is_integer:
+            limits = np.iinfo(dtype.numpy.name)
+            neutral = min(max(neutral, limits.min), limits.max)
+        return Fold(neutral, self.combine, self.combine, dtype)
 
 
 REDUCERS = {
@@ -56,24 +56,20 @@ class Reduce(Kernel):
     reducer: str
 
     def emit(self, code: Code) -> None:
-        out, *operands = collapse([self.out, *self.operands], keep_last=1)
-        reducer = REDUCERS[self.reducer]
-        for line in lines(code, out.shape, operands):
-            total = Variable(code, out.dtype)
-            total.set(neutral := reducer.start(code, out.dtype))
-            is_one_piece = less(line.length, _PIECE + 1) is True
-            for first in code.loop(0, line.length, _PIECE):
-                piece = replace(line, length=code.let(minimum(_PIECE, line.length - first)))
-                parts = [view.slice(view.rank - 1, first, piece.length) for view in operands]
-                result = piece.fold(reducer.combine, neutral, partial(self._term, parts))
-                total.set(result if is_one_piece else reducer.combine(total.get(), result))
-            result = total.get()
-            if self.reducer == "mean":
-                result = result / cast(size_vector(code, line.length), DType.F32)
-            line.start.store(out, result)
+        fold, length = REDUCERS[self.reducer].fold(self.out.dtype), self.out.shape[-1]
 
-    def _term(self, operands: Sequence[View], spot: Spot) -> Vec:
-        return self.formula.evaluate_at([spot], operands)[0]
+        def finish(total: Vec) -> Vec:
+            is_mean = self.reducer == "mean"
+            return total / cast(size_vector(code, length), DType.F32) if is_mean else total
+
+        for _ in code.when(equal(length, 0)):
+            for (spot,) in spots(code, self.out.shape[:-1] or (1,)):
+                spot.store(self.out, finish(constant(code, fold.neutral, fold.dtype)))
+        for block, (out, *operands) in blocks(code, self.out, self.operands):
+            block.store(out, block.fold(fold, partial(self._terms, operands), finish=finish))
+
+    def _terms(self, operands: Sequence[View], at: Sequence[Spot], _: object) -> list[Vec]:
+        return self.formula.evaluate_at(at, operands)
 
     def cycles(self, target: Target) -> Size:
         per_vector = 1 + len(self.operands) + self.formula.instructions // 2

@@ -17,7 +17,7 @@ class Softmax(Kernel):
     x: View
 
     def emit(self, code: Code) -> None:
-        for block, (out, x) in blocks(code, [self.out, self.x]):
+        for block, (out, x) in blocks(code, self.out, [self.x]):
             peak = block.fold(PEAK, terms_of(x))
             exponentials = terms_of(x, lambda x, peak: exp_below_peak(x - peak))
             scale = block.fold(SUM, exponentials, [peak], lambda total, _: 1.0 / total, keep=out)
