@@ -7,7 +7,7 @@ The order of a line's sum depends on its length alone, and never on its neighbou
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal
@@ -89,6 +89,22 @@ def terms_of(x: View, function: Callable[..., Vec] = lambda x: x) -> Terms:
 
 
 @dataclass(frozen=True)
+class _OnLine(Spot):
+    """It has its line's address in each view, which LLVM would multiply out for every vector."""
+
+    starts: Mapping[View, Pointer]
+
+    def load(self, view: View) -> Vec:
+        return memory.load(self.code, self._pointer(view), self.count, view.strides[1])
+
+    def store(self, view: View, vector: Vec) -> None:
+        memory.store(self._pointer(view), vector, self.count, view.strides[1])
+
+    def _pointer(self, view: View) -> Pointer:
+        return self.starts[view] + self.index[1] * view.strides[1]
+
+
+@dataclass(frozen=True)
 class Block:
     """`count` lines of `length` elements, which is not 0. Its views are [count, length]."""
 
@@ -96,6 +112,7 @@ class Block:
     count: Size
     length: Size
     form: Form
+    views: Sequence[View]
 
     def fold(
         self,
@@ -168,7 +185,14 @@ class Block:
             # The last line stands in for those that are missing, which needs no second loop.
             others = (minimum(first + i, self.count - 1) for i in range(1, abreast))
             lines = dict.fromkeys([first, *map(code.let, others)])
-            yield [Spot(code, (line, 0), 1, count) for line in lines]
+            starts = ({v: self._start(v, line) for v in self.views} for line in lines)
+            yield [
+                _OnLine(code, (line, 0), 1, count, each)
+                for line, each in zip(lines, starts, strict=True)
+            ]
+
+    def _start(self, view: View, line: Size) -> Pointer:
+        return self.code.pin(view.pointer(self.code, [line]))
 
     def _statistics(self, heads: list[Spot], given: Sequence[Statistic]) -> list[list[Vec]]:
         """For each vector of a step."""
@@ -237,7 +261,7 @@ def blocks(code: Code, out: View, inputs: Sequence[View]) -> Iterator[tuple[Bloc
             for first in code.loop(0, count, most):
                 size = code.let(minimum(most, count - first))
                 parts = [view.at(index).slice(0, first, size) for view in views]
-                yield Block(code, size, length, form), parts
+                yield Block(code, size, length, form, parts), parts
 
 
 def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
