@@ -214,7 +214,7 @@ def test_rows_past_four_gibibytes(tmp_path):
     np.testing.assert_array_equal(pengdnn.reorder(far_apart), far_apart)
 
 
-@pytest.mark.parametrize("width", [16, 50, 300])
+@pytest.mark.parametrize("width", [16, 50, 400])
 def test_a_rows_result_does_not_depend_on_its_batch(width):
     x = floats(3000, width)
     pengdnn.set_num_threads(3)

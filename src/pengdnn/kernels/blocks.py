@@ -25,7 +25,7 @@ from pengdnn.kernels.view import View, collapse
 _ABREAST = 4  # Independent vectors in each step, to cover the latencies.
 _MOST_LINES = 64
 _PIECE = 64  # Steps between two moves of the running results into a sum of their own.
-_LONG_VECTORS = 16  # From here on, one line fills the steps by itself. Measured on Zen 3.
+_LONG_VECTORS = 48  # From here on, one line fills the steps by itself. Measured on Zen 3.
 
 Form = Literal["partial", "short", "long", "across"]
 """Lines under a vector long, of a few vectors, of many, or with one in each lane."""

@@ -10,9 +10,15 @@ class Executable:
 
 class Shortcuts:
     def __init__(self, long_way: Callable[..., NDArray[Any]]) -> None: ...
-    def run(self, options: object, arrays: tuple[object, ...], out: object) -> NDArray[Any]: ...
+    def run(
+        self, options: tuple[object, ...], arrays: tuple[object, ...], out: object
+    ) -> NDArray[Any]: ...
     def remember(
-        self, options: object, arrays: tuple[object, ...], program: Executable, in_place: bool
+        self,
+        options: tuple[object, ...],
+        arrays: tuple[object, ...],
+        program: Executable,
+        in_place: bool,
     ) -> None: ...
 
 class Layer:

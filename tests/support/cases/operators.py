@@ -38,7 +38,7 @@ def line_norms(width):
             functions.layer_norm(x, eps, 1),
         ]
 
-    widths = [width] if isinstance(width, int) else [0, *WIDTHS, 150, 256, 300]
+    widths = [width] if isinstance(width, int) else [0, *WIDTHS, 150, 384, 801]
     eps = np.float32([0.01])
     requests = [(3 * floats(m, 3, n) + 1, floats(n), eps) for n in widths for m in (0, 1, 2, 30)]
     return Case(build, oracle, requests)
@@ -63,7 +63,7 @@ def extreme_lines():
         [1, 2, nan, 3],
         [1, 2, 3, inf],
     ]
-    requests = [(np.tile(np.array(lines, np.float32), count),) for count in (1, 5, 65)]
+    requests = [(np.tile(np.array(lines, np.float32), count),) for count in (1, 5, 700)]
     oracles = functions.softmax, functions.log_softmax, functions.layer_norm
     return Case(build, lambda x: [f(x) for f in oracles], requests, (), 2e-6)
 
@@ -233,7 +233,7 @@ CASES = {
         case.__name__: case for case in (errors_in_ulps, exact_results, long_and_integer_reductions)
     },
     "unary from hardswish": partial(unary, list(functions.UNARY)[24:]),
-    **{f"norms of {n}": partial(line_norms, n) for n in (3, 16, 50, 260, N)},
+    **{f"norms of {n}": partial(line_norms, n) for n in (3, 16, 50, 770, N)},
     **{
         f"bags of {width} in {getattr(kind, '__name__', kind)}": partial(bags, kind, width)
         for kind, width in (

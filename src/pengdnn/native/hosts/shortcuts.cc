@@ -44,16 +44,26 @@ std::optional<uint64_t> Likeness(nb::handle options, const nb::tuple& arrays) {
   return hash;
 }
 
+// Options are nearly always the very same objects, which is far quicker to see.
+bool AreEqual(const nb::tuple& a, const nb::tuple& b) {
+  if (a.size() != b.size()) return false;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const nb::handle x = PyTuple_GET_ITEM(a.ptr(), i), y = PyTuple_GET_ITEM(b.ptr(), i);
+    if (!x.is(y) && !x.equal(y)) return false;
+  }
+  return true;
+}
+
 class Shortcuts {
  public:
   explicit Shortcuts(nb::object long_way) : long_way_(std::move(long_way)) {}
 
-  nb::object Run(nb::handle options, const nb::tuple& arrays, nb::handle out) const {
+  nb::object Run(const nb::tuple& options, const nb::tuple& arrays, nb::handle out) const {
     const auto likeness = Likeness(options, arrays);
     if (const auto found = likeness ? entries_.find(*likeness) : entries_.end();
         found != entries_.end()) {
       const Entry entry = found->second;  // A copy, since the run may release the GIL.
-      if (entry.options.equal(options)) {
+      if (AreEqual(entry.options, options)) {
         std::vector<PyObject*> inputs(arrays.size());
         PyObject** items = PySequence_Fast_ITEMS(arrays.ptr());
         inputs.erase(std::remove_copy(items, items + inputs.size(), inputs.begin(), Py_None),
@@ -68,7 +78,7 @@ class Shortcuts {
     return long_way_(options, arrays, out);
   }
 
-  void Remember(nb::object options, const nb::tuple& arrays, nb::object executable, bool in_place) {
+  void Remember(nb::tuple options, const nb::tuple& arrays, nb::object executable, bool in_place) {
     if (const auto likeness = Likeness(options, arrays)) {
       if (entries_.size() >= kMostEntries) std::exchange(entries_, {});
       entries_[*likeness] = {options, executable, in_place};
@@ -77,7 +87,8 @@ class Shortcuts {
 
  private:
   struct Entry {
-    nb::object options, executable;
+    nb::tuple options;
+    nb::object executable;
     bool in_place;
   };
   static constexpr size_t kMostEntries = 1024;
