@@ -94,7 +94,7 @@ def main() -> None:
     for rows, target in TARGETS.items():
         report.mean_verdict(f"Batch {rows}", ratios[rows], target)
 
-    print("\nThis build has no JIT kernels. With them, rivals.hpp also declines gelu and large int8.")
+    print("\nThis build has no JIT kernels, and so takes some problems that an x64 build declines.")
     report.header("Problem", "sizes", *columns)
     for kind, sizes in OTHERS:
         ours = Case(adapted, kind, sizes)

@@ -37,6 +37,11 @@ function(pengdnn_quicken_build)
   list(TRANSFORM hot REPLACE "(.+)" "${src}/common/\\1.cpp")
   set_source_files_properties(${hot} ${src}/cpu/cpu_engine.cpp TARGET_DIRECTORY dnnl_common dnnl_cpu
     PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  # A list holds its descriptors' virtual functions. These two are called most, for each argument.
+  foreach(name cpu_concat matmul/cpu_matmul_list)
+    pengdnn_drop_sources(dnnl_cpu /${name}.cpp)
+    target_sources(dnnl_cpu_pengdnn PRIVATE ${src}/cpu/${name}.cpp)
+  endforeach()
   target_compile_options(dnnl_cpu_pengdnn PRIVATE -O2)
   # Of an inline function's copies the linker keeps the first, which should be an optimised one.
   pengdnn_put_first(dnnl_common ${hot})

@@ -15,8 +15,6 @@ constexpr int64_t kNarrow = 4;
 // A block of sums, and a copy of its part of A or B, each take about a quarter of a small L2.
 constexpr int64_t kBlockElements = 32 << 10;
 constexpr int64_t kCopiedBytes = 128 << 10;
-// Where B can be read from L2 for each few rows, their patches stay in L1.
-constexpr int64_t kPatchBytes = 16 << 10;
 // Enough that reading B once for each block costs little.
 constexpr int64_t kBlockRows = 240;
 
@@ -66,14 +64,10 @@ class Product {
       for (Tensor& tensor : tensors) tensor.InsertAxis(tensor.rank() - 1);
     }
     const bool has_few_rows = tensors[kOut].dim(-2) <= kNarrow;
-    const int64_t size = ItemSize(tensors[kB].dtype),
-                  row_bytes = std::max<int64_t>(depth, 1) * size;
+    const int64_t row_bytes = std::max<int64_t>(depth, 1) * ItemSize(tensors[kB].dtype);
     Grain grain = grain_;
     if (patches || a_depth_stride != 1) {
-      const bool b_stays_in_l2 = packing && packing->MatrixElements() * size <= 2 * kCopiedBytes;
-      grain.most_rows = patches && b_stays_in_l2
-                            ? kPatchBytes / row_bytes
-                            : std::max(kCopiedBytes / row_bytes, 8 * grain.row_step);
+      grain.most_rows = std::max(kCopiedBytes / row_bytes, 8 * grain.row_step);
     }
     if (!packing && !ReadsInPlace(tensors[kB].stride(-1)) && !(is_f32_ && has_few_rows)) {
       grain.most_columns = kCopiedBytes / row_bytes;

@@ -39,9 +39,10 @@ inline bool has_faster_product(const primitive_desc_t& pd, dim_t rows) {
 #endif
 }
 
-// Few filters do not pay for copying the patches, and leave a tile's lanes idle.
+// Few filters do not pay for copying the patches, which x64's kernels avoid, and very few leave a
+// tile's lanes idle.
 inline bool has_faster_convolution(const convolution_pd_t& pd) {
-  const dim_t least_filters = pd.KD() * pd.KH() * pd.KW() > 1 ? 32 : 16;
+  const dim_t least_filters = pd.KD() * pd.KH() * pd.KW() == 1 ? 16 : DNNL_X64 ? 128 : 32;
   return pd.OC() < least_filters * pd.G() ||
          has_faster_product(pd, pd.MB() * pd.OD() * pd.OH() * pd.OW());
 }
