@@ -22,7 +22,9 @@ class Case:
 
 
 def run_batch(cache, path):
-    command = [cache / "build/tests/benchdnn/benchdnn", f"--{path.stem}", "-v5", f"--batch={path}"]
+    # A fast reference is another oneDNN primitive, and so would be ours too.
+    options = [f"--{path.stem}", "-v5", "--fast-ref=false", f"--batch={path}"]
+    command = [cache / "build/tests/benchdnn/benchdnn", *options]
     threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
     process = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
     cases, start = [], 0
@@ -31,6 +33,7 @@ def run_batch(cache, path):
         cases.append(Case(found[1], is_ours, found[2]))
         start = found.end()
     assert f"tests:{len(cases)} " in process.stdout, process.stdout[-2000:] + process.stderr
+    assert "CPU reference" not in process.stdout
     return cases
 
 
