@@ -22,10 +22,10 @@ from benchmarks.workloads.torch_models import MODELS, build
 BACKENDS = "inductor", "pengdnn"
 
 
-def first_call(backend: str, module: torch.nn.Module, arguments: tuple) -> float:
+def cold_seconds(backend: str, module: torch.nn.Module, arguments: tuple) -> float:
     torch.compiler.reset()
     start = time.perf_counter()
-    torch.compile(module, backend=backend)(*arguments)
+    pytorch.first_call(backend, torch.compile(module, backend=backend), arguments)
     return time.perf_counter() - start
 
 
@@ -33,11 +33,11 @@ def main(names: list[str]) -> None:
     pytorch.set_up()
     layer = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Softmax(1))
     for backend in BACKENDS:
-        first_call(backend, layer, (torch.ones(8, 8),))
+        cold_seconds(backend, layer, (torch.ones(8, 8),))
     report.header("Model, batch 256", "Inductor, s", "back end, s", "Inductor / back end")
     ratios = []
     for name in names:
-        theirs, ours = (first_call(backend, *build(name, 256)) for backend in BACKENDS)
+        theirs, ours = (cold_seconds(backend, *build(name, 256)) for backend in BACKENDS)
         ratios.append(theirs / ours)
         report.row(name, f"{theirs:.1f}", f"{ours:.1f}", f"{ratios[-1]:.2f}x")
     print()

@@ -3,6 +3,7 @@
 import copy
 
 import torch
+import torch._inductor.config
 
 from benchmarks import report
 from pengdnn.measure.timing import interleaved, looped
@@ -14,7 +15,12 @@ RIVALS = "eager", "Inductor", "back end", "optimize"
 def set_up() -> None:
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    torch._inductor.config.freezing = True
+
+
+def first_call(name: str, module: torch.nn.Module, arguments: tuple) -> object:
+    """Freezing is a global setting, which would also spare our back end some of Dynamo's guards."""
+    with torch._inductor.config.patch(freezing=name.lower() == "inductor"):
+        return module(*arguments)
 
 
 def inductor(module: torch.nn.Module) -> torch.nn.Module:
@@ -33,7 +39,8 @@ def compare(title: str, modules: list[torch.nn.Module], arguments: tuple) -> dic
     expected = rivals["eager"](*arguments)
     for name, module in rivals.items():
         before = completed_runs()
-        torch.testing.assert_close(module(*arguments), expected, rtol=1e-4, atol=1e-5)
+        actual = first_call(name, module, arguments)
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
         assert (completed_runs() > before) == (name in RIVALS[2:])
     seconds = interleaved({name: looped(m, *arguments) for name, m in rivals.items()}, turns=9)
     ratios = (f"{seconds['Inductor'] / seconds[name]:.2f}x" for name in RIVALS[2:])

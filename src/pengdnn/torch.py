@@ -1,7 +1,7 @@
 """PyTorch models on our kernels. `torch.compile(model, backend="pengdnn")` needs no import."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from pengdnn.bridges.torch.optimized import Optimized
 __all__ = ["backend", "optimize"]
 
 
-def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
     """What `torch.compile` finds under the name "pengdnn"."""
     return compile_traced(graph, example_inputs)
 

@@ -92,6 +92,33 @@ def test_models_that_share_a_graph_keep_their_own_weights_until_freed(log):
     assert len(programs._packed) == before
 
 
+def test_weights_are_packed_and_followed_with_inductors_freezing_set():
+    layer, x = nn.Linear(8, 16), torch.randn(3, 8)
+    fast, before = compiled(layer), set(programs._packed)
+    with torch._inductor.config.patch(freezing=True):
+        fast(x)
+    assert set(programs._packed) - before
+    layer.weight.neg_()
+    assert_like_eager(fast, layer, x)
+
+
+def test_modes_and_metadata_that_the_graph_changes():
+    def function(x):
+        x.unsqueeze_(0)
+        torch.set_grad_enabled(True)
+        return x + 1
+
+    x = torch.ones(3)
+    assert compiled(function)(x).shape == x.shape == (1, 3)
+    assert torch.is_grad_enabled()
+
+
+def test_autocast():
+    layer = nn.Linear(8, 16)
+    with torch.autocast("cpu"):
+        assert_like_eager(compiled(layer), layer, torch.randn(3, 8), rtol=2**-6, atol=2**-6)
+
+
 def test_strided_inputs():
     def function(x, w):
         return (x @ w).relu(), x * 2
@@ -112,10 +139,12 @@ def test_a_result_of_pytorchs_with_other_strides_than_traced():
     assert_like_eager(compiled(lambda x: by_columns(x) + 1), lambda x: x + 1, x)
 
 
-def test_in_place_ops_and_aliases(our_kernel_runs):
+@pytest.mark.parametrize("writes_inputs", [True, False])
+def test_in_place_ops_and_aliases(writes_inputs, our_kernel_runs):
     def function(x, y):
-        x.mul_(2)
-        y[:, 1:] += x[:, :2]
+        if writes_inputs:
+            x.mul_(2)
+            y[:, 1:] += x[:, :2]
         fresh = (x + y).relu_()
         return x, x[0], fresh, fresh.T[1], (x + y).relu(), y.clone()
 
