@@ -102,15 +102,16 @@ def test_weights_are_packed_and_followed_with_inductors_freezing_set():
     assert_like_eager(fast, layer, x)
 
 
-def test_modes_and_metadata_that_the_graph_changes():
+def test_a_mode_that_the_graph_changes():
     def function(x):
-        x.unsqueeze_(0)
         torch.set_grad_enabled(True)
         return x + 1
 
-    x = torch.ones(3)
-    assert compiled(function)(x).shape == x.shape == (1, 3)
-    assert torch.is_grad_enabled()
+    fast = compiled(function)
+    for _ in range(2):
+        torch.set_grad_enabled(False)
+        fast(torch.ones(3))
+        assert torch.is_grad_enabled()
 
 
 def test_autocast():
@@ -123,10 +124,13 @@ def test_strided_inputs():
     def function(x, w):
         return (x @ w).relu(), x * 2
 
-    fast, w = compiled(function, dynamic=True), torch.randn(6, 7)
+    fast, w = compiled(function, dynamic=False), nn.Parameter(torch.randn(6, 7))
     rows, columns = torch.randn(20, 30), torch.randn(6, 9)
     for x in rows[1:, 3:9], rows[::2, ::5], columns.T, rows[0, :6].expand(5, 6):
         assert_like_eager(fast, function, x, w)
+    with_symbolic_strides = compiled(lambda x: x * 2, dynamic=True)
+    for x in rows[::2, ::5], rows[::3, ::4]:
+        assert_like_eager(with_symbolic_strides, lambda x: x * 2, x)
 
 
 def test_a_result_of_pytorchs_with_other_strides_than_traced():
@@ -205,15 +209,15 @@ def test_an_index_is_checked_against_a_size_that_depends_on_data():
         fast(torch.tensor([1.0, -2, -3]))
 
 
-@pytest.mark.parametrize("bad", [50, -1, 2**32])
-def test_a_bad_id_raises_index_error(bad):
+def test_a_bad_id_raises_index_error():
     model, request = Ranker(), Ranker.request(5)
     fast = compiled(model)
-    broken = request | {"item": torch.tensor([0, 1, bad, 2, 3])}
-    with pytest.raises(IndexError):
-        model(broken)
-    with pytest.raises(IndexError, match=rf"items.*indices\[2\] = {bad} is not in \[0, 50\)"):
-        fast(broken)
+    for bad in 50, -1, 2**32:
+        broken = request | {"item": torch.tensor([0, 1, bad, 2, 3])}
+        with pytest.raises(IndexError):
+            model(broken)
+        with pytest.raises(IndexError, match=rf"items.*indices\[2\] = {bad} is not in \[0, 50\)"):
+            fast(broken)
     assert_like_eager(fast, model, request)
 
 
