@@ -71,6 +71,19 @@ def test_only_a_products_division_becomes_a_multiplication():
     assert each_run(graph, ir.MatMul)[0].op.formula.instructions == 1
 
 
+def test_a_row_is_divided_by_its_norm_once():
+    x = floats(ROWS, 20)
+    x[0], x[1], x[2, 0] = 0, 1e-30, 1e30
+
+    def normalized(b, x):
+        return [b.apply("div", x, b.apply("sqrt", b.reduce("sum", b.apply("square", x), 1)))]
+
+    graph, result = traced(normalized, [x], [])
+    with np.errstate(all="ignore"):
+        assert_close(result, x / np.sqrt((x * x).sum(1, keepdims=True)))
+    assert each_run(graph, ir.Map)[-1].op.formula.instructions == 1
+
+
 @pytest.mark.parametrize(("id_rows", "mask_rows"), [(70, 70), (1, 70), (70, 1)])
 def test_a_masked_sequence_is_pooled_within_a_tile(id_rows, mask_rows):
     table, mask = floats(30, 4), floats(mask_rows, 6, 1)

@@ -9,6 +9,7 @@ from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 
 # Each part of a stack becomes an operand of one formula, and takes a register for its address.
 _MOST_STACKED = 8
+_SQRT = ir.Map(Formula((Input(0), Apply("sqrt", (0,)))))
 
 
 def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
@@ -76,10 +77,22 @@ def scale_product_by_reciprocal(build: Rewriter, value: Value) -> Value | None:
     return None
 
 
+def divide_by_a_root_once(build: Rewriter, value: Value) -> Value | None:
+    """A norm divides a whole row by one root, which is rounded anyway and has a reciprocal."""
+    match value:
+        case Value(_, (x, Value(ir.Expand(), (root,))), DType.F32) if (
+            function_of(value) == "div" and root.op == _SQRT
+        ):
+            scale = build.apply("rsqrt", *root.operands)
+            return build.apply("mul", x, build.view(ir.Expand(), scale, value.shape))
+    return None
+
+
 IDIOMS: list[Rule] = [
     scaling_as_multiplication,
     mix_without_stacking,
     map_parts_before_joining,
     drop_peak_before_softmax,
     scale_product_by_reciprocal,
+    divide_by_a_root_once,
 ]
