@@ -9,7 +9,7 @@ from benchmarks import report
 from tests.support import functions
 
 STEP = int(sys.argv[1]) if sys.argv[1:] else 101
-EXACT = {"neg", "abs", "sign", "floor", "ceil", "round", "relu", "relu6", "erfc"}
+EXACT = {"neg", "abs", "sign", "floor", "ceil", "round", "relu", "relu6"}
 
 
 def worst(name: str) -> float:

@@ -7,6 +7,7 @@ library writes to an output that exists already, wherever it can. Every result i
 from benchmarks.peers import onednn_operators  # isort: skip
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -300,6 +301,7 @@ def compare(family: Callable[[int], Iterator[Problem]]) -> None:
 if __name__ == "__main__":
     pengdnn.set_num_threads(1)
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "Sparse")
     families = {f.__name__: f for f in (softmax, norms, sigmoid, concat, embedding_bag, others)}
     with torch.inference_mode():
         for chosen in sys.argv[1:] or families:

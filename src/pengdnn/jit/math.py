@@ -25,11 +25,9 @@ _ERF = (
     *(1.12837911, -0.37612626, 0.112835854, -0.026853811),
     *(0.00518832728, -0.000801018963, 7.85384764e-05),
 )
-# erfc(z) exp(z^2) / t in t = 2 / (2 + z), for 0 <= z <= 10.1
-_ERFC = (
-    *(0.282065213, 0.282842278, 0.238775641, 0.224896148, -0.0963580981),
-    *(0.417471737, -0.665289342, 0.425273031, -0.12166059, 0.0119839618),
-)
+# erfc(z) exp(z^2) as a quotient, for 0 <= z <= 9.4
+_ERFC_ABOVE = (1.0, 1.23032641, 0.723064865, 0.225117924, 0.0319224137)
+_ERFC_BELOW = (1.0, 2.35870592, 2.38457272, 1.30941358, 0.399041264, 0.0565801758)
 # The high part has 15 bits, so that its product with any exponent is exact.
 _LN2_HIGH = 0.693145751953125
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -67,6 +65,11 @@ def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     for coefficient in reversed(coefficients[:-1]):
         result = result.fma(x, coefficient)
     return result
+
+
+def _stretched(coefficients: Sequence[float], scale: float) -> list[float]:
+    """Those of p(scale x)."""
+    return [coefficient * scale**k for k, coefficient in enumerate(coefficients)]
 
 
 def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
@@ -189,7 +192,7 @@ def sigmoid(x: Vec) -> Vec:
     rounded = x.fma(-math.log2(math.e), _ROUNDER)
     n = rounded - _ROUNDER
     minus_r = n.fma(_LN2_LOW, n.fma(_LN2_HIGH, x))
-    near_one = polynomial(minus_r, [c * (-1) ** k for k, c in enumerate(_ROUGH_EXP)])
+    near_one = polynomial(minus_r, _stretched(_ROUGH_EXP, -1))
     return 1.0 / _power_of_two(rounded.bits_as(DType.I32)).fma(near_one, 1.0)
 
 
@@ -198,24 +201,35 @@ def tanh(x: Vec) -> Vec:
     return (t / (t + 2.0)).intrinsic("copysign", x)
 
 
-def erfc(x: Vec, squared_scale: float = 1.0) -> Vec:
-    """Of x sqrt(squared_scale), a power of two, so that the tail does not feel that rounding."""
+def _erfc_of_size(x: Vec, squared_scale: float = 1.0, factor: float = 1.0) -> Vec:
+    """factor erfc(|x| sqrt(squared_scale)), both being powers of two.
+
+    The scale goes into the constants and the square is never rounded, since exp would magnify that.
+    """
+    size = abs(x).minimum(math.sqrt(88 / squared_scale))  # Where 2^n comes out as 0.
+    rounded = (size * (-squared_scale * math.log2(math.e))).fma(size, _ROUNDER)
+    n = rounded - _ROUNDER
+    rest = n.fma(_LN2_LOW / squared_scale, size.fma(size, n * (_LN2_HIGH / squared_scale)))
+    near_one = polynomial(rest, _stretched(_ROUGH_EXP, -squared_scale))
     scale = math.sqrt(squared_scale)
-    size = abs(x).minimum(10.1 / scale)
-    t, scaled = 2.0 / size.fma(scale, 2.0), size * -squared_scale
-    exponent = scaled * size
-    tail = exp_of_negative(exponent) * (t * polynomial(t, _ERFC))
-    tail = scaled.fma(size, -exponent).fma(tail, tail)  # Makes up for the rounding of the square.
+    above = polynomial(size, _stretched(_ERFC_ABOVE, scale))
+    below = polynomial(size, [c / factor for c in _stretched(_ERFC_BELOW, scale)])
+    return above / below * near_one * _power_of_two(rounded.bits_as(DType.I32))
+
+
+def erfc(x: Vec) -> Vec:
+    tail = _erfc_of_size(x)
     return (x < 0.0).select(2.0 - tail, tail)
 
 
 def erf(x: Vec) -> Vec:
-    far = (1.0 - erfc(abs(x))).intrinsic("copysign", x)
+    far = (1.0 - _erfc_of_size(x)).intrinsic("copysign", x)
     return (abs(x) < 1.0).select(x * polynomial(x * x, _ERF), far)
 
 
 def gelu(x: Vec) -> Vec:
-    return x * 0.5 * erfc(-x, 0.5)
+    tail = _erfc_of_size(x, 0.5, 0.5)
+    return x * (x < 0.0).select(tail, 1.0 - tail)
 
 
 def gelu_tanh(x: Vec) -> Vec:

@@ -16,7 +16,7 @@ from pengdnn.ops.graphs import finished, merged
 # fmt: off
 Unary = Literal[
     "abs", "neg", "sign", "square", "sqrt", "rsqrt", "round", "floor", "ceil", "exp", "expm1",
-    "log", "log1p", "sin", "cos", "erf", "relu", "relu6", "sigmoid", "tanh", "softplus", "gelu",
+    "log", "log1p", "sin", "cos", "erf", "erfc", "relu", "relu6", "sigmoid", "tanh", "softplus", "gelu",
     "gelu_tanh", "silu", "mish", "hardsigmoid", "hardswish",
 ]
 Binary = Literal[
