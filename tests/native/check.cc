@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
+#include <sstream>
 #include <string>
 #include <thread>
 
@@ -35,6 +37,12 @@ bool Eventually(const std::function<bool()>& condition) {
     std::this_thread::sleep_for(1ms);
   }
   return true;
+}
+
+std::string Compiled(const std::string& name) {
+  std::ostringstream bytes;
+  CHECK(bytes << std::ifstream(name, std::ios::binary).rdbuf());
+  return bytes.str();
 }
 
 }  // namespace pengdnn::testing

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 namespace pengdnn::testing {
 
@@ -9,6 +10,8 @@ bool Register(const char* name, void (*body)());
 [[noreturn]] void Fail(const char* file, int line, const char* condition);
 // Whether `condition` comes to hold before a deadline that only a hang would miss.
 bool Eventually(const std::function<bool()>& condition);
+// A program that support/native.py has left in the working directory.
+std::string Compiled(const std::string& name);
 
 }  // namespace pengdnn::testing
 

@@ -1,8 +1,5 @@
 #include "runtime/program.h"
 
-#include <fstream>
-#include <sstream>
-
 #include "check.h"
 
 namespace pengdnn::testing {
@@ -10,13 +7,6 @@ namespace {
 
 const Cpu kAvx2{{"avx2"}};
 constexpr size_t kVersionOffset = 8;
-
-// support/native.py leaves a program for each target in the working directory.
-std::string Compiled(const std::string& target) {
-  std::ostringstream bytes;
-  CHECK(bytes << std::ifstream(target, std::ios::binary).rdbuf());
-  return bytes.str();
-}
 
 std::string Chosen(const std::vector<std::string>& targets, const Cpu& cpu) {
   std::vector<std::string> programs;

@@ -1,0 +1,83 @@
+#include "runtime/run.h"
+
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "check.h"
+#include "hosts/pool.h"
+
+namespace pengdnn::testing {
+namespace {
+
+constexpr int64_t kRows = 50, kDepth = 16, kColumns = 256;
+
+// table[ids] @ weights, where row i of the table is all i and column j of the weights all j.
+class Model {
+ public:
+  Model() : table_(kRows * kDepth), weights_(kDepth * kColumns) {
+    for (size_t i = 0; i < table_.size(); ++i) table_[i] = i / kDepth;
+    for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = i % kColumns;
+    Run run(program_, Pool::Shared());
+    Bind(run, {}, 1);
+    for (size_t i = 0; i < program_.preparations.size(); ++i) prepared_.push_back(run.Prepare(i));
+  }
+
+  std::vector<float> Serve(const std::vector<int64_t>& ids, size_t rank = 1) const {
+    Run run(program_, Pool::Shared());
+    Bind(run, ids, rank);
+    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]);
+    std::vector<float> scores(ids.size() * kColumns);
+    run.SetOutput(0, scores.data());
+    run.Execute();
+    return scores;
+  }
+
+ private:
+  void Bind(Run& run, const std::vector<int64_t>& ids, size_t rank) const {
+    const int64_t table[] = {kRows, kDepth}, weights[] = {kDepth, kColumns};
+    const int64_t batch[] = {static_cast<int64_t>(ids.size()), 1};
+    run.Bind(0, {table_.data(), DType::kF32, 2, table, nullptr});
+    run.Bind(1, {weights_.data(), DType::kF32, 2, weights, nullptr});
+    run.Bind(2, {ids.data(), DType::kI64, rank, batch, nullptr});
+    run.Plan();
+  }
+
+  const Program program_{{Compiled("model-avx2"), Compiled("model-neon")}};
+  std::vector<float> table_, weights_;
+  std::vector<Pages> prepared_;
+};
+
+template <class Error, class Call>
+bool Throws(const std::string& words, Call call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return std::string(error.what()).find(words) != std::string::npos;
+  }
+  return false;
+}
+
+TEST(ConcurrentRunsEachGetTheirOwnScoresOrError) {
+  Pool::Shared().Resize(3);
+  const Model model;
+  const auto client = [&](int64_t first) {
+    for (const size_t batch : {0, 1, 700, 5, 64, 2, 333}) {
+      std::vector<int64_t> ids(batch);
+      for (size_t i = 0; i < batch; ++i) ids[i] = (first + i) % kRows;
+      const std::vector<float> scores = model.Serve(ids);
+      for (size_t i = 0; i < scores.size(); ++i) {
+        CHECK(scores[i] == ids[i / kColumns] * kDepth * (i % kColumns));
+      }
+      CHECK(Throws<BadArgument>("ids has shape", [&] { model.Serve(ids, 2); }));
+      ids.push_back(kRows + first);
+      CHECK(Throws<BadId>("= " + std::to_string(ids.back()), [&] { model.Serve(ids); }));
+    }
+  };
+  std::vector<std::thread> clients;
+  for (int64_t first = 0; first < 4; ++first) clients.emplace_back(client, first);
+  for (auto& thread : clients) thread.join();
+}
+
+}  // namespace
+}  // namespace pengdnn::testing
