@@ -1,5 +1,7 @@
 #include "hosts/pool.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
@@ -16,6 +18,12 @@ int64_t ThreadsInProcess() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
 }
 
+// ThreadSanitizer starts a thread of its own along with a process's first.
+int64_t ThreadsBeforeThePool() {
+  std::thread(pause).detach();
+  return ThreadsInProcess();
+}
+
 // Returns only if `count` threads are inside a task at the same time, each with its own scratch.
 void Meet(size_t count) {
   std::vector<void*> scratches(count);
@@ -30,7 +38,7 @@ void Meet(size_t count) {
 }
 
 TEST(PoolLendsAllOfItsThreadsAndNoMore) {
-  const int64_t before = ThreadsInProcess();
+  const int64_t before = ThreadsBeforeThePool();
   Pool::Shared().Resize(4);
   CHECK(ThreadsInProcess() == before);
   for (int i = 0; i < 5; ++i) Meet(4);
@@ -57,7 +65,7 @@ TEST(PoolRunsEachTaskOnceForConcurrentCallers) {
 }
 
 TEST(PoolShrinksAndGrowsAgain) {
-  const int64_t before = ThreadsInProcess();
+  const int64_t before = ThreadsBeforeThePool();
   Pool::Shared().Resize(4);
   Meet(4);
   Pool::Shared().Resize(2);
