@@ -131,7 +131,7 @@ def test_weighted_columns(combiner, tmp_path):
         inputs, column = placeholders(), fc.weighted_categorical_column(identity(), "weights")
         deep = [fc.embedding_column(column, 4, combiner)]
         source = save(tmp_path / "model", inputs, inputs, deep, [column])
-    check(pair := optimized(source, REQUESTS[0]), REQUESTS, leaving=["Where"])
+    check(pair := optimized(source, REQUESTS[0]), REQUESTS, leaving=["Where", "Cast"])
     # TensorFlow pairs the nth id with the nth weight that is not 0, wherever that stands.
     ids = {"ids": [[1, -1, 2], [3, -1, -1]]}
     assert assert_same_outcome(pair, request(2) | ids | {"weights": [[0, 2, 0], [3, 0, 4]]})

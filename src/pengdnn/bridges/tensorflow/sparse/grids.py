@@ -16,6 +16,8 @@ class GridWriter(Writer):
         self._derived: dict[tuple[Entries | None, Tensor], Entries] = {}
         self.partitions: dict[tuple[Entries, ...], Entries] = {}
         """Subsets that are known to make up a list, each entry in just one of them."""
+        self.vectors: set[Entries] = set()
+        """Lists that are no more than a plain tensor, which can stand for them."""
         self._counts: dict[Entries, Size] = {}
         self._counted: dict[Size, Entries] = {}
 

@@ -117,11 +117,8 @@ def _fill_unordered_rows(step: Step) -> list[Result]:
     mask, count = where.entries.mask, write.op("GatherV2", write.origin(step.dense(2)), 0, 0)
     numbers = write.op("Range", 0, count, 1)
     first = write.op("Reshape", write.op("Slice", where.dense, [0, 0], [-1, 1]), [-1])
-    rows = write.op("SelectV2", mask, first, -1)
     # A sum would skip a negative row, which the op rejects, so it becomes one past the last.
-    rows = write.op(
-        "SelectV2", write.op("LogicalAnd", mask, write.op("Less", rows, 0)), count, rows
-    )
+    rows = write.masked(mask, write.op("SelectV2", write.op("Less", first, 0), count, first), -1)
     ones = write.op("Cast", mask, DstT=tf.int32.as_datatype_enum)
     empty = write.op("Equal", write.op("UnsortedSegmentSum", ones, rows, count), 0)
     spares = write.op("Fill", write.dense_shape(empty), step.dense(3))
@@ -194,10 +191,10 @@ def _vectors(step: Step) -> tuple[Listed, Values]:
     require(len(write.shape(parts)) == 1 and write.shape(data)[:1] == write.shape(parts))
     require(len(step.node.ports) <= _MOST_PARTS)
     entries = write.whole(write.dense_shape(parts))
+    write.vectors.add(entries)
     is_count = isinstance(step.call[0].op, ir.Iota)
-    return Positions(entries, entries) if is_count else Values(entries, data), Values(
-        entries, parts
-    )
+    listed = Positions(entries, entries) if is_count else Values(entries, data)
+    return listed, Values(entries, parts)
 
 
 @follows("DynamicStitch", "ParallelDynamicStitch")
@@ -211,8 +208,7 @@ def _stitch(step: Step) -> list[Result]:
     dense = parts[0].dense
     for part in parts[1:]:
         dense = step.write.masked(part.entries.mask, part.dense, dense)
-    is_plain = whole.is_full and len(step.write.shape(whole.mask)) == 1
-    return [dense if is_plain else Values(whole, dense)]
+    return [dense if whole in step.write.vectors else Values(whole, dense)]
 
 
 def picked(step: Step) -> Listed:

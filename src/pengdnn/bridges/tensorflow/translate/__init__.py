@@ -20,7 +20,7 @@ TRANSLATORS = {
 # TensorFlow rounds a narrow type after each op, and one differing rounding would show in a score.
 KEEP_BITS = {
     *(*movement.OPS, *slices.OPS, "Cast", "Select", "SelectV2"),
-    *("Gather", "GatherV2", "GatherNd", "ResourceGather"),
+    *("Gather", "GatherV2", "GatherNd", "ResourceGather", "ResourceGatherNd"),
 }
 
 __all__ = ["DTYPES", "FOLDERS", "KEEP_BITS", "TRANSLATORS", "Call"]

@@ -36,7 +36,7 @@ def _gather(call: Call) -> Value:
     return build.transpose(found, order)
 
 
-@translates("GatherNd")
+@translates("GatherNd", "ResourceGatherNd")
 def _gather_by_coordinates(call: Call) -> Value:
     build, table, places = call.build, call[0], call[1]
     depth = places.shape[-1] if places.rank else 0

@@ -23,7 +23,7 @@ _ARITHMETIC = {
     "AddV2": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
-    "Maximum": np.frompyfunc(lambda a, b: maximum(a, b), 2, 1),
+    "Maximum": np.frompyfunc(maximum, 2, 1),
 }
 
 
@@ -67,7 +67,7 @@ def _minimum(call: Call) -> Any:
     """`bincount` clamps its size from both sides, to one number when the user gives it."""
     if call.tensors.known(call.node.inputs[1]) is None and _floor_of(call[1]) >= call.number(0):
         return call.known(0)
-    return np.frompyfunc(lambda a, b: minimum(a, b), 2, 1)(call.known(0), call.known(1))
+    return np.frompyfunc(minimum, 2, 1)(call.known(0), call.known(1))
 
 
 @folds("Neg")
@@ -131,7 +131,7 @@ def _gather(call: Call) -> Any:
 
 @folds("StridedSlice")
 def _strided_slice(call: Call) -> Any:
-    call.integers(1), call.integers(2)
+    call.integers(1), call.integers(2)  # NumPy takes no symbolic bound.
     return call.known(0)[strided_index(call)]  # type: ignore[index]
 
 

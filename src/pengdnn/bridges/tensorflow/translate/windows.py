@@ -1,7 +1,7 @@
 """Convolution and pooling, with channels last, which is all that TensorFlow has on every CPU."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from pengdnn.bridges.tensorflow.translate.call import Call, Translator, even_share, valid
 from pengdnn.bridges.tensorflow.translate.slices import padded, require_room
@@ -39,7 +39,8 @@ def _convolution(call: Call) -> Value:
 
 @translates("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
 def _pool(call: Call) -> Value:
-    kind, taps = "max" if call.node.op.startswith("Max") else "average", _spatial(call, "ksize")
+    kind: Final = "max" if call.node.op.startswith("Max") else "average"
+    taps = _spatial(call, "ksize")
     if call.attr("padding").s == b"EXPLICIT":
         raise Unsupported("pooling with explicit padding has no kernel")
     return pool(call.build, kind, call[0], taps, **_window(call, taps, [1] * len(taps)))
