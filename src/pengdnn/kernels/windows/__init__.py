@@ -1,12 +1,13 @@
 """Convolution and pooling: a window of taps that slides over [batch, *space, channels].
 
 `geometry` says where the taps fall. `dense` runs the GEMM's micro-kernel on pixels that `table`
-points to. `channelwise` is for depthwise convolution and pooling, where channels do not mix.
+points to. `channelwise` has the loops of `depthwise` and `pools`, where channels do not mix.
 """
 
-from pengdnn.kernels.windows.channelwise import AveragePool, Depthwise, MaxPool
 from pengdnn.kernels.windows.dense import Dense, PackFilters
+from pengdnn.kernels.windows.depthwise import Depthwise
 from pengdnn.kernels.windows.geometry import Slide, Window, Windowed
+from pengdnn.kernels.windows.pools import AveragePool, MaxPool
 
 __all__ = [
     "AveragePool",

@@ -1,39 +1,32 @@
 """Windows over each channel by itself, with vectors along the channels.
 
-A tile is a few neighbouring pixels of one line, which share their loads. Taps that would fall in
+A tile is one pixel or a few neighbours on a line, by a few vectors. Taps that would fall in
 the padding are left out of the loops, so pixels at a line's ends go one at a time.
 """
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product as pairs
-from math import inf
 from typing import ClassVar
 
-from pengdnn.jit.code import STORED_AS, Code, less
+from pengdnn.jit.code import Code, less
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, if_less, maximum, product, typical
-from pengdnn.jit.vector import Variable, Vec, constant, splat
+from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.gemm.tile import Result
 from pengdnn.kernels.loops import Spot, indices, strips
-from pengdnn.kernels.view import CACHE_LINE, View
+from pengdnn.kernels.view import View
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.targets import Target
 
 # On Zen 3, narrower tiles lose more by striding through memory than they gain by sharing loads.
-_VECTORS = 4
+VECTORS = 4
 _VECTORS_OF_ONE_PIXEL = 8
-# With a fifth, LLVM spills on 128-bit SVE.
-_MOST_PIXELS = 4
-# For three weights and an input.
-_SPARE_REGISTERS = 4
+# With this many taps, a tile's pixels are too many streams to take only a little of each.
+_LARGE_WINDOW = 16
 _MOST_UNROLLED_TAPS = 7
-# On Zen 3, prefetching makes depthwise layers 1.4x as fast out of cache, and small ones slower.
-_LEAST_PREFETCHED_L2S = 2
-_BYTES_AHEAD = 1024
-_LONGEST_PREFETCHED_STRIDE = 2
 
 
 class Channelwise(Windowed):
@@ -47,6 +40,16 @@ class Channelwise(Windowed):
         """What turns totals into results, in the tile that starts at `pixel`."""
         return lambda total: total
 
+    def tile_shapes(self, target: Target) -> list[tuple[int, int]]:
+        """As pixels and vectors, the most pixels first."""
+        is_small = less(product(self.taps), _LARGE_WINDOW) is True
+        return [(1, VECTORS if is_small else _VECTORS_OF_ONE_PIXEL)]
+
+    def prefetch(
+        self, code: Code, source: View, out: View, pixels: int, channels: list[tuple[Size, Size]]
+    ) -> None:
+        """Comes before some channels of the tile at the start of `source` and `out`."""
+
     def units(self, target: Target) -> Size:
         return maximum(product(self.out.shape[1:-2]), 1)
 
@@ -57,8 +60,6 @@ class Channelwise(Windowed):
         lines, width = self.out.shape[:-2], self.out.shape[-2]
         slide, length = self.window[-1], self.x.shape[-2]
         left, right = map(code.let, slide.interior(length, width))
-        widest = min((code.target.registers - _SPARE_REGISTERS) // _VECTORS, _MOST_PIXELS)
-        shares_loads = less(slide.stride, slide.span) is not False
         for number in code.loop(*self.share(code, product(lines))):
             line = unravel(code, number, lines)
             taps = [
@@ -68,10 +69,10 @@ class Channelwise(Windowed):
                 )
             ]
             done = left
-            for pixels in (widest, 2) if shares_loads else (1,):
+            for pixels, vectors in self.tile_shapes(code.target):
                 start, done = done, code.let(done + (right - done) // pixels * pixels)
                 for pixel in code.loop(start, done, pixels):
-                    self._tile(code, (*line, pixel), pixels, _VECTORS, [*taps, (0, slide.taps)])
+                    self._tile(code, (*line, pixel), pixels, vectors, [*taps, (0, slide.taps)])
             for rest in code.loop(0, width - (done - left)):
                 pixel = code.let(if_less(rest, left, rest, rest + done - left))
                 inside = _let(code, slide.taps_within(pixel, 0, length))
@@ -86,14 +87,11 @@ class Channelwise(Windowed):
         corner = tuple(s.position(i, 0) for s, i in zip(self.window, first[1:], strict=True))
         source = _from(code, self.x.at(first[:1]), corner)
         complete = self.completion(code, first[1:], taps)
-        x_bytes = code.let(product(self.x.shape) * self.x.dtype.itemsize)
-        is_large = less(_LEAST_PREFETCHED_L2S * code.target.l2, x_bytes)
         for channels in strips(code, out.shape[-1], vectors):
             totals = {(i, strip): Variable(code) for i in range(pixels) for strip in channels}
             for total in totals.values():
                 total.set(constant(code, self.NEUTRAL))
-            for _ in code.when(pixels > 1 and is_large):
-                self._prefetch(code, source, out, pixels, channels)
+            self.prefetch(code, source, out, pixels, channels)
             for outer, run in _runs(code, taps):
                 line = source.at([t * s.dilation for t, s in zip(outer, self.window, strict=False)])
                 # In the order of the input, so that a load is dead once its neighbours have it.
@@ -110,63 +108,6 @@ class Channelwise(Windowed):
                     for (pixel, (channel, count)), total in totals.items()
                 ]
             )
-
-    def _prefetch(
-        self, code: Code, source: View, out: View, pixels: int, channels: list[tuple[Size, Size]]
-    ) -> None:
-        """These channels' share of the next tile's results, and of input that no line has read.
-
-        Tiles hop from pixel to pixel, which a CPU does not foresee. This goes in memory's order.
-        """
-
-        def fetch(view: View, index: Shape, count: int) -> None:
-            size, (first, _) = view.dtype.itemsize, channels[0]
-            start = code.pin(view.pointer(code, index) + first * count + _BYTES_AHEAD // size)
-            for offset in range(0, count * len(channels) * code.target.lanes, CACHE_LINE // size):
-                code.prefetch(start + offset)
-
-        fetch(out, (pixels,), pixels)
-        *outer, slide = self.window
-        last_line = [each.span - 1 for each in outer]
-        if isinstance(slide.stride, int) and slide.stride <= _LONGEST_PREFETCHED_STRIDE:
-            ahead = (pixels - 1) * slide.stride + slide.span
-            fetch(source, (*last_line, ahead), pixels * slide.stride)
-            if outer and outer[-1].stride != 1:
-                fetch(source, (*last_line[:-1], last_line[-1] - 1, ahead), pixels * slide.stride)
-
-
-@dataclass(frozen=True)
-class Depthwise(Channelwise):
-    weights: View
-    """[taps, channels]"""
-
-    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
-        return value.fma(tap.load(self.weights), total)
-
-
-class MaxPool(Channelwise):
-    NEUTRAL = -inf
-
-    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
-        return total.maximum(value)
-
-
-@dataclass(frozen=True)
-class AveragePool(Channelwise):
-    counts_padding: bool
-
-    def step(self, total: Vec, value: Vec, tap: Spot) -> Vec:
-        return total + value
-
-    def completion(self, code: Code, pixel: Shape, taps: list[Range]) -> Callable[[Vec], Vec]:
-        if self.counts_padding:
-            taps = [
-                slide.taps_within(output, -slide.before, length + slide.after)
-                for slide, output, length in zip(self.window, pixel, self.x.shape[1:], strict=False)
-            ]
-        count = code.integer(product(code.let(last - first) for first, last in taps))
-        divisor = Vec(code, splat(code, code.ir.sitofp(count, STORED_AS[DType.F32])))
-        return lambda total: total / divisor
 
 
 def _from(code: Code, view: View, index: Shape) -> View:
