@@ -136,9 +136,10 @@ def _centred_product(
 ) -> Value:
     """(a - a_zero) @ (b - b_zero), with a and b still narrow. I32 terms may wrap, and cancel."""
     sums = build.matmul(a, b)
-    rows, columns = build.cast(a, sums.dtype), build.cast(b, sums.dtype)
+    rows = build.cast(a, sums.dtype)
     if a_zero:
-        excess = build.apply("mul", a_zero, build.reduce("sum", columns, b.rank - 2))
+        column_sums = build.matmul(build.constant(1, a.dtype, (1, a.shape[-1])), b)
+        excess = build.apply("mul", a_zero, column_sums)
         sums, rows = build.apply("sub", sums, excess), build.apply("sub", rows, a_zero)
     if b_zero:
         row_sums = build.reduce("sum", rows, rows.rank - 1)

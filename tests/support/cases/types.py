@@ -72,7 +72,7 @@ def run_time_product(a, b, transposed):
         return np.ascontiguousarray(array.T) if transposed else array
 
     sizes = [(ROWS[i % len(ROWS)] + 1, 3 * i + 1, n) for i, n in enumerate(WIDTHS)]
-    sizes += [(2, 0, 3), (0, 4, 3), (20, 300, 150), (3, 2101, 70)]
+    sizes += [(2, 0, 3), (0, 4, 3), (20, 300, 150), (3, 2101, 70), (2, 53, 270)]
     requests = [(turn(random_array(a, m, k)), turn(random_array(b, k, n))) for m, k, n in sizes]
     return Case(build, lambda x, w: [turn(wide(x)) @ turn(wide(w))], requests, tolerance=2e-3)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, ceil_div, if_less, minimum, product
+from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum, product
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.cover import tiles
@@ -17,6 +17,9 @@ from pengdnn.kernels.kernel import Divisible
 from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
+
+# Rows of B that the hardware prefetches side by side. On Zen 3, both 8 and 32 were slower.
+_STREAMS = 16
 
 
 @dataclass(frozen=True)
@@ -73,16 +76,28 @@ class Gemm(Divisible):
         vectors = (product(rows) + 3) * self.a.shape[-1] * ceil_div(n, target.lanes)
         return vectors // (target.fma_pipes * self.blocking(target).multiplier.depth)
 
+    def _depth(self, blocking: Blocking, b: View, rows: Size) -> Size:
+        """Of a K block. Few rows are bound by reading an unpacked B, best done along its rows."""
+        if b.rank == 1 or b.strides[1] != 1 or isinstance(blocking.k, int):
+            return blocking.kc
+        shallow = if_less(2 * blocking.group, blocking.n, _STREAMS, blocking.kc)
+        return if_less(2 * blocking.target.mr, rows, blocking.kc, shallow)
+
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         blocking, m = self.blocking(code.target), a.shape[0]
-        kc, group, multiplier = blocking.kc, blocking.group, blocking.multiplier
+        kc, group, multiplier = (
+            code.let(self._depth(blocking, b, m)),
+            blocking.group,
+            blocking.multiplier,
+        )
         a_room, b_room, panel_room = self._rooms(blocking)
         groups = (0, 1) if blocking.groups == 1 else (self.first_group, self.last_group)
-        for k_block in code.loop(0, blocking.k_blocks):
+        k_blocks = code.let(maximum(ceil_div(blocking.k, kc), 1))
+        for k_block in code.loop(0, k_blocks):
             k = k_block * kc
             depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
             depth = code.let(depth)
-            is_first, is_last = equal(k_block, 0), equal(k_block + 1, blocking.k_blocks)
+            is_first, is_last = equal(k_block, 0), equal(k_block + 1, k_blocks)
             for row in code.loop(0, m, blocking.mc):
                 row_end = code.let(minimum(row + blocking.mc, m))
                 words = a.slice(1, k, depth)
