@@ -110,7 +110,7 @@ def _replace_slice(
     after = first + whole_number(part.shape[axis])
     rest = whole_number(x.shape[axis]) - after
     parts = build.slice(x, axis, 0, first), part, build.slice(x, axis, after, rest)
-    return _concat(call, [each for each in parts if each.shape[axis]], axis)
+    return build.concat([build.cast(p, call.dtype) for p in parts if p.shape[axis]], axis)
 
 
 @translates("constant_pad_nd")
