@@ -166,6 +166,21 @@ def test_concat(data, shape, lengths, layout, edge):
     np.testing.assert_array_equal(actual, expected)
 
 
+def test_concat_of_very_many():
+    parts = [np.full((2, i % 3), i, np.int32) for i in range(259)]
+    np.testing.assert_array_equal(pengdnn.concat(parts, 1), np.hstack(parts), strict=True)
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (5, 0)])
+def test_empty_arrays(shape):
+    x, nothing = np.zeros(shape, np.float32), np.zeros(0, int)
+    for call in pengdnn.layer_norm, pengdnn.log_softmax, partial(pengdnn.group_norm, groups=1):
+        assert call(x).shape == shape
+    np.testing.assert_array_equal(pengdnn.reduce("product", x, 0), x.prod(0), strict=True)
+    bags = pengdnn.embedding_bag(x, nothing, np.zeros(3, int), "mean")
+    np.testing.assert_array_equal(bags, np.zeros((2, shape[1]), np.float32), strict=True)
+
+
 @pytest.mark.parametrize(
     ("x", "dtype", "expected"),
     [

@@ -9,7 +9,7 @@ from pengdnn.ops.arrays import EVERY_TYPE, Array, as_dense, axis_of, sizes
 from pengdnn.ops.calls import Call, run
 from pengdnn.ops.graphs import finished, merged
 
-_MOST_ARRAYS = 4096
+_MOST_ARRAYS = 128  # For one program, whose compile time grows faster than their number.
 
 
 def concat(arrays: Iterable[object], axis: int = 0, *, out: Array | None = None) -> Array:
@@ -20,8 +20,6 @@ def concat(arrays: Iterable[object], axis: int = 0, *, out: Array | None = None)
 def _plan(axis: int, *arrays: object) -> Call:
     if not arrays:
         raise ValueError("arrays is empty")
-    if len(arrays) > _MOST_ARRAYS:
-        raise ValueError(f"arrays has {len(arrays)} entries, but the most is {_MOST_ARRAYS}")
     first = as_dense(arrays[0], "arrays[0]", EVERY_TYPE)
     axis, dtype = axis_of(axis, first.ndim), DType.of(first.dtype)
     before, length, after = first.shape[:axis], first.shape[axis], first.shape[axis + 1 :]
@@ -36,6 +34,9 @@ def _plan(axis: int, *arrays: object) -> Call:
                 f"in more than axis {axis}"
             )
         length += shape[axis]
+    while len(parts) > _MOST_ARRAYS:
+        listed, starts = list(parts.values()), range(0, len(parts), _MOST_ARRAYS)
+        parts = {f"arrays[{i}:]": concat(listed[i : i + _MOST_ARRAYS], axis) for i in starts}
     program = programs.executable(concat_graph, len(parts), dtype, first.ndim, axis)
     return Call(program, parts, (*before, length, *after), dtype)
 

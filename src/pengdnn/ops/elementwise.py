@@ -16,8 +16,8 @@ from pengdnn.ops.graphs import finished, merged
 # fmt: off
 Unary = Literal[
     "abs", "neg", "sign", "square", "sqrt", "rsqrt", "round", "floor", "ceil", "exp", "expm1",
-    "log", "log1p", "sin", "cos", "erf", "erfc", "relu", "relu6", "sigmoid", "tanh", "softplus", "gelu",
-    "gelu_tanh", "silu", "mish", "hardsigmoid", "hardswish",
+    "log", "log1p", "sin", "cos", "erf", "erfc", "relu", "relu6", "sigmoid", "tanh", "softplus",
+    "gelu", "gelu_tanh", "silu", "mish", "hardsigmoid", "hardswish",
 ]
 Binary = Literal[
     "add", "sub", "mul", "div", "maximum", "minimum", "pow", "floor_mod", "prelu",
@@ -31,7 +31,7 @@ _OPERAND_COUNTS = {
     **dict.fromkeys(get_args(Binary), range(2, 3)),
     **dict.fromkeys(("clip", "linear"), range(3, 4)),
     "elu": range(1, 3),
-    "sum": range(1, 1025),
+    "sum": range(1, 129),
 }
 _KERNEL_NAMES = {"linear": "fma", "sum": "add"}
 
@@ -41,8 +41,8 @@ def elementwise(
 ) -> Array:
     """A function of arrays and numbers, with broadcasting: `elementwise("clip", x, 0, 6)`.
 
-    `elu` takes an optional alpha, `prelu` a slope, `linear` a factor and an addend, and `sum` any
-    number of operands. Floats are computed in float32. Comparisons give bool, and the rest the
+    `elu` takes an optional alpha, `prelu` a slope, `linear` a factor and an addend, and `sum` up to
+    128 operands. Floats are computed in float32. Comparisons give bool, and the rest the
     operands' type, or float32 if those differ. Numbers and arrays of rank 0 have no say in that.
     """
     for each in operands:
