@@ -139,25 +139,23 @@ def test_sensitive_parts_stay_in_f32_or_nothing_is_written(tmp_path):
 
 
 def test_tables_that_cannot_change_say_why(tmp_path):
-    tied, counted, huge, plain = (
-        named(name, ROWS, 3) for name in ("tied", "counted", "huge", "plain")
+    tied, ranked, huge, plain = (
+        named(name, ROWS, 3) for name in ("tied", "ranked", "huge", "plain")
     )
     huge[17, 1].assign(1e6)
     trained, root = named("trained", ROWS, 3), tf.Module()
     root.train = tf.function(lambda: trained.assign_add(tf.ones_like(trained)), input_signature=[])
 
     def model(ids, x):
-        rows = tf.add_n([tf.gather(t, ids[:, 0]) for t in (tied, counted, huge, plain, trained)])
-        return rows + tf.reduce_mean(tied, 0) + tf.math.cumsum(counted)[0]
+        rows = tf.add_n([tf.gather(t, ids[:, 0]) for t in (tied, ranked, huge, plain, trained)])
+        return rows + tf.reduce_mean(tied, 0) + tf.sort(ranked, 0)[0]
 
-    source = export(tmp_path, model, SPECS, [tied, counted, huge, plain, trained, root])
+    source = export(tmp_path, model, SPECS, [tied, ranked, huge, plain, trained, root])
     parts = optimized(source, request(9), precision="f16").report.parts
     reasons = {part.name: part.reason for part in parts}
     assert reasons["plain"] == "" and "float16 cannot hold" in reasons["huge"]
-    assert (
-        "more than fused lookups" in reasons["counted"]
-        and "AssignAddVariableOp" in reasons["trained"]
-    )
+    assert all("more than fused lookups" in reasons[name] for name in ("tied", "ranked"))
+    assert "AssignAddVariableOp" in reasons["trained"]
     assert all(part.precision == "f32" for part in parts if part.name != "plain")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from itertools import accumulate
-from math import log, prod
+from math import log
 
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Graph, Value
@@ -32,18 +32,19 @@ class Form(IntEnum):
     ACTIVATIONS_TOO = 2
 
 
-def tables_of(graph: Graph) -> list[Value]:
-    """Matrices of weights of which only whole rows are looked up."""
+def tables_of(graph: Graph) -> dict[Value, bool]:
+    """Matrices of weights whose rows are looked up, and whether that is their only use."""
+
+    def is_lookup(user: Value | None) -> bool:
+        return user is not None and isinstance(user.op, ir.Gather) and user.op.axis == 0
+
     consumers = graph.consumers()
-    return [
-        value
+    return {
+        value: all(map(is_lookup, consumers[value]))
         for value in graph.inputs
-        if value.is_static and value.dtype is DType.F32 and value.rank == 2 and consumers[value]
-        if all(
-            user and isinstance(user.op, ir.Gather) and not user.op.axis
-            for user in consumers[value]
-        )
-    ]
+        if value.is_static and value.dtype is DType.F32 and value.rank == 2
+        if any(map(is_lookup, consumers[value]))
+    }
 
 
 def layers_of(graph: Graph) -> list[Value]:
@@ -52,7 +53,7 @@ def layers_of(graph: Graph) -> list[Value]:
         value
         for value in graph.values()
         if isinstance(value.op, ir.MatMul) and value.dtype is DType.F32 and not value.is_static
-        if (w := value.operands[1]).is_static and w.rank == 2 and prod(weights_shape(value))
+        if (w := value.operands[1]).is_static and w.rank == 2 and all(w.shape)
         if w.shape[1] not in NarrowGemm.COLUMNS
     ]
 

@@ -98,7 +98,9 @@ def auc(scores: NDArray[Any], is_positive: NDArray[np.bool_]) -> float:
 def rank_correlation(a: NDArray[Any], b: NDArray[Any]) -> float | None:
     """Spearman's, which needs two different values on each side."""
     ranks = [_ranks(a), _ranks(b)]
-    return float(np.corrcoef(ranks)[0, 1]) if len(a) and all(map(np.ptp, ranks)) else None
+    return (
+        float(np.asarray(np.corrcoef(ranks))[0, 1]) if len(a) and all(map(np.ptp, ranks)) else None
+    )
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:

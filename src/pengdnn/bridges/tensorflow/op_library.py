@@ -67,10 +67,15 @@ def _build() -> bytes:
             "from `pengdnn build-op` on another machine"
         )
     print(f"pengdnn: building the op for TensorFlow {tf.__version__}, once", file=sys.stderr)
-    start = [Path(program).absolute(), *compiler[1:], *_FLAGS, *tf.sysconfig.get_compile_flags()]
+    start = [
+        str(Path(program).absolute()),
+        *compiler[1:],
+        *_FLAGS,
+        *tf.sysconfig.get_compile_flags(),
+    ]
     links = tf.sysconfig.get_link_flags()
-    op = [f"-I{native.SOURCES}", *_SOURCES, *links, "-o", "op.so"]
-    guard = [f'-DPENGDNN_TENSORFLOW="{tf.__version__}"', _GUARD, *links, "-o", FILE_NAME]
+    op = [f"-I{native.SOURCES}", *map(str, _SOURCES), *links, "-o", "op.so"]
+    guard = [f'-DPENGDNN_TENSORFLOW="{tf.__version__}"', str(_GUARD), *links, "-o", FILE_NAME]
     with tempfile.TemporaryDirectory() as folder:
         for step in op, [*guard, "-l:libtensorflow_cc.so.2", "-ldl"]:
             result = subprocess.run(

@@ -23,7 +23,7 @@ _SHOWN_NAMES = 8
 
 def read_requests(paths: Iterable[Path], signatures: Mapping[str, Any]) -> dict[str, list[Request]]:
     """The files' requests, in order, for each signature that they fit. Each must fit one."""
-    requests = defaultdict(list)
+    requests: dict[str, list[Request]] = defaultdict(list)
     for path in paths:
         for name, fitting in _fitting(path, signatures).items():
             requests[name] += fitting

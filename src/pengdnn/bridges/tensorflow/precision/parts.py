@@ -54,7 +54,7 @@ class Parts:
         for graph, sources in zip(self.graphs, self.sources, strict=True):
             tables = precision.tables_of(graph)
             shapes |= {sources[table]: table.shape for table in tables if all(table.shape)}
-            shared |= {name for value, name in sources.items() if value not in tables}
+            shared |= {name for value, name in sources.items() if not tables.get(value)}
         if not shapes:
             return
         handles = Handles(self.plan.model)
