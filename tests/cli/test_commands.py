@@ -25,7 +25,7 @@ def model(tmp_path_factory):
 
     def tower(ids, x):
         hidden = tf.concat([tf.gather(table, ids), x], 1) @ w
-        return tf.math.cumsum(tf.nn.softmax(hidden), name="bold/cumsum")
+        return tf.math.lgamma(tf.nn.softmax(hidden), name="bold/lgamma")
 
     specs = {"ids": spec(None, dtype=tf.int32), "x": spec(None, 4)}
     return export(tmp_path_factory.mktemp("cli"), tower, specs, [table, w])
@@ -42,7 +42,7 @@ def test_optimize_reports_and_leaves_the_source_alone(cli, model, tmp_path):
     text = cli(
         "optimize", model, "-o", "new/fast", "--inputs", "request.npz", "--json", "report.json"
     )
-    for expected in "1 ResourceGather", "Cumsum", "Largest error", "us before", "verified here":
+    for expected in "1 ResourceGather", "Lgamma", "Largest error", "us before", "verified here":
         assert expected in text
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["regions"] == 1 and report["nodes_after"] < report["nodes_before"]
@@ -57,7 +57,7 @@ def test_optimize_reports_and_leaves_the_source_alone(cli, model, tmp_path):
 
 def test_explain_gives_reasons(cli, model):
     text = cli("explain", model)
-    assert "1 MatMul" in text and "there is no kernel for this op" in text and "bold/cumsum" in text
+    assert "1 MatMul" in text and "there is no kernel for this op" in text and "bold/lgamma" in text
 
 
 def test_models_that_cannot_be_read(cli, model, tmp_path):
