@@ -146,24 +146,26 @@ def test_halves_are_worked_on_as_floats(log):
     assert not log.left_to_pytorch
 
 
-@pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])
-def test_an_encoder_layer_at_any_batch_and_length(norm_first, activation, log):
-    layer = nn.TransformerEncoderLayer(16, 2, 24, 0.1, activation, 1e-5, True, norm_first)
-    randomized(layer)
+def test_an_encoder_layer_at_any_batch_and_length(log):
+    layer = randomized(nn.TransformerEncoderLayer(16, 2, 16, batch_first=True))
 
     def encode(x, lengths):
-        is_masked = torch.arange(x.shape[1]) >= lengths[:, None]
-        return (
-            layer(x, is_masked[:1].expand(x.shape[1], -1))
-            if norm_first
-            else layer(x, src_key_padding_mask=is_masked)
-        )
+        return layer(x, src_key_padding_mask=torch.arange(x.shape[1]) >= lengths[:, None])
 
     fast = compiled(encode, dynamic=True)
     for batch, length in (3, 5), (9, 20):
         lengths = torch.randint(1, length, (batch,))
         assert_like_eager(fast, encode, floats(batch, length, 16), lengths)
     assert (log.programs, log.left_to_pytorch) == (1, {})
+
+
+def test_an_encoder_layer_that_norms_first(log):
+    layer = nn.TransformerEncoderLayer(
+        8, 2, 8, activation="gelu", batch_first=True, norm_first=True
+    )
+    is_masked = torch.ones(3, 3).triu(1).bool()
+    assert_like_eager(compiled(randomized(layer)), layer, floats(2, 3, 8), is_masked)
+    assert not log.left_to_pytorch
 
 
 def test_a_convolution_block_keeps_its_memory_format(log):

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from pengdnn import PengDNNError
+from pengdnn.bridges.torch.backend import warn_of_gradients
 from pengdnn.torch import optimize
 from support.pytorch import Ranker, assert_like_eager
 
@@ -69,11 +70,11 @@ def test_pytorch_runs_calls_that_do_not_fit(ranker):
     assert sum("PyTorch runs a call" in str(warning.message) for warning in caught) == 1
 
 
-@pytest.mark.filterwarnings("ignore:pengdnn computes no gradients")
 def test_an_input_that_needs_gradients_gets_them(ranker):
     request = Ranker.request(3)
     dense = request["dense"].requires_grad_()
-    with torch.enable_grad():
+    warn_of_gradients.cache_clear()
+    with torch.enable_grad(), pytest.warns(match="no gradients"):
         torch.testing.assert_close(*(torch.autograd.grad(m(request).sum(), dense) for m in ranker))
 
 

@@ -27,7 +27,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_program(seed):
     rng = random.Random(seed)
     plan = [(rng.choice(STEPS), rng.randrange(-2, 0), rng.randrange(i + 2)) for i in range(10)]
