@@ -203,8 +203,12 @@ class Block:
                 code.prefetch(self.upcoming + (run.k + k) * (CACHE_LINE // unroll))
             advance(k, unroll)
         rest = depth - unrolled
-        for k in range(rest) if isinstance(rest, int) else code.loop(0, rest):
-            advance(unrolled + k, 1)
+        if isinstance(rest, int):
+            for k in range(rest):
+                advance(unrolled + k, 1)
+        else:
+            for k in code.loop(unrolled, depth):
+                advance(k, 1)
 
 
 def _load_segment(code: Code, pointer: Pointer) -> Vec:

@@ -85,11 +85,8 @@ class Gemm(Divisible):
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         blocking, m = self.blocking(code.target), a.shape[0]
-        kc, group, multiplier = (
-            code.let(self._depth(blocking, b, m)),
-            blocking.group,
-            blocking.multiplier,
-        )
+        kc = code.let(self._depth(blocking, b, m))
+        group, multiplier = blocking.group, blocking.multiplier
         a_room, b_room, panel_room = self._rooms(blocking)
         groups = (0, 1) if blocking.groups == 1 else (self.first_group, self.last_group)
         k_blocks = code.let(maximum(ceil_div(blocking.k, kc), 1))
