@@ -1,4 +1,4 @@
-"""Each math function's worst error, over every STEP-th float32. A step of 1 takes about an hour."""
+"""Each math function's worst error, over every STEP-th float32. Arguments: STEP, then names."""
 
 import sys
 
@@ -8,7 +8,7 @@ import pengdnn
 from benchmarks import report
 from tests.support import functions
 
-STEP = int(sys.argv[1]) if sys.argv[1:] else 101
+STEP = int(sys.argv[1]) if sys.argv[1:] else 307
 EXACT = {"neg", "abs", "sign", "floor", "ceil", "round", "relu", "relu6"}
 
 

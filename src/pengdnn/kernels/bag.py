@@ -29,7 +29,7 @@ ROW_TRAILER = 8
 """The bytes that end a row of a row-wise int8 table: its scale and its minimum, as f32."""
 
 _CYCLES_PER_ID = 12
-_IDS_AHEAD = 16  # Measured on Zen 3.
+_IDS_AHEAD = 32  # Measured on Zen 3.
 
 
 @dataclass(frozen=True)
