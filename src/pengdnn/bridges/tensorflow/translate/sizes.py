@@ -18,7 +18,7 @@ MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
 folds = registrar(FOLDERS)
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "AddV2": operator.add,
     "Sub": operator.sub,
