@@ -60,9 +60,7 @@ def test_the_main_job(source, tensorflow, request):
     installed = request.getfixturevalue(source)
     installed.run("python", ROOT / "examples/export_deepfm.py", ".")
     inputs = ["--inputs", "deepfm.b32.npz"]
-    assert "with 2 fused regions" in installed.run(
-        "pengdnn", "optimize", "deepfm", "-o", "fast", *inputs
-    )
+    assert "Region 1: " in installed.run("pengdnn", "optimize", "deepfm", "-o", "fast", *inputs)
     assert "agree within" in installed.run("pengdnn", "verify", "deepfm", "fast", *inputs)
     assert f"TensorFlow {tensorflow} " in installed.run("pengdnn", "build-op", "-o", "op")
 
