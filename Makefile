@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
@@ -20,7 +21,7 @@ demo: $(INSTALLED)
 	$(BIN)/pengdnn optimize build/demo/deepfm -o build/demo/deepfm-fast --inputs build/demo/deepfm.b32.npz
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

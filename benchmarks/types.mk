@@ -1,4 +1,4 @@
 .PHONY: bench-types
 
 bench-types: $(INSTALLED) | $(ONEDNN_ROOT)
-	$(BIN)/python -m benchmarks.precision
+	$(BIN)/python -m benchmarks.narrow_types

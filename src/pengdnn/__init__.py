@@ -1,6 +1,6 @@
 """JIT-compiled CPU operators for ranking models.
 
-The names below and those of `pengdnn.tensorflow` are the public interface. All else may change.
+The public interface is the names below, and those of `pengdnn.tensorflow` and `pengdnn.torch`.
 """
 
 from pengdnn.errors import PengDNNError

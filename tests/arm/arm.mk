@@ -13,11 +13,11 @@ arm_objects = $(patsubst %.cc,$(ARM)/objects/%.o,$(ARM_RUNTIME) $(1))
 .PHONY: test-arm test-arm-quick arm-tools
 
 test-arm: $(INSTALLED) $(ARM_PROGRAMS) $(ARM)/package/installed | arm-tools
-	$(BIN)/pytest $(ARM_TESTS)
+	$(BIN)/pytest $(PARALLEL) $(ARM_TESTS)
 
 # A tuning's kernels differ little from those of its generic target, so they wait for the full run.
 test-arm-quick: $(INSTALLED) $(ARM_PROGRAMS) | arm-tools
-	$(BIN)/pytest $(filter-out $(ARM_SLOW_TESTS),$(ARM_TESTS)) -k 'not (oracle and kunpeng)'
+	$(BIN)/pytest $(PARALLEL) $(filter-out $(ARM_SLOW_TESTS),$(ARM_TESTS)) -k 'not (oracle and kunpeng)'
 
 arm-tools:
 	tests/arm/install_tools.sh
