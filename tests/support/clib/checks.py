@@ -101,7 +101,8 @@ def check_large_matmul_in_blocks_and_threads(library, cases=24):
         )
         inputs = a, operation.pack(b) if packed else b
         run_and_compare(operation, inputs, out, a.astype(float) @ b.astype(float), post_ops)
-        assert 1 < operation.shares <= threads
+        # With matrix instructions, some of these are too little work to share in a narrow type.
+        assert (2 if a_type is F32 else 1) <= operation.shares <= threads
 
 
 def check_bytes_do_not_saturate_or_round(library):
