@@ -43,7 +43,7 @@ def cluster(ranker, op_library, tmp_path, monkeypatch):
         serve.run(
             ray_serve.app({"model": str(ranker.optimized), "replicas": REPLICAS, "cpus": CPUS})
         )
-        yield port, Path(context["session_dir"], "logs")
+        yield port, Path(context.address_info["session_dir"], "logs")
         serve.shutdown()
     finally:
         ray.shutdown()
