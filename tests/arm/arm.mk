@@ -15,9 +15,11 @@ arm_objects = $(patsubst %.cc,$(ARM)/objects/%.o,$(ARM_RUNTIME) $(1))
 test-arm: $(INSTALLED) $(ARM_PROGRAMS) $(ARM)/package/installed | arm-tools
 	$(BIN)/pytest $(PARALLEL) $(ARM_TESTS)
 
-# A tuning's kernels differ little from those of its generic target, so they wait for the full run.
+# Every case on plain NEON and on SVE with all extensions, and the whole programs on every target.
+ARM_QUICK_CASES := not oracle or neon or kunpeng920b or deepfm or attention
+
 test-arm-quick: $(INSTALLED) $(ARM_PROGRAMS) | arm-tools
-	$(BIN)/pytest $(PARALLEL) $(filter-out $(ARM_SLOW_TESTS),$(ARM_TESTS)) -k 'not (oracle and kunpeng)'
+	$(BIN)/pytest $(PARALLEL) $(filter-out $(ARM_SLOW_TESTS),$(ARM_TESTS)) -k '$(ARM_QUICK_CASES)'
 
 arm-tools:
 	tests/arm/install_tools.sh

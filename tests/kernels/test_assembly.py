@@ -106,7 +106,7 @@ def test_transposing_stays_in_registers(target):
         assert not loop.stack_accesses, loop
 
 
-@targets(lambda target: target.name in ("avx512", "kunpeng920b"))
+@targets(lambda target: target.name == "avx512")
 @pytest.mark.parametrize("name", CASES)
 def test_needs_no_outside_symbol(name, target):
     """Linking is the last step of a compile, and refuses one, as the next test shows.

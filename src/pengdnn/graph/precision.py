@@ -18,7 +18,7 @@ SCALE_STEP = log(2) / 4
 """An int8 table's row ends in one more byte, e, and its scale is exp(e * SCALE_STEP). That costs
 an eighth of a bit against a float, and a lookup still touches one place in memory."""
 
-# Rounding a row costs about as much as 32 columns of its product. Measured on AMD Zen 3.
+# Rounding a row costs about as much as 32 columns of its product. Estimated, not measured.
 _LEAST_INTEGER_COLUMNS, _LEAST_INTEGER_DEPTH = 128, 64
 _MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
 _TINY = 1e-30
