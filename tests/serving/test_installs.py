@@ -38,9 +38,9 @@ class Environment:
 
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
-    """Of the last commit."""
+    """Of the last commit. An old pip takes no such URL without a host."""
     folder = tmp_path_factory.mktemp("git")
-    yield Environment(folder, f"pengdnn[tensorflow] @ git+{ROOT.as_uri()}", OLDEST)
+    yield Environment(folder, f"pengdnn[tensorflow] @ git+file://localhost{ROOT}", OLDEST)
     shutil.rmtree(folder)
 
 
