@@ -1,6 +1,9 @@
 """Two threads against one, and many clients against stock TensorFlow.
 
-python -m benchmarks.threads FOLDER [NAME ...]
+    python -m benchmarks.threads FOLDER [NAME ...]
+
+A lone client runs the graph on its own thread, so the second thread is the only difference. Stock
+also tries its inter-op pool, and keeps the faster.
 """
 
 import itertools
@@ -60,15 +63,15 @@ def models() -> None:
     for model in catalogue.models(sys.argv[1:]):
         with (
             Server(model.optimized, 1) as one,
-            Server(model.optimized, 2) as two,
-            Server(model.stock, 2) as stock,
+            Server(model.optimized, 2, inline=True) as two,
+            Server(model.stock, 2, inline=True) as stock,
+            Server(model.stock, 2) as pooled,
         ):
             for batch, request in model.requests.items():
-                seconds = interleaved(
-                    {s: looped(s.bind(SIGNATURE, request)) for s in (one, two, stock)}, 25
-                )
+                servers = one, two, stock, pooled
+                seconds = interleaved({s: looped(s.bind(SIGNATURE, request)) for s in servers})
                 gains[batch].append(seconds[one] / seconds[two])
-                over_stock.append(seconds[stock] / seconds[two])
+                over_stock.append(min(seconds[stock], seconds[pooled]) / seconds[two])
         with Server(model.optimized, 2, CLIENTS) as ours, Server(model.stock, 2, CLIENTS) as stock:
             mine, theirs = measure_under_load([mixed(s, model) for s in (ours, stock)], CLIENTS)
         loaded = mine.requests_per_second / theirs.requests_per_second, theirs.p99_us / mine.p99_us

@@ -22,7 +22,9 @@ def first_line(error: Exception) -> str:
 
 
 class Server:
-    def __init__(self, folder: Path, threads: int | None = None, clients: int = 1) -> None:
+    def __init__(
+        self, folder: Path, threads: int | None = None, clients: int = 1, inline: bool = False
+    ) -> None:
         """TensorFlow sizes its intra-op pool once in a process, so the first `threads` holds."""
         model = read_model(folder)
         self.signatures = model.signatures
@@ -30,9 +32,8 @@ class Server:
         if threads:
             config.intra_op_parallelism_threads = threads
             # A lone client with one thread runs the graph itself, which saves two wake-ups.
-            config.inter_op_parallelism_threads = (
-                max(threads, clients) if threads * clients > 1 else -1
-            )
+            is_inline = inline or threads * clients == 1
+            config.inter_op_parallelism_threads = -1 if is_inline else max(threads, clients)
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
             loader_impl.SavedModelLoader(str(folder)).load(self.session, model.tags)
