@@ -63,7 +63,7 @@ class Threads {
 };
 
 // A phase gets one thread for each of these in its estimated cost, so below twice this it runs
-// inline. Measured on AMD Zen 3; not measured on Arm.
+// inline. Twice TensorFlow's figure. Checked on AMD Zen 3 but not swept, and not measured on Arm.
 constexpr double kCyclesPerThread = 16000;
 
 Fault RunInline(const Tasks& tasks);
