@@ -3,7 +3,8 @@
     python -m benchmarks.threads FOLDER [NAME ...]
 
 A lone client runs the graph on its own thread, so the second thread is the only difference. Stock
-also tries its inter-op pool, and keeps the faster.
+also tries its inter-op pool, and keeps the faster. All cells take turns together: for a second at
+a time, a virtual machine's two CPUs may be one core's, and that then spoils a few turns of each.
 """
 
 import itertools
@@ -22,22 +23,26 @@ from benchmarks.catalogue import BATCHES, SIGNATURE
 from pengdnn.bridges.tensorflow.bench import measure_under_load
 from pengdnn.bridges.tensorflow.serving import Server
 from pengdnn.measure.shapes import RANKING_LAYERS
-from pengdnn.measure.timing import interleaved, looped
+from pengdnn.measure.timing import by_turn, looped, speed_up
 
 CLIENTS = 8
+TURNS = 41
 
 
 def layers() -> None:
-    rng, gains = np.random.default_rng(0), {batch: [] for batch in BATCHES}
-    report.header("`Linear`, two threads over one", *(f"batch {batch}" for batch in BATCHES))
+    rng, rivals = np.random.default_rng(0), {}
     for k, n in RANKING_LAYERS:
         layer = pengdnn.Linear(rng.random((k, n), np.float32), None, ["relu"])
         for batch in BATCHES:
             loop = looped(
                 layer, rng.random((batch, k), np.float32), np.empty((batch, n), np.float32)
             )
-            seconds = interleaved({count: on_threads(count, loop) for count in (1, 2)})
-            gains[batch].append(seconds[1] / seconds[2])
+            rivals |= {(k, n, batch, count): on_threads(count, loop) for count in (1, 2)}
+    seconds, gains = by_turn(rivals, TURNS, settled=True), {batch: [] for batch in BATCHES}
+    report.header("`Linear`, two threads over one", *(f"batch {batch}" for batch in BATCHES))
+    for k, n in RANKING_LAYERS:
+        for batch in BATCHES:
+            gains[batch].append(speed_up(seconds[k, n, batch, 1], seconds[k, n, batch, 2]))
         report.row(f"{k}x{n}", *(f"{gains[batch][-1]:.2f}x" for batch in BATCHES))
     verdicts("Layers", gains)
 
@@ -67,11 +72,18 @@ def models() -> None:
             Server(model.stock, 2, inline=True) as stock,
             Server(model.stock, 2) as pooled,
         ):
-            for batch, request in model.requests.items():
-                servers = one, two, stock, pooled
-                seconds = interleaved({s: looped(s.bind(SIGNATURE, request)) for s in servers})
-                gains[batch].append(seconds[one] / seconds[two])
-                over_stock.append(min(seconds[stock], seconds[pooled]) / seconds[two])
+            rivals = {
+                (batch, server): looped(server.bind(SIGNATURE, request))
+                for batch, request in model.requests.items()
+                for server in (one, two, stock, pooled)
+            }
+            seconds = by_turn(rivals, TURNS, settled=True)
+        for batch in BATCHES:
+            gain, *leads = (
+                speed_up(seconds[batch, s], seconds[batch, two]) for s in (one, stock, pooled)
+            )
+            gains[batch].append(gain)
+            over_stock.append(min(leads))
         with Server(model.optimized, 2, CLIENTS) as ours, Server(model.stock, 2, CLIENTS) as stock:
             mine, theirs = measure_under_load([mixed(s, model) for s in (ours, stock)], CLIENTS)
         loaded = mine.requests_per_second / theirs.requests_per_second, theirs.p99_us / mine.p99_us

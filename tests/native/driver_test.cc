@@ -58,6 +58,23 @@ TEST(CallerNeverWaitsForAHelperToStart) {
   CHECK(ran == 5);
 }
 
+TEST(CallerKeepsTheFirstTaskFromAnEagerHelper) {
+  struct : Threads {
+    int Count() const override { return 2; }
+    void Lend(const std::shared_ptr<Job>& job, int) noexcept override {
+      CHECK(job->WantsHelp());
+      std::thread([&] { job->Help(); }).join();
+      CHECK(!job->WantsHelp());
+    }
+  } eager;
+  std::vector<bool> on_caller(3);
+  const Phase phase(3, [&, caller = std::this_thread::get_id()](int64_t index, void*, Fault&) {
+    on_caller[index] = std::this_thread::get_id() == caller;
+  });
+  phase.RunShared(eager);
+  CHECK(on_caller == std::vector({true, false, false}));
+}
+
 TEST(OnlyTasksFlushDenormals) {
   int flushing = 0;
   const Phase phase(2, [&](int64_t, void*, Fault&) { flushing += FlushesDenormals(); });

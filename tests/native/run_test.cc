@@ -6,6 +6,7 @@
 
 #include "check.h"
 #include "hosts/pool.h"
+#include "phase.h"
 
 namespace pengdnn::testing {
 namespace {
@@ -23,8 +24,9 @@ class Model {
     for (size_t i = 0; i < program_.preparations.size(); ++i) prepared_.push_back(run.Prepare(i));
   }
 
-  std::vector<float> Serve(const std::vector<int64_t>& ids, size_t rank = 1) const {
-    Run run(program_, Pool::Shared());
+  std::vector<float> Serve(const std::vector<int64_t>& ids, size_t rank = 1,
+                           Threads& threads = Pool::Shared()) const {
+    Run run(program_, threads);
     Bind(run, ids, rank);
     for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]);
     std::vector<float> scores(ids.size() * kColumns);
@@ -77,6 +79,20 @@ TEST(ConcurrentRunsEachGetTheirOwnScoresOrError) {
   std::vector<std::thread> clients;
   for (int64_t first = 0; first < 4; ++first) clients.emplace_back(client, first);
   for (auto& thread : clients) thread.join();
+}
+
+TEST(ShortRunsAreTriedSharedAndAloneWithTheSameScores) {
+  const Model model;
+  const std::vector<int64_t> ids(300, 7);
+  const std::vector<float> expected = model.Serve(ids);
+  CHECK(expected.back() == 7 * kDepth * (kColumns - 1));
+  const auto is_shared = [&] {
+    AbsentThreads threads;
+    CHECK(model.Serve(ids, 1, threads) == expected);
+    return threads.requested > 0;
+  };
+  CHECK(is_shared());
+  for (int runs = 0; is_shared(); ++runs) CHECK(runs < 1024);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ from pengdnn.graph import ir
 from pengdnn.graph.ir import Check
 from pengdnn.graph.schedule import Pass, Preparation, Schedule, buffers_of
 from pengdnn.graph.slots import THREADS, Slots
-from pengdnn.graph.splitting import cycles, grain_of, tile_items
+from pengdnn.graph.splitting import Tiles, cycles, grain_of, tile_count
 from pengdnn.graph.tasks import TaskWriter
 from pengdnn.jit import program
 from pengdnn.jit.code import Module
@@ -105,7 +105,7 @@ class _Emitter:
             preparation.sources,
             self.slots.word(preparation.bytes),
             self.slots.word(work.workspace_bytes + work.arena.bytes),
-            self._entry(self.writer.by_rows(work, functions, 1)),
+            self._entry(self.writer.by_rows(work, functions, Tiles(1, 1, 1))),
         )
 
     def _phases(self, work: Pass) -> Iterator[program.Phase]:
@@ -119,17 +119,16 @@ class _Emitter:
             by_units = define(
                 if_less(minimum(THREADS, widest), 2 * row_shares, 0, minimum(items, 1))
             )
-        capacity = (
-            1 if items == 1 else if_less(0, by_units, items, tile_items(items, grain, THREADS))
-        )
-        capacity = define(capacity)
+        count = 1 if items == 1 else if_less(0, by_units, 1, tile_count(items, grain, THREADS))
+        tiles = Tiles(items, define(grain.step), define(count))
+        capacity = define(tiles.capacity)
         self.thread_bytes.append(work.workspace_bytes + work.arena.bytes * capacity)
         self.lone_tile_bytes.append(work.arena.bytes * capacity * by_units)
 
         functions = [self.writer.segment(segment, work, capacity) for segment in work.segments]
         yield program.Phase(
-            self._entry(self.writer.by_rows(work, functions, capacity)),
-            word(ceil_div(items, capacity) * (1 - by_units)),
+            self._entry(self.writer.by_rows(work, functions, tiles)),
+            word(minimum(tiles.count, items) * (1 - by_units)),
             word(cycles(work.segments, items, self.target)),
         )
         for segment, function in zip(work.segments, functions, strict=True) if by_units else ():

@@ -13,6 +13,7 @@ from pengdnn.jit.size import (
     Size,
     ceil_div,
     maximum,
+    minimum,
     product,
     substitute,
     total,
@@ -53,10 +54,28 @@ def grain_of(work: Pass, target: Target) -> Grain:
     )
 
 
-def tile_items(items: Size, grain: Grain, threads: Size) -> Size:
-    """Equal tiles, in a number that the threads can share evenly."""
-    rounds = maximum(ceil_div(ceil_div(items, grain.most), threads), 1)
-    return maximum(ceil_div(ceil_div(items, rounds * threads), grain.step), 1) * grain.step
+@dataclass(frozen=True)
+class Tiles:
+    """Consecutive runs of a pass's items, which differ by one step at most."""
+
+    items: Size
+    step: Size
+    count: Size
+
+    def first_item(self, tile: Size) -> Size:
+        steps = ceil_div(self.items, self.step)
+        return minimum(tile * steps // self.count * self.step, self.items)
+
+    @property
+    def capacity(self) -> Size:
+        steps = ceil_div(ceil_div(self.items, self.step), self.count)
+        return maximum(minimum(steps * self.step, self.items), 1)
+
+
+def tile_count(items: Size, grain: Grain, threads: Size) -> Size:
+    """At least one, and a number that the threads can share evenly."""
+    rounds = ceil_div(ceil_div(items, grain.most), threads)
+    return maximum(minimum(rounds * threads, ceil_div(items, grain.step)), 1)
 
 
 def cycles(segments: tuple[Segment, ...], items: Size, target: Target) -> Size:

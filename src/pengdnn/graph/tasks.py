@@ -7,11 +7,12 @@ from llvmlite import ir
 
 from pengdnn.graph.schedule import Pass, Schedule
 from pengdnn.graph.slots import Slots
+from pengdnn.graph.splitting import Tiles
 from pengdnn.graph.steps import Segment
 from pengdnn.graph.storage import FIRST_ITEM, ITEM_COUNT, Buffer
 from pengdnn.jit.code import I64, POINTER, Code, Module, Pointer, within
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, minimum
+from pengdnn.jit.size import Size
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, call
 from pengdnn.kernels.view import View
 
@@ -57,12 +58,12 @@ class TaskWriter:
                 call(code, kernel, address_of)
         return code.finish()
 
-    def by_rows(self, work: Pass, functions: Sequence[ir.Function], capacity: Size) -> str:
+    def by_rows(self, work: Pass, functions: Sequence[ir.Function], tiles: Tiles) -> str:
         """Task i takes tile i through every segment, in its thread's own scratch."""
 
         def body(code: Code, index: Size, scratch: Pointer) -> None:
-            first = code.let(index * capacity)
-            count = code.let(minimum(capacity, work.items - first))
+            first = code.let(tiles.first_item(index))
+            count = code.let(tiles.first_item(index + 1) - first)
             for function, segment in zip(functions, work.segments, strict=True):
                 tile = scratch + work.workspace_bytes
                 self._call(code, function, tile, (first, count, 0, segment.units))

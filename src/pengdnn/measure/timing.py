@@ -23,13 +23,24 @@ def looped(function: Callable[..., object], *arguments: object) -> Loop:
 
 def interleaved(rivals: Mapping[K, Loop], turns: int = 15) -> dict[K, float]:
     """Each rival's median seconds for one call."""
+    return {name: statistics.median(times) for name, times in by_turn(rivals, turns).items()}
+
+
+def by_turn(rivals: Mapping[K, Loop], turns: int, settled: bool = False) -> dict[K, list[float]]:
+    """The seconds for one call in each turn. If `settled`, each turn follows an untimed one, since
+    a core that has been idle takes milliseconds to reach its full speed."""
     counts = {name: _calls_per_turn(loop) for name, loop in rivals.items()}
     samples: dict[K, list[float]] = {name: [] for name in rivals}
     for _ in range(turns):
         for name, loop in rivals.items():
-            loop(1)  # The previous rival has emptied the caches.
+            loop(counts[name] if settled else 1)  # The previous rival has emptied the caches.
             samples[name].append(_seconds(loop, counts[name]) / counts[name])
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return samples
+
+
+def speed_up(before: list[float], after: list[float]) -> float:
+    """Turn against turn, which resolves a few percent where a machine drifts between two speeds."""
+    return statistics.median(old / new for old, new in zip(before, after, strict=True))
 
 
 def _calls_per_turn(loop: Loop) -> int:

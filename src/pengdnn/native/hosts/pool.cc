@@ -36,7 +36,7 @@ void Pool::Lend(const std::shared_ptr<Job>& job, int helpers) noexcept {
   } catch (const std::exception&) {
     return;  // Out of threads or memory: the caller runs every task itself.
   }
-  for (int i = 0; i < helpers; ++i) wake_.notify_one();
+  for (int i = 0; i < helpers && job->WantsHelp(); ++i) wake_.notify_one();
 }
 
 void Pool::Serve() {

@@ -31,7 +31,9 @@ class IntraOpThreads final : public Threads {
   int Count() const override { return pool_.num_threads; }
 
   void Lend(const std::shared_ptr<Job>& job, int helpers) noexcept override {
-    for (int i = 0; i < helpers; ++i) pool_.workers->Schedule([job] { job->Help(); });
+    for (int i = 0; i < helpers && job->WantsHelp(); ++i) {
+      pool_.workers->Schedule([job] { job->Help(); });
+    }
   }
 
  private:

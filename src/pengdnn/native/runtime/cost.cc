@@ -31,8 +31,6 @@ int64_t Hertz() { return 0; }
 
 #endif
 
-int Bucket(int64_t work) { return 63 - __builtin_clzll(work | 1); }
-
 }  // namespace
 
 double CyclesPerTick(int64_t counter_hertz, const std::string& sysfs) {
@@ -52,11 +50,12 @@ CostEstimate::CostEstimate() {
 }
 
 double CostEstimate::Cycles(int64_t work) const {
-  return static_cast<double>(work) * cycles_per_unit_[Bucket(work)].load(std::memory_order_relaxed);
+  const double per_unit = cycles_per_unit_[Magnitude(work)].load(std::memory_order_relaxed);
+  return static_cast<double>(work) * per_unit;
 }
 
 void CostEstimate::Record(int64_t work, double cycles) {
-  auto& estimate = cycles_per_unit_[Bucket(work)];
+  auto& estimate = cycles_per_unit_[Magnitude(work)];
   const float old = estimate.load(std::memory_order_relaxed);
   // A thread that was descheduled reports milliseconds, so one sample may only pull so far.
   const float sample = std::min<float>(cycles / std::max<int64_t>(work, 1), 4 * old);

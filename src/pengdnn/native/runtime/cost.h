@@ -21,6 +21,9 @@ struct Counter {
 // It is 1 where `sysfs` does not give the core's rate, as in some containers.
 double CyclesPerTick(int64_t counter_hertz, const std::string& sysfs = "/sys");
 
+// The exponent of the greatest power of two in `count`.
+constexpr int Magnitude(uint64_t count) { return 63 - __builtin_clzll(count | 1); }
+
 // A running estimate of one phase's cycles per unit of work. The compiler's unit is its own guess
 // at a cycle, so the estimate starts from 1. Races between requests lose a sample at worst.
 class CostEstimate {

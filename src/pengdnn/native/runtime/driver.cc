@@ -16,19 +16,20 @@ thread_local Pages task_scratch;
 }  // namespace
 
 void Job::Help() noexcept {
-  if (next_.load(std::memory_order_relaxed) >= tasks_.count) return;
+  if (!WantsHelp()) return;
   try {
-    Work(Scratch(task_scratch, tasks_.scratch_bytes).data());
+    const Scratch scratch(task_scratch, tasks_.scratch_bytes);
+    Work(Claim(), scratch.data());
   } catch (const std::bad_alloc&) {
     // Nothing was claimed, so the other threads do this one's share.
   }
 }
 
-int64_t Job::Work(void* scratch) {
+int64_t Job::Work(int64_t claimed, void* scratch) {
   const FlushDenormals flush;
   Fault fault;
   int64_t ran = 0;
-  for (int64_t i; (i = next_.fetch_add(1, std::memory_order_relaxed)) < tasks_.count; ++ran) {
+  for (int64_t i = claimed; i < tasks_.count; i = Claim(), ++ran) {
     tasks_.function(tasks_.buffers, tasks_.sizes, i, scratch, &fault);
   }
   if (fault.site != Fault::kNone) {
@@ -70,24 +71,26 @@ Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& th
   const double available = std::min<int64_t>(threads.Count(), tasks.count);
   if (available < 2) return RunInline(tasks);
 
-  const int helpers =
-      static_cast<int>(std::min(available, cost.Cycles(work) / kCyclesPerThread)) - 1;
+  const double cycles = cost.Cycles(work);
   const auto record = [&](uint64_t start, int64_t ran) {
     cost.Record(work, (counter.ticks() - start) * counter.cycles_per_tick * tasks.count / ran);
   };
-  if (helpers < 1) {
+  if (cycles < kLeastSharedCycles) {
     const uint64_t start = counter.ticks();
     const Fault fault = RunInline(tasks);
     record(start, tasks.count);
     return fault;
   }
 
+  const int helpers = static_cast<int>(std::clamp(cycles / kCyclesPerThread, 2.0, available)) - 1;
   // Before lending: once a helper may be running, nothing here may throw.
   const Scratch scratch(task_scratch, tasks.scratch_bytes);
   const auto job = std::make_shared<Job>(tasks);
+  // Always the same task, so that its weights and its part of the output stay in this core's cache.
+  const int64_t first = job->Claim();
   const auto own_share = [&] {
     const uint64_t start = counter.ticks();
-    if (const int64_t ran = job->Work(scratch.data())) record(start, ran);
+    record(start, job->Work(first, scratch.data()));
   };
   threads.Share(job, helpers, std::cref(own_share));  // By reference, it allocates nothing.
   return job->Finish();

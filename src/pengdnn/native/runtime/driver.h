@@ -30,8 +30,13 @@ class Job {
   // What a lent thread calls.
   void Help() noexcept;
 
-  // Claims tasks until none is left, and returns how many it ran.
-  int64_t Work(void* scratch);
+  // Waking a thread takes the caller microseconds, so it stops once the woken have claimed it all.
+  bool WantsHelp() const { return next_.load(std::memory_order_relaxed) < tasks_.count; }
+
+  // The next task's index, which is past the last if none is left.
+  int64_t Claim() { return next_.fetch_add(1, std::memory_order_relaxed); }
+  // Runs `claimed`, and then more until none is left. Returns how many it ran.
+  int64_t Work(int64_t claimed, void* scratch);
   // Waits for the tasks that others have claimed. It never waits for a helper to start.
   Fault Finish();
 
@@ -62,8 +67,9 @@ class Threads {
   ~Threads() = default;
 };
 
-// A phase gets one thread for each of these in its estimated cost, so below twice this it runs
-// inline. Twice TensorFlow's figure. Checked on AMD Zen 3 but not swept, and not measured on Arm.
+// A phase whose estimated cost is below this runs inline. Swept on two cores of AMD Zen 3.
+constexpr double kLeastSharedCycles = 6000;
+// Beyond two, it gets a thread for each of these. Twice TensorFlow's figure, and not measured.
 constexpr double kCyclesPerThread = 16000;
 
 Fault RunInline(const Tasks& tasks);

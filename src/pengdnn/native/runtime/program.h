@@ -12,6 +12,7 @@
 #include "runtime/cost.h"
 #include "runtime/cpu.h"
 #include "runtime/memory.h"
+#include "runtime/trials.h"
 
 namespace pengdnn {
 
@@ -91,10 +92,12 @@ class Program : public Description {
   void Plan(int64_t* sizes) const;
   Task TaskAt(int64_t entry) const { return reinterpret_cast<Task>(code_.data() + entry); }
   CostEstimate& CostOf(size_t phase) const { return costs_[phase]; }
+  Trials& trials() const { return *trials_; }
 
  private:
   Pages code_;
   std::unique_ptr<CostEstimate[]> costs_;
+  std::unique_ptr<Trials> trials_ = std::make_unique<Trials>();
 };
 
 }  // namespace pengdnn

@@ -39,7 +39,7 @@ Run::Run(const Program& program, Threads& threads)
       sizes_(program.size_count, kUnbound, &arena_),
       buffers_(program.arguments.size() + program.outputs.size() + program.preparations.size() + 1,
                &arena_) {
-  sizes_[0] = threads.Count();
+  sizes_[0] = 1;  // Until the run is shared, so that the shortest runs are planned only once.
 }
 
 void Run::Bind(size_t argument, const Array& array) {
@@ -119,18 +119,35 @@ void Run::SetOutput(size_t output, void* data) {
 void Run::Execute() {
   using Clock = std::chrono::steady_clock;
   const auto start = kVerbose ? Clock::now() : Clock::time_point();
+  const int64_t at_hand = threads_.Count();
+  if (at_hand == 1) {
+    RunPhases();
+  } else {
+    program_.trials().Run(Work(), [&](bool is_shared) {
+      if (is_shared) {
+        sizes_[0] = at_hand;
+        program_.Plan(sizes_.data());
+      }
+      RunPhases();
+    });
+  }
+  if (kVerbose) {
+    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
+    std::fprintf(stderr, "pengdnn: ran a program for %s in %.1f us, with %ld threads at hand\n",
+                 program_.target.c_str(), elapsed.count(), at_hand);
+  }
+}
+
+void Run::RunPhases() {
   const Scratch shared(shared_scratch, Value(program_.shared_bytes));
   buffers_.back() = shared.data();
   for (size_t i = 0; i < program_.phases.size(); ++i) {
     const auto& phase = program_.phases[i];
     const Tasks tasks{program_.TaskAt(phase.entry), buffers_.data(), sizes_.data(),
                       Value(phase.tasks), Value(program_.scratch_bytes)};
-    if (tasks.count > 0) Raise(RunPhase(tasks, Value(phase.work), program_.CostOf(i), threads_));
-  }
-  if (kVerbose) {
-    const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
-    std::fprintf(stderr, "pengdnn: ran a program for %s in %.1f us, with %ld threads at hand\n",
-                 program_.target.c_str(), elapsed.count(), sizes_[0]);
+    if (tasks.count == 0) continue;
+    Raise(sizes_[0] == 1 ? RunInline(tasks)
+                         : RunPhase(tasks, Value(phase.work), program_.CostOf(i), threads_));
   }
 }
 

@@ -47,6 +47,7 @@ class Run {
 
  private:
   [[noreturn]] void RejectShape(size_t argument, const Array& array) const;
+  void RunPhases();
   void Raise(const Fault& fault) const;
 
   const Program& program_;
