@@ -40,6 +40,7 @@ def reductions(x):
         (x.amax((1, 2)), x.min(1).values, x.max(), (x > 1).any(1), (x > -2).all()),
         (x.var(2), x.std((1, 2), correction=0), x.norm(1, 1), F.normalize(x, dim=2)),
         (x.softmax(1), x.log_softmax(-1)),
+        (torch.ones_like(x).sum(1), (torch.full_like(x, 2) + 1).prod(2), torch.ones(3, 5).sum(0)),
     )
 
 

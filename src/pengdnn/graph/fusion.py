@@ -40,7 +40,13 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
                 continue
         if isinstance(value.op, ir.Map | ir.Reduce):
             last_of[value], groups[value] = value, [value]
-    return {last: members[::-1] for last, members in groups.items()}
+    return {last: members[::-1] for last, members in groups.items() if _keeps_its_extent(members)}
+
+
+def _keeps_its_extent(members: list[Value]) -> bool:
+    """A reduction learns its length from an operand, and a formula of constants has none."""
+    operands = {operand for member in members for operand in member.operands}
+    return not (isinstance(members[0].op, ir.Reduce) and operands.issubset(members))
 
 
 def _merge(builder: Rewriter, members: list[Value], made: dict[Value, Value]) -> Value:
