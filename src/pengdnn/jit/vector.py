@@ -188,13 +188,22 @@ class Variable:
         self._code.ir.store(vector.value, self._slot)
 
 
-def sum_each(vectors: Sequence[Vec]) -> Vec:
-    """Lane i gets the sum of vector i's lanes, added in an order that no other vector affects."""
-    lanes = vectors[0].code.target.lanes
-    even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
-    for _ in range(lanes.bit_length() - 1):
+def merge_each(vectors: Sequence[Vec], merge: Callable[[Vec, Vec], Vec]) -> Vec:
+    """Lane i gets all of vector i's lanes, merged in an order that no other vector affects."""
+    target = vectors[0].code.target
+    lanes = target.lanes
+    span = lanes if target.vscale else 4  # x86 shuffles best within 128 bits.
+    within = [
+        start + i * 2 % span + i * 2 // span * lanes
+        for start in range(0, lanes, span)
+        for i in range(span)
+    ]
+    between = [start + i for start in range(0, 2 * lanes, 2 * span) for i in range(span)]
+    for level in range(lanes.bit_length() - 1):
+        even, gap = (within, 1) if 2**level < span else (between, span)
+        odd = [lane + gap for lane in even]
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
-        vectors = [a.permute(even, b) + a.permute(odd, b) for a, b in pairs]
+        vectors = [merge(a.permute(even, b), a.permute(odd, b)) for a, b in pairs]
     return vectors[0]
 
 

@@ -18,7 +18,7 @@ from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, maximum, minimum
 from pengdnn.jit.stack import local_array
-from pengdnn.jit.vector import Variable, Vec, constant
+from pengdnn.jit.vector import Variable, Vec, constant, merge_each
 from pengdnn.kernels.loops import Spot, indices, strips
 from pengdnn.kernels.view import View, collapse
 
@@ -146,7 +146,7 @@ class Block:
                 total = memory.load(code, partials + first)
             else:
                 rows = [memory.load(code, partials + (first + i) * lanes) for i in range(lanes)]
-                total = _merge_each(rows, fold.merge)
+                total = merge_each(rows, fold.merge)
             others = (memory.load(code, each + first) for each in given)
             memory.store(result + first, finish(total, *others))
         return result
@@ -292,22 +292,3 @@ def _in_pieces(code: Code, stop: Size, step: int, sums: Sequence[_Total]) -> Ite
 
 def _moved(head: Spot, position: Size) -> Spot:
     return replace(head, index=(head.index[0], position))
-
-
-def _merge_each(vectors: Sequence[Vec], merge: Callable[[Vec, Vec], Vec]) -> Vec:
-    """Lane i gets all of vector i's lanes, merged. x86 shuffles best within 128 bits."""
-    target = vectors[0].code.target
-    lanes = target.lanes
-    span = lanes if target.vscale else 4
-    within = [
-        start + i * 2 % span + i * 2 // span * lanes
-        for start in range(0, lanes, span)
-        for i in range(span)
-    ]
-    between = [start + i for start in range(0, 2 * lanes, 2 * span) for i in range(span)]
-    while len(vectors) > 1:
-        even, gap = (within, 1) if len(vectors) > lanes // span else (between, span)
-        odd = [lane + gap for lane in even]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [merge(a.permute(even, b), a.permute(odd, b)) for a, b in pairs]
-    return vectors[0]

@@ -8,7 +8,7 @@ from pengdnn.jit import memory
 from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast
 from pengdnn.jit.size import Size, ceil_div, product
-from pengdnn.jit.vector import Variable, Vec, constant, sum_each
+from pengdnn.jit.vector import Variable, Vec, constant, merge_each
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.multipliers import SUMS, multiply_add
 from pengdnn.kernels.gemm.tile import Result
@@ -73,4 +73,4 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
 
     for j in range(columns):
         totals = [reduce(add, (partial.get() for partial in sums[i, j])) for i in range(rows)]
-        result.finish([(Spot(code, (row, j), 0, rows), sum_each(totals))])
+        result.finish([(Spot(code, (row, j), 0, rows), merge_each(totals, add))])
