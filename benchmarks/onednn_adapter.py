@@ -37,6 +37,7 @@ OTHERS = [
         for kind in ("eltwise, relu", "eltwise, sigmoid", "eltwise, gelu", "softmax", "layer norm")
         for sizes in ((1, 256), (1024, 16), (256, 1024))
     ),
+    *(("softmax", sizes) for sizes in ((2, 256), (1, 1000))),
     *(("concat", sizes) for sizes in ((1, 16, 26), (256, 16, 26), (256, 512, 2))),
 ]
 
@@ -94,7 +95,6 @@ def main() -> None:
     for rows, target in TARGETS.items():
         report.mean_verdict(f"Batch {rows}", ratios[rows], target)
 
-    print("\nThis build has no JIT kernels, and so takes some problems that an x64 build declines.")
     report.header("Problem", "sizes", *columns)
     for kind, sizes in OTHERS:
         ours = Case(adapted, kind, sizes)

@@ -1,18 +1,30 @@
 # oneDNN with the adapter. docs/onednn.md says what these show.
 
-# ONEDNN_SOURCE names a tree to use in place of Debian's. Each tree has a build of its own.
+# ONEDNN_SOURCE names a tree to use in place of Debian's, and ONEDNN_BUILD is `jit` or `arm`.
+# Each choice has a cache of its own.
+export ONEDNN_BUILD ?= $(if $(filter bench-onednn,$(MAKECMDGOALS)),jit)
 ONEDNN_TREE := $(if $(ONEDNN_SOURCE),-$(shell realpath "$(ONEDNN_SOURCE)" | cksum | cut -d' ' -f1))
-export ONEDNN_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pengdnn-onednn$(ONEDNN_TREE)
+ONEDNN_NAME := pengdnn-onednn$(ONEDNN_TREE)$(addprefix -,$(ONEDNN_BUILD))
+export ONEDNN_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/$(ONEDNN_NAME)
 HOST_TARGET = $(BIN)/python -c 'from pengdnn.targets import host_target; print(host_target().name)'
+ONEDNN_TARGET = $$($(HOST_TARGET))
+
+ifeq ($(ONEDNN_BUILD),arm)
+ONEDNN_TARGET = sve256
+onednn-build test-onednn: export CXX = $(ARM_CXX)
+test-onednn: export QEMU_CPU ?= neoverse-n1
+else ifneq ($(filter-out jit,$(ONEDNN_BUILD)),)
+$(error ONEDNN_BUILD must be jit, arm or empty)
+endif
 
 .PHONY: onednn-build test-onednn bench-onednn
 
-onednn-build: $(INSTALLED)
-	$(BIN)/pengdnn build-lib -o "$(ONEDNN_CACHE)/pengdnn" --target $$($(HOST_TARGET))
+onednn-build: $(INSTALLED) | $(if $(filter arm,$(ONEDNN_BUILD)),arm-tools)
+	$(BIN)/pengdnn build-lib -o "$(ONEDNN_CACHE)/pengdnn" --target $(ONEDNN_TARGET)
 	integrations/onednn/testing/build.sh "$(ONEDNN_CACHE)" "$(ONEDNN_SOURCE)"
 
-test-onednn: onednn-build
-	$(BIN)/pytest --capture=no integrations/onednn/testing
+test-onednn: onednn-build | arm-tools
+	$(BIN)/pytest --capture=no integrations/onednn/testing $(if $(ONEDNN_BUILD),-k 'not test_builds')
 
 bench-onednn: onednn-build | $(ONEDNN_ROOT)
 	$(BIN)/python -m benchmarks.onednn_adapter

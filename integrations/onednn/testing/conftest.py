@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,3 +9,20 @@ import pytest
 def cache():
     """Where build.sh has left source/, build/ and pengdnn/."""
     return Path(os.environ["ONEDNN_CACHE"])
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs a program of the build on three threads, and shows every choice of implementation."""
+    is_emulated = os.environ.get("ONEDNN_BUILD") == "arm"
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if is_emulated else []
+    threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
+
+    def run(*command, verbose="dispatch"):
+        logging = {"ONEDNN_VERBOSE": verbose, "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "0"}
+        environment = os.environ | threads | logging
+        return subprocess.run(
+            [*emulator, *command], env=environment, capture_output=True, text=True
+        )
+
+    return run

@@ -24,6 +24,15 @@ function(pengdnn_quicken_build)
 
   pengdnn_drop_sources(dnnl_cpu "/src/cpu/(rnn|reorder)/")
   target_sources(dnnl_cpu PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/reference_reorders.cpp)
+  string(TOLOWER ${DNNL_TARGET_ARCH} arch)
+  if(TARGET dnnl_cpu_${arch})
+    target_precompile_headers(dnnl_cpu_${arch} PRIVATE
+      ${src}/common/primitive.hpp ${src}/cpu/${arch}/injectors/jit_uni_postops_injector.hpp)
+    set(others batch_norm binary\\. binary_kernel group_norm instance_norm lrn/ pool prelu/ reduction
+      resampling rnn/ shuffle/ xf16_sum)
+    list(JOIN others | others)
+    pengdnn_drop_sources(dnnl_cpu_${arch} "/src/cpu/${arch}/.*(${others})")
+  endif()
   # Their entry points stay undefined. Layer normalization's driver uses bnorm_aux.cpp.
   set(drivers binary brgemm deconv gnorm lrn pool prelu reduction reorder resampling rnn self
     shuffle sum zeropad)

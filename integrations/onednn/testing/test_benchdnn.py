@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,19 +17,19 @@ _NOT_FAILURES = ("PASSED", "MISTRUSTED", "SKIPPED")
 class Case:
     state: str
     is_ours: bool
+    has_faster_rival: bool
     command: str
 
 
-def run_batch(cache, path):
+def run_batch(run, cache, path):
     # A fast reference is another oneDNN primitive, and so would be ours too.
     options = [f"--{path.stem}", "-v5", "--fast-ref=false", f"--batch={path}"]
-    command = [cache / "build/tests/benchdnn/benchdnn", *options]
-    threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-    process = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
+    process = run(cache / "build/tests/benchdnn/benchdnn", *options)
     cases, start = [], 0
     for found in re.finditer(r"^\d+:([A-Z_]+) .*?__REPRO: (.*)$", process.stdout, re.MULTILINE):
-        is_ours = "oneDNN implementation: pengdnn:" in process.stdout[start : found.start()]
-        cases.append(Case(found[1], is_ours, found[2]))
+        printed = process.stdout[start : found.start()]
+        is_ours = "oneDNN implementation: pengdnn:" in printed
+        cases.append(Case(found[1], is_ours, "later implementation is faster" in printed, found[2]))
         start = found.end()
     assert f"tests:{len(cases)} " in process.stdout, process.stdout[-2000:] + process.stderr
     assert "CPU reference" not in process.stdout
@@ -38,8 +37,8 @@ def run_batch(cache, path):
 
 
 @pytest.fixture(scope="module")
-def results(cache):
-    return {path.name: run_batch(cache, path) for path in CASES}
+def results(run, cache):
+    return {path.name: run_batch(run, cache, path) for path in CASES}
 
 
 @pytest.mark.parametrize("name", [path.name for path in CASES])
@@ -47,6 +46,8 @@ def test_cases(results, name):
     assert [case for case in results[name] if case.state not in _NOT_FAILURES] == []
     ran = [case for case in results[name] if case.state != "SKIPPED"]
     assert ran
+    if os.environ.get("ONEDNN_BUILD"):
+        ran = [case for case in ran if case.is_ours or not case.has_faster_rival]
     assert [case.command for case in ran if case.is_ours != name.endswith(".ours")] == []
 
 

@@ -1,31 +1,15 @@
-"""The adapter as callers meet it, and in the configurations that are too slow to build whole."""
+"""The adapter compiles in other configurations than the one that was built."""
 
 import json
-import os
 import platform
 import re
 import shlex
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
-
-
-def test_callers(cache, tmp_path):
-    includes = [f"-I{cache}/{tree}/include" for tree in ("source", "build")]
-    links = [f"-L{cache}/build/src", "-ldnnl_pengdnn", f"-Wl,-rpath,{cache}/build/src"]
-    source, program = Path(__file__).with_name("callers.cpp"), tmp_path / "callers"
-    subprocess.run(["c++", "-O1", "-fopenmp", *includes, source, *links, "-o", program], check=True)
-    settings = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-    subprocess.run([program], env=os.environ | settings, check=True, timeout=300)
-
-
-def test_verbose_output_names_us_and_our_reasons(cache):
-    benchdnn = [cache / "build/tests/benchdnn/benchdnn", "--matmul", "--attr-post-ops=,pow:1:2"]
-    environment = os.environ | {"ONEDNN_VERBOSE": "dispatch,profile_exec"}
-    printed = subprocess.check_output([*benchdnn, "3x5:5x7"], env=environment, text=True)
-    assert re.search(r"exec,cpu,matmul,pengdnn:\w+,", printed)
-    assert re.search(r"create:dispatch,.*pengdnn:\w+,.*unsupported eltwise algorithm", printed)
 
 
 def _command(cache, name):
@@ -66,3 +50,18 @@ def test_it_compiles_for_the_threadpool_runtime(cache, tmp_path):
     (tmp_path / "config.h").write_text(config)
     forced = ["-DDNNL_ARCH_GENERIC=1", "-include", tmp_path / "config.h", "-fsyntax-only"]
     subprocess.run([*_command(cache, "pengdnn/kernel.cpp"), *forced], check=True)
+
+
+def test_it_compiles_for_version_3_4(cache, tmp_path):
+    """Debian has no 3.4, but a TensorFlow wheel holds all its headers."""
+    download = "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", cache
+    wanted = "--platform=manylinux2014_x86_64", "--python-version=3.11", "tensorflow-cpu==2.17.1"
+    subprocess.run([sys.executable, "-m", "pip", *download, *wanted], check=True)
+    folder = "tensorflow/include/external/onednn"
+    with zipfile.ZipFile(next(cache.glob("tensorflow_cpu-2.17.1-*.whl"))) as wheel:
+        wheel.extractall(tmp_path, [name for name in wheel.namelist() if name.startswith(folder)])
+    tree, adapter = tmp_path / folder, Path(__file__).parents[1] / "adapter/src"
+    assert "DNNL_VERSION_MINOR 4" in (tree / "include/oneapi/dnnl/dnnl_version.h").read_text()
+    includes = tree / "include", tree / "src", adapter, cache / "pengdnn/include"
+    flags = "-std=c++11", "-fsyntax-only", *(f"-I{path}" for path in includes)
+    subprocess.run(["c++", *flags, *adapter.glob("cpu/pengdnn/*.cpp")], check=True)

@@ -8,6 +8,13 @@
 
 namespace pengdnn::clib {
 
+// A copy of one stretch of memory, which may be onto itself.
+struct Stretch {
+  int64_t bytes;
+
+  void operator()(void* const* places) const { std::memmove(places[0], places[1], bytes); }
+};
+
 // A copy between matrices of any strides.
 struct Movement {
   int64_t item_bytes, rows, columns;

@@ -8,6 +8,9 @@
 namespace pengdnn::clib {
 namespace {
 
+// A program would take longer to start than a row of this many elements takes to copy.
+constexpr int64_t kShortRow = 256;
+
 // Threads share out blocks, so a program never splits its own.
 struct OneThread final : Threads {
   int Count() const override { return 1; }
@@ -102,6 +105,11 @@ void Steps::Map(std::string program, Matrix out, std::vector<Matrix> operands,
 void Steps::Copy(const Matrix& to, const Matrix& from) {
   if (to.dtype == from.dtype) {
     if (to.IsRowMajor() && from.HasContiguousRows()) {
+      if (to.rows == 1 && to.columns <= kShortRow) {
+        cycles += to.columns;
+        return list.push_back(
+            StepOf(Stretch{to.columns * ItemSize(to.dtype)}, {to.place, from.place}));
+      }
       return Map("convert." + NameOf(from.dtype) + "." + NameOf(to.dtype), to, {from});
     }
     return Move(to, from);

@@ -27,6 +27,7 @@ status_t eltwise_t::pd_t::init(engine_t* engine) {
 status_t softmax_t::pd_t::init(engine_t* engine) {
   problem_t problem(*this, attr_, kernel);
   problem.require(is_softmax(), "unsupported algorithm");
+  problem.require(!has_faster_softmax(*this), slower);
   problem.require(set_default_formats() == status::success, "no default layout");
   const auto x = problem.input(DNNL_ARG_SRC, src_md_);
   problem.apply_scale(DNNL_ARG_SRC);

@@ -50,13 +50,14 @@ status_t matmul_t::pd_t::init(engine_t* engine) {
   if (!problem.require(set_default_formats(), "run-time sizes or strides")) {
     return problem.conclude(engine);
   }
-  weights_md_ = asked;
+  // Packing adds two axes, and oneDNN's JIT reorder overruns its stack on more than the maximum.
+  if (ndims() + 2 <= DNNL_MAX_NDIMS) weights_md_ = asked;
 
   const int n_axis = ndims() - 1;
   const bool packed = !is_plain(weights_md_);
   const auto a = problem.input(DNNL_ARG_SRC, src_md_);
   const auto b = packed ? problem.input(DNNL_ARG_WEIGHTS, asked, {asked.dims, asked.dims + ndims()})
-                        : problem.input(DNNL_ARG_WEIGHTS, asked);
+                        : problem.input(DNNL_ARG_WEIGHTS, weights_md_);
   problem.apply_scale(DNNL_ARG_SRC);
   problem.apply_scale(DNNL_ARG_WEIGHTS, 1 << n_axis, n_axis);
   if (with_bias()) problem.apply_tensor(PENGDNN_ADD, DNNL_ARG_BIAS, bias_md_);
