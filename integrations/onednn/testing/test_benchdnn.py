@@ -21,9 +21,9 @@ class Case:
     command: str
 
 
-def run_batch(run, cache, path):
+def run_batch(run, cache, driver, path, *filters):
     # A fast reference is another oneDNN primitive, and so would be ours too.
-    options = [f"--{path.stem}", "-v5", "--fast-ref=false", f"--batch={path}"]
+    options = [f"--{driver}", *filters, "-v5", "--fast-ref=false", f"--batch={path}"]
     process = run(cache / "build/tests/benchdnn/benchdnn", *options)
     cases, start = [], 0
     for found in re.finditer(r"^\d+:([A-Z_]+) .*?__REPRO: (.*)$", process.stdout, re.MULTILINE):
@@ -38,7 +38,7 @@ def run_batch(run, cache, path):
 
 @pytest.fixture(scope="module")
 def results(run, cache):
-    return {path.name: run_batch(run, cache, path) for path in CASES}
+    return {path.name: run_batch(run, cache, path.stem, path) for path in CASES}
 
 
 @pytest.mark.parametrize("name", [path.name for path in CASES])
@@ -62,3 +62,12 @@ def test_totals(results):
         print(f"{driver:8} {passed:7} {ours:12} {mistrusted:11} {skipped:8} {failed:6}")
         total += passed
     assert total >= 2000
+
+
+@pytest.mark.parametrize("driver", [driver for driver in DRIVERS if driver != "matmul"])
+def test_what_we_take_of_onednns_own_cases(run, cache, driver):
+    """Those for matmul are too large for an unoptimised reference."""
+    batch = cache / f"source/tests/benchdnn/inputs/{driver}/test_{driver}_smoke"
+    states = {case.state for case in run_batch(run, cache, driver, batch, "--global-impl=pengdnn")}
+    assert "PASSED" in states
+    assert states <= {*_NOT_FAILURES, "UNIMPLEMENTED"}  # The build has no backward passes.
