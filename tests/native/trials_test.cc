@@ -74,6 +74,7 @@ TEST(RunsThatEndWithinATickStayAlone) {
 TEST(LongRunsAreNeverTriedAlone) {
   Trials trials;
   CHECK(SharedPart(trials, SharingLoses, kManyRuns, Trials::kAlwaysShared) == 1);
+  CHECK(SharedPart(trials, SharingLoses, kManyRuns, -1) == 1);
   CHECK(SharedPart(trials, SharingLoses, kManyRuns, Trials::kAlwaysShared - 1) < 0.1);
 }
 

@@ -21,7 +21,7 @@ class Trials {
   // Calls run(is_shared) once.
   template <class Body>
   void Run(int64_t work, Body run, const Counter& counter = Counter::Host()) {
-    if (work >= kAlwaysShared) return run(true);
+    if (work < 0 || work >= kAlwaysShared) return run(true);  // A guess can overflow.
     Contest& contest = contests_[Magnitude(work)];
     const Turn turn = contest.NextTurn(work);
     const bool is_timed = turn.sample >= 0;
