@@ -1,7 +1,7 @@
 # oneDNN with the adapter. docs/onednn.md says what these show.
 
-# ONEDNN_SOURCE names a tree to use in place of Debian's, and ONEDNN_BUILD is `jit` or `arm`.
-# Each choice has a cache of its own.
+# ONEDNN_SOURCE names a tree to use in place of Debian's, and ONEDNN_BUILD is `jit`, `arm` or
+# `threadpool`. Each choice has a cache of its own.
 export ONEDNN_BUILD ?= $(if $(filter bench-onednn,$(MAKECMDGOALS)),jit)
 ONEDNN_TREE := $(if $(ONEDNN_SOURCE),-$(shell realpath "$(ONEDNN_SOURCE)" | cksum | cut -d' ' -f1))
 ONEDNN_NAME := pengdnn-onednn$(ONEDNN_TREE)$(addprefix -,$(ONEDNN_BUILD))
@@ -13,8 +13,8 @@ ifeq ($(ONEDNN_BUILD),arm)
 ONEDNN_TARGET = sve256
 onednn-build test-onednn: export CXX = $(ARM_CXX)
 test-onednn: export QEMU_CPU ?= neoverse-n1
-else ifneq ($(filter-out jit,$(ONEDNN_BUILD)),)
-$(error ONEDNN_BUILD must be jit, arm or empty)
+else ifneq ($(filter-out jit threadpool,$(ONEDNN_BUILD)),)
+$(error ONEDNN_BUILD must be jit, arm, threadpool or empty)
 endif
 
 .PHONY: onednn-build test-onednn bench-onednn

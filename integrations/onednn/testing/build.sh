@@ -20,17 +20,18 @@ python3 "$here/../apply.py" source
 install --compare --mode 644 "$here"/{quick_build.cmake,half_types.cpp,reference_reorders.cpp} .
 
 case ${ONEDNN_BUILD:-} in
-  jit) architecture=(-DONEDNN_ENABLE_GEMM_KERNELS_ISA=NONE) ;;
-  arm) architecture=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
+  jit) choice=(-DONEDNN_ENABLE_GEMM_KERNELS_ISA=NONE) ;;
+  arm) choice=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_FIND_ROOT_PATH=/usr/aarch64-linux-gnu) ;;
-  *) architecture=(-DDNNL_TARGET_ARCH=ARCH_GENERIC) ;;
+  threadpool) choice=(-DDNNL_TARGET_ARCH=ARCH_GENERIC -DDNNL_CPU_RUNTIME=THREADPOOL) ;;
+  *) choice=(-DDNNL_TARGET_ARCH=ARCH_GENERIC) ;;
 esac
 # The name lets a benchmark load it beside a stock libdnnl.
 cmake -S source -B build -G Ninja --log-level WARNING \
   -DDNNL_USE_PENGDNN=ON -DPENGDNN_ROOT_DIR="$cache/pengdnn" -DDNNL_LIBRARY_NAME=dnnl_pengdnn \
   -DCMAKE_PROJECT_oneDNN_INCLUDE="$cache/quick_build.cmake" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" \
-  "${architecture[@]}" -DDNNL_ENABLE_ITT_TASKS=OFF -DDNNL_ENABLE_JIT_PROFILING=OFF \
+  "${choice[@]}" -DDNNL_ENABLE_ITT_TASKS=OFF -DDNNL_ENABLE_JIT_PROFILING=OFF \
   -DONEDNN_BUILD_GRAPH=OFF -DDNNL_BUILD_EXAMPLES=OFF \
   -DDNNL_ENABLE_WORKLOAD=INFERENCE -DDNNL_ENABLE_CONCURRENT_EXEC=ON \
   -DDNNL_ENABLE_PRIMITIVE="CONCAT;CONVOLUTION;ELTWISE;INNER_PRODUCT;LAYER_NORMALIZATION;MATMUL;REORDER;SOFTMAX"

@@ -46,7 +46,7 @@ def test_cases(results, name):
     assert [case for case in results[name] if case.state not in _NOT_FAILURES] == []
     ran = [case for case in results[name] if case.state != "SKIPPED"]
     assert ran
-    if os.environ.get("ONEDNN_BUILD"):
+    if os.environ.get("ONEDNN_BUILD") in ("jit", "arm"):
         ran = [case for case in ran if case.is_ours or not case.has_faster_rival]
     assert [case.command for case in ran if case.is_ours != name.endswith(".ours")] == []
 

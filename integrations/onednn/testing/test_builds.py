@@ -42,16 +42,6 @@ def test_it_compiles_beside_the_jit_implementations(cache, arch, definition, nam
     subprocess.run([compiler, *flags, f"-D{definition}=1", xbyak, "-fsyntax-only"], check=True)
 
 
-def test_it_compiles_for_the_threadpool_runtime(cache, tmp_path):
-    name = "oneapi/dnnl/dnnl_config.h"
-    config = (cache / "build/include" / name).read_text()
-    config, count = re.subn(r"(_RUNTIME DNNL_RUNTIME_)OMP", r"\1THREADPOOL", config)
-    assert count == 2
-    (tmp_path / "config.h").write_text(config)
-    forced = ["-DDNNL_ARCH_GENERIC=1", "-include", tmp_path / "config.h", "-fsyntax-only"]
-    subprocess.run([*_command(cache, "pengdnn/kernel.cpp"), *forced], check=True)
-
-
 def test_it_compiles_for_version_3_4(cache, tmp_path):
     """Debian has no 3.4, but a TensorFlow wheel holds all its headers."""
     download = "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", cache
