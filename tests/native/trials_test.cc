@@ -65,10 +65,15 @@ TEST(DescheduledRunsDoNotDecideATrial) {
 
 TEST(RunsThatEndWithinATickStayAlone) {
   Trials trials;
-  for (const int64_t work : {0, 1, 500}) {
-    const auto ticks = [](bool) { return 0; };
-    CHECK(SharedPart(trials, ticks, kManyRuns, work) < 0.1);
-  }
+  const auto ticks = [](bool) { return 0; };
+  CHECK(SharedPart(trials, ticks, kManyRuns, Trials::kNeverShared) < 0.1);
+}
+
+TEST(TheShortestRunsAreNeverTriedShared) {
+  Trials trials;
+  CHECK(SharedPart(trials, SharingWins, kManyRuns, 0) == 0);
+  CHECK(SharedPart(trials, SharingWins, kManyRuns, Trials::kNeverShared - 1) == 0);
+  CHECK(SharedPart(trials, SharingWins, kManyRuns, Trials::kNeverShared) > 0.9);
 }
 
 TEST(LongRunsAreNeverTriedAlone) {

@@ -15,6 +15,8 @@ namespace pengdnn {
 
 class Trials {
  public:
+  // A run with less work ends before a helper could start, and would feel the cost of counting.
+  static constexpr int64_t kNeverShared = 1 << 10;
   // A run with this much work repays any wake-up, and trying it alone would show in tail latency.
   static constexpr int64_t kAlwaysShared = 1 << 19;
 
@@ -22,12 +24,13 @@ class Trials {
   template <class Body>
   void Run(int64_t work, Body run, const Counter& counter = Counter::Host()) {
     if (work < 0 || work >= kAlwaysShared) return run(true);  // A guess can overflow.
+    if (work < kNeverShared) return run(false);
     Contest& contest = contests_[Magnitude(work)];
     const Turn turn = contest.NextTurn(work);
     const bool is_timed = turn.sample >= 0;
     const uint64_t start = is_timed ? counter.ticks() : 0;
     run(turn.is_shared);
-    if (is_timed) contest.Record(turn, static_cast<float>(counter.ticks() - start) / (work | 1));
+    if (is_timed) contest.Record(turn, static_cast<float>(counter.ticks() - start) / work);
   }
 
  private:
