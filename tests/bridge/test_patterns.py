@@ -27,6 +27,21 @@ def layer_norm(x):
     return nn.batch_normalization(x, mean, variance, CHANNELS[0], CHANNELS[1], 1e-3)
 
 
+def keras_2_layer_norm(x, axis, scale=tf.ones):
+    rows = tf.reduce_prod(tf.shape(x)[:axis])
+    image = tf.reshape(x, [1, rows, tf.reduce_prod(tf.shape(x)[axis:]), 1])
+    y, *_ = tf.compat.v1.nn.fused_batch_norm(
+        image, scale([rows]), tf.zeros([rows]), data_format="NCHW"
+    )
+    return tf.reshape(y, tf.shape(x)) * CHANNELS[0] + CHANNELS[1]
+
+
+def training(x, data_format):
+    count = x.shape[data_format.index("C")]
+    terms = CHANNELS[0][:count], CHANNELS[1][:count]
+    return tf.compat.v1.nn.fused_batch_norm(x, *terms, data_format=data_format)[0]
+
+
 def attention(x, ids):
     heads = tf.stack(tf.split(tf.tensordot(x, SQUARE, 1), 2, axis=2))
     scores = tf.where((ids > 9)[None, :, None, :], tf.matmul(heads, heads, transpose_b=True), -1e9)
@@ -83,6 +98,11 @@ PATTERNS = {
     "old select": lambda x, ids: tf.compat.v1.where(ids[:, 0] > 20, x @ SQUARE, tf.zeros_like(x)),
     "bucketize": lambda x, ids: tf.raw_ops.Bucketize(input=x @ W, boundaries=[-1.0, 0.0, 2.0]),
     "layer norm": lambda x, ids: layer_norm(x),
+    "layer norm as a batch norm": lambda x, ids: [
+        keras_2_layer_norm(x, 2),
+        keras_2_layer_norm(x, 1),
+        keras_2_layer_norm(x[:, 0] @ SQUARE, 1, lambda _: x[:, 1, 0]),
+    ],
     "batch norm": lambda x, ids: batch_norm(x @ SQUARE),
     "l2 norm": lambda x, ids: tf.math.l2_normalize(x, -1),
     "pointwise convolution": lambda x, ids: nn.conv2d(x[:, None], POINTWISE, 1, "SAME"),
@@ -266,6 +286,8 @@ def test_a_region_is_cut_around_a_node_that_stays(tmp_path):
             "data_format",
             lambda x: nn.bias_add(x[..., None] * x[:, None], CHANNELS[0], "NCHW"),
         ),
+        ("FusedBatchNormV3", "training", lambda x: training(tf.reshape(x, [-1, 3, 4, 1]), "NCHW")),
+        ("FusedBatchNormV3", "training", lambda x: training(x[None, None], "NHWC")),
         ("FloorDiv", "divisor", lambda x: tf.cast(x, "int32") // -3),
     ],
 )

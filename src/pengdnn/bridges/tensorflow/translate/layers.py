@@ -4,8 +4,9 @@ from pengdnn.bridges.tensorflow.translate.call import Call, Translator, valid
 from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported, Value
 from pengdnn.graph.einsum import einsum
-from pengdnn.graph.operations.norms import log_softmax
+from pengdnn.graph.operations.norms import layer_norm, log_softmax
 from pengdnn.graph.operations.sparse import sparse_matmul
+from pengdnn.jit.size import product
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -49,11 +50,28 @@ def _batch_norm(call: Call) -> list[Value]:
     """Gives only the first output. The others are for training."""
     call.ignore("exponential_avg_factor")
     if call.attr("is_training").b:
-        raise Unsupported("it is in training mode")
+        return [_layer_norm(call)]
     apply = call.build.apply
     scale, shift, mean, variance = (_per_channel(call, position) for position in range(1, 5))
     factor = apply("mul", apply("rsqrt", apply("add", variance, call.attr("epsilon").f)), scale)
     return [apply("add", apply("mul", apply("sub", call[0], mean), factor), shift)]
+
+
+def _layer_norm(call: Call) -> Value:
+    """Keras 2 spells it as a batch norm that trains on one image, whose channels are the rows."""
+    build, x = call.build, call[0]
+    if call.attr("data_format").s != b"NCHW" or x.rank != 4 or x.shape[0] != 1:
+        raise Unsupported("it is in training mode")
+    rows = x.shape[1]
+
+    def term(position: int, neutral: float) -> Value | None:
+        vector = build.assume(call[position], (rows,), "the channel counts differ")
+        is_neutral = vector is build.constant(neutral, shape=(rows,))
+        return None if is_neutral else build.insert_axis(vector, 1)
+
+    lines = build.reshape(x, (rows, product(x.shape[2:])))
+    y = layer_norm(build, lines, term(1, 1), term(2, 0), call.attr("epsilon").f)
+    return build.reshape(y, x.shape)
 
 
 @translates("Softmax")
