@@ -5,13 +5,15 @@ import pytest
 
 from pengdnn.graph import Builder, compile_graph, ir
 from pengdnn.graph.compiler import schedule_of
+from pengdnn.graph.einsum import einsum
+from pengdnn.graph.operations.norms import layer_norm
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable
 from pengdnn.targets import host_target
 from support import functions
 from support.arrays import assert_close, floats
-from support.graphs import ROWS, each_run, traced
+from support.graphs import ROWS, B, each_run, traced
 
 pytestmark = pytest.mark.usefixtures("our_kernel_runs")
 
@@ -22,6 +24,63 @@ def test_a_product_without_a_sum_is_a_multiplication(m, n):
     graph, result = traced(lambda build, a, b: [build.matmul(a, b)], [a, b], [])
     np.testing.assert_array_equal(result, a @ b)
     assert not each_run(graph, ir.MatMul)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "axis", "products"),
+    [
+        ((ROWS, 5, 1, 7), (ROWS, 1, 6, 7), 3, 1),
+        ((ROWS, 7, 1, 5), (ROWS, 7, 6, 1), 1, 1),
+        ((5, 3, 7), (ROWS, 1, 3, 7), 3, 1),
+        ((ROWS, 1, 7), (1, 6, 7), 2, 1),
+        ((ROWS, 5, 7), (ROWS, 1, 7), 2, 0),
+        ((ROWS, 5, 1, 7), (ROWS, 1, 6, 7), 2, 0),
+    ],
+)
+def test_a_sum_of_broadcasts_is_a_product_if_both_are_reused(left, right, axis, products):
+    x, y = floats(*left), floats(*right, seed=1)
+
+    def summed(b, x, y):
+        return [b.reduce("sum", b.apply("mul", x, y), axis)]
+
+    graph, result = traced(summed, [x, y], [])
+    assert_close(result, (x.astype(float) * y).sum(axis, keepdims=True))
+    assert len(each_run(graph, ir.MatMul)) == products
+
+
+@pytest.mark.parametrize("is_weight", [True, False])
+def test_lone_rows_that_meet_one_matrix_are_multiplied_together(is_weight):
+    x, w = floats(ROWS, 4, 1, 7), floats(4, 7, 20)
+    arguments = ([x], [w]) if is_weight else ([x, w], [])
+    graph, result = traced(lambda b, x, w: [b.matmul(x, w)], *arguments)
+    assert_close(result, x.astype(float) @ w)
+    (product,) = each_run(graph, ir.MatMul)
+    assert (product.shape[-2], product.op.form) == (B, "packed" if is_weight else "wide")
+
+
+def test_an_einsums_bias_and_activation_become_its_post_ops():
+    x, w, bias = floats(ROWS, 4, 7), floats(4, 7, 20), floats(4, 20)
+
+    def layer(b, x, w, bias):
+        y = b.apply("add", einsum(b, "bfk,fkn->bfn", [x, w]), bias)
+        return [b.apply("mul", y, b.apply("tanh", y))]
+
+    graph, result = traced(layer, [x], [w, bias])
+    y = np.einsum("bfk,fkn->bfn", x.astype(float), w) + bias
+    assert_close(result, y * np.tanh(y))
+    assert not each_run(graph, ir.Map)
+
+
+def test_a_norm_of_flattened_rows_takes_the_scale_that_follows():
+    x, scale = floats(ROWS, 4, 7), floats(7)
+
+    def layer(b, x, scale):
+        flat = layer_norm(b, b.reshape(x, (4 * B, 7)), None, None, 1e-5)
+        return [b.apply("mul", b.reshape(flat, x.shape), scale)]
+
+    graph, result = traced(layer, [x], [scale])
+    assert_close(result, functions.layer_norm(x.astype(float)) * scale)
+    assert not each_run(graph, ir.Map)
 
 
 def test_experts_are_mixed_without_a_stack():

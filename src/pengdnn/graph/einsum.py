@@ -26,7 +26,10 @@ def einsum(build: Builder, equation: str, operands: Sequence[Value]) -> Value:
         raise Unsupported("the result repeats a label, or drops the ellipsis")
     if len(terms) == 1:
         return _arranged(build, _summed(build, terms[0], result), result)
-    a, b = sorted(terms, key=lambda term: term[0].is_static)  # Weights go right, to be packed.
+    # Weights go right, to be packed. Failing that, the order follows the result's, to spare a copy.
+    a, b = sorted(
+        terms, key=lambda t: (t[0].is_static, result[:1] not in t[1], result[-1:] in t[1])
+    )
     a, b = _summed(build, a, result + b[1]), _summed(build, b, result + a[1])
     return _arranged(build, _contracted(build, a, b, result, hidden), result)
 

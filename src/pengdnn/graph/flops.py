@@ -1,12 +1,21 @@
 from collections.abc import Mapping
 
 from pengdnn.graph import ir
-from pengdnn.graph.ir import Graph
-from pengdnn.jit.size import Atom, product, substitute, total, typical
+from pengdnn.graph.ir import Graph, Value
+from pengdnn.graph.operations.convolution import Convolution, DepthwiseConvolution
+from pengdnn.jit.size import Atom, Size, product, substitute, total, typical
 
 
 def product_flops(graph: Graph, sizes: Mapping[Atom, int], batch: int) -> int:
-    """The matrix products' operations in one run. Symbols not in `sizes` are taken for `batch`."""
-    products = [v for v in graph.values() if isinstance(v.op, ir.MatMul) and not v.is_static]
-    count = total(2 * product(v.shape) * v.operands[0].shape[-1] for v in products)
+    """Of products and convolutions in one run. Symbols not in `sizes` are taken for `batch`."""
+    count = total(2 * product(v.shape) * _depth(v) for v in graph.values() if not v.is_static)
     return typical(substitute(count, sizes), batch)
+
+
+def _depth(value: Value) -> Size:
+    match value.op:
+        case ir.MatMul():
+            return value.operands[0].shape[-1]
+        case Convolution() | DepthwiseConvolution():
+            return value.operands[1].shape[0]
+    return 0

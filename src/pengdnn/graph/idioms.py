@@ -1,14 +1,19 @@
 """Rules for what models spell in a roundabout way, and a plainer kernel does faster."""
 
 from pengdnn.graph import ir
+from pengdnn.graph.builder import with_size
+from pengdnn.graph.einsum import einsum
 from pengdnn.graph.ir import Value
 from pengdnn.graph.patterns import function_of, unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import product, typical
 from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 
 # Each part of a stack becomes an operand of one formula, and takes a register for its address.
 _MOST_STACKED = 8
+# With fewer rows or columns, a product is no faster than a reduction. Measured on Zen 3.
+_LEAST_SIDE = 4
 _SQRT = ir.Map(Formula((Input(0), Apply("sqrt", (0,)))))
 
 
@@ -19,6 +24,47 @@ def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
             a.shape[-1] == 1 and 1 in value.shape[-2:] and a.dtype is b.dtype is DType.F32
         ):
             return build.apply("mul", a, b)
+    return None
+
+
+def summed_broadcasts_as_product(build: Rewriter, value: Value) -> Value | None:
+    """sum(x[:, None] * y[None], -1) is a matrix product, which reuses what it loads."""
+    match value:
+        case Value(ir.Reduce("sum", axis), (terms,), DType.F32) if function_of(
+            terms
+        ) == "mul" and build.has_one_use(terms):
+            left, right = (_varying_axes(factor) for factor in terms.operands)
+        case _:
+            return None
+    sides = (product(terms.shape[a] for a in own) for own in (left - right, right - left))
+    kept = {a for a, size in enumerate(value.shape) if size != 1}
+    if left | right != kept | {axis} or axis not in left & right:
+        return None
+    if min(map(typical, sides)) < _LEAST_SIDE:
+        return None
+    factors = []
+    for factor, axes in zip(terms.operands, (left, right), strict=True):
+        shape = tuple(size if a in axes else 1 for a, size in enumerate(terms.shape))
+        source = build.view(ir.Expand(), unexpanded(factor), shape)
+        factors.append(build.reshape(source, tuple(shape[a] for a in sorted(axes))))
+    labels = ("".join(chr(ord("a") + a) for a in sorted(axes)) for axes in (left, right, kept))
+    return build.reshape(einsum(build, "{},{}->{}".format(*labels), factors), value.shape)
+
+
+def _varying_axes(value: Value) -> set[int]:
+    return {axis for axis, size in enumerate(unexpanded(value).shape) if size != 1}
+
+
+def lone_rows_as_a_matrix(build: Rewriter, value: Value) -> Value | None:
+    """In x[:, :, None] @ weights_by_field, all rows of the batch meet the same matrix."""
+    match value:
+        case Value(ir.MatMul(), (a, Value(ir.Expand(), (b,)) as spread)) if a.shape[-2] == 1:
+            shared = [n for n in range(a.rank - 2) if b.shape[n] == 1 != a.shape[n]]
+            if shared and b.rank > 2:
+                axis, order = max(shared, key=lambda n: typical(a.shape[n])), [*range(a.rank)]
+                order[axis], order[-2] = order[-2], axis
+                b = build.view(ir.Expand(), b, with_size(spread.shape, axis, 1))
+                return build.transpose(build.matmul(build.transpose(a, order), b), order)
     return None
 
 
@@ -90,6 +136,8 @@ def divide_by_a_root_once(build: Rewriter, value: Value) -> Value | None:
 
 IDIOMS: list[Rule] = [
     scaling_as_multiplication,
+    summed_broadcasts_as_product,
+    lone_rows_as_a_matrix,
     mix_without_stacking,
     map_parts_before_joining,
     drop_peak_before_softmax,

@@ -48,7 +48,7 @@ class MatMul(Product):
 
 @dataclass(frozen=True)
 class Packed(Op):
-    """A matrix in the order in which the GEMM reads it."""
+    """A matrix in the order in which the GEMM reads it: flat, or a row for each of a stack."""
 
     multiplier: Multiplier = FMA
 

@@ -7,6 +7,7 @@ from pengdnn.graph import ir
 from pengdnn.graph.builder import Builder, with_size
 from pengdnn.graph.ir import Value
 from pengdnn.graph.operations.base import KernelOp
+from pengdnn.graph.patterns import unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size
@@ -32,16 +33,21 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
     if not isinstance(value.op, ir.MatMul) or value.op.form != "wide":
         return None
     a, b, *rest = value.operands
-    is_weight = b.is_static and b.rank == 2 and not value.is_static
+    weights = unexpanded(b) if unexpanded(b).shape[-2:] == b.shape[-2:] else b
+    is_weight = weights.is_static and not value.is_static
     if b.shape[-1] in NarrowGemm.COLUMNS and _is_contiguous(a, -1):
         op = replace(value.op, form="narrow")
         if is_weight and not _is_contiguous(b, -2):
-            b = build.swap_last(build.copy(build.swap_last(b)))
+            b = build.expand(build.swap_last(build.copy(build.swap_last(weights))), b.shape)
     elif is_weight:
         if shifted := shift_to_the_other_sign(build, value, target):
             return shifted  # First, so that the correction is worked out once.
         op, blocking = replace(value.op, form="packed"), _blocking(value, target)
-        b = build.make(ir.Packed(blocking.multiplier), [b], b.dtype, (blocking.packed_size,))
+        row = (1,) * (b.rank > 2) + (blocking.packed_size,)
+        packed = build.make(
+            ir.Packed(blocking.multiplier), [weights], b.dtype, weights.shape[:-2] + row
+        )
+        b = build.expand(packed, b.shape[:-2] + row)
     else:
         return None
     return build.make(op, [a, b, *rest], value.dtype, value.shape)

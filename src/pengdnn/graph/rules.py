@@ -1,8 +1,12 @@
 """Rules that bring a graph into the form that fuses best. They change no arithmetic."""
 
+from dataclasses import replace
+
 from pengdnn.graph import ir
 from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
+from pengdnn.graph.operations.norms import Normalise
+from pengdnn.graph.patterns import unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.size import broadcast, product
 
@@ -17,6 +21,17 @@ def reshape_before_matmul(build: Rewriter, value: Value) -> Value | None:
             and build.has_one_use(result)
         ):
             return build.matmul(build.reshape(a, (*value.shape[:-1], a.shape[-1])), b)
+    return None
+
+
+def reshape_before_norm(build: Rewriter, value: Value) -> Value | None:
+    """The same for a norm, whose scale and shift then become its post-ops."""
+    match value:
+        case Value(ir.Reshape(), (Value(Normalise(axis=axis) as op, (x,)) as result,)) if (
+            axis == x.rank - 1 and value.shape[-1:] == x.shape[-1:] and build.has_one_use(result)
+        ):
+            op = replace(op, axis=value.rank - 1)
+            return build.make(op, [build.reshape(x, value.shape)], value.dtype, value.shape)
     return None
 
 
@@ -77,6 +92,31 @@ def _clutter(value: Value) -> tuple[int, list[bool]]:
     return value.rank, [size == 1 for size in reversed(value.shape)]
 
 
+def map_before_transpose(build: Rewriter, value: Value) -> Value | None:
+    """The same for a product whose rows are reordered, as an einsum's often are."""
+    if not isinstance(value.op, ir.Map):
+        return None
+    main = [x for x in value.operands if not x.is_static and not isinstance(x.op, ir.Expand)]
+    match list({x.op for x in main}):
+        case [ir.Transpose(order)] if order[-1] == value.rank - 1 and _follows_a_product(main[0]):
+            back = [order.index(axis) for axis in range(value.rank)]
+            operands = [_transposed(build, x, back) for x in value.operands]
+            shape = operands[0].shape
+            return build.transpose(build.make(value.op, operands, value.dtype, shape), order)
+    return None
+
+
+def _follows_a_product(view: Value) -> bool:
+    sources = ir.in_order(view.operands, lambda x: not isinstance(x.op, ir.Map))
+    return any(isinstance(x.op, ir.MatMul) for x in sources)
+
+
+def _transposed(build: Rewriter, x: Value, order: list[int]) -> Value:
+    """A broadcast stays outermost, where other rules look for it."""
+    shape = tuple(x.shape[axis] for axis in order)
+    return build.view(ir.Expand(), build.transpose(unexpanded(x), order), shape)
+
+
 def broadcast_ids_for_their_rows(build: Rewriter, value: Value) -> Value | None:
     """A sequence's batch may be 1 as far as anyone can tell, but is nearly always its mask's.
 
@@ -106,7 +146,9 @@ def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
 
 CANONICAL: list[Rule] = [
     reshape_before_matmul,
+    reshape_before_norm,
     map_before_reshape,
+    map_before_transpose,
     rejoin_split,
     flatten_concat,
     broadcast_ids_for_their_rows,

@@ -40,7 +40,7 @@ def grain_of(work: Pass, target: Target) -> Grain:
     products = [k for k in work.kernels if isinstance(k, Gemm)]
     if products:
         heaviest = max(products, key=lambda k: typical(k.cycles(target)))
-        rows = _for_items(product(heaviest.out.shape[:-1]), 1)
+        rows = _rows_of_an_item(heaviest)
         step = ceil_div(target.mr, maximum(rows, 1))
         least = ceil_div(_LEAST_MICRO_TILES * target.mr, maximum(rows, 1))
     else:
@@ -52,6 +52,13 @@ def grain_of(work: Pass, target: Target) -> Grain:
         step,
         maximum(target.l2 // 2 // maximum(work.arena.bytes, 1), least),
     )
+
+
+def _rows_of_an_item(gemm: Gemm) -> Size:
+    """Where the items are rows of a stack of products, a tile needs enough of them for each."""
+    *stack, rows, _ = gemm.out.shape
+    is_stacked = gemm.b.rank > 2 and _for_items(rows, 1) != rows
+    return _for_items(rows if is_stacked else product(stack) * rows, 1)
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,9 @@ class Steps:
                 yield Pack(out, operands[0], multiplier)
             case ir.MatMul("narrow", formula=formula):
                 yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
-            case ir.MatMul(formula=formula):
-                a, b, *rest = operands
-                gemm = Gemm(out, a, b, tuple(rest), formula, None, FIRST_UNIT, LAST_UNIT)
+            case ir.MatMul(form, formula=formula):
+                a, b, rest = operands[0], operands[1], operands[2:]
+                gemm = Gemm(out, a, b, form == "packed", rest, formula, None, FIRST_UNIT, LAST_UNIT)
                 words = gemm.workspace_words(self.target)
                 yield replace(gemm, workspace=_workspace(words)) if words else gemm
 

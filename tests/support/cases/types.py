@@ -89,6 +89,17 @@ def batched_bytes():
     return Case(build, lambda x, w, offsets: [wide(x) @ wide(w) + offsets], requests)
 
 
+def stacked_weights(a, b):
+    weights = random_array(b, 3, 21, 19)
+
+    def build(g):
+        x, (w,) = g.input("x", a, (B, 3, 1, 21)), weight_inputs(g, weights)
+        return [g.matmul(x, g.cast(w, F32) if a is F32 else w)]
+
+    requests = [(random_array(a, m, 3, 1, 21),) for m in (1, 20)]
+    return Case(build, lambda x, w: [wide(x) @ wide(w)], requests, (weights,), 2e-3)
+
+
 def from_floats():
     """Every tie of both 16-bit types, its neighbours, and whatever does not fit."""
     upper = np.arange(2**16, dtype=np.uint32) << 16
@@ -145,6 +156,10 @@ CASES = {
             run_time_product, a, b, turned
         )
         for a, b, turned in ((U8, I8, False), (I8, I8, True), (BF16, BF16, True), (F32, F16, False))
+    },
+    **{
+        f"a stack, {name(a, b)}": partial(stacked_weights, a, b)
+        for a, b in ((F32, BF16), (U8, I8), (I8, I8))
     },
     **{case.__name__.replace("_", " "): case for case in (batched_bytes, from_floats, to_floats)},
 }

@@ -26,7 +26,7 @@ class RectifiedMatMul(Product, KernelOp):
     def kernel(self, site: Site) -> Kernel:
         a, b, is_finite, *rest = site.operands
         gemm = SkippingGemm(
-            site.out, a, b, tuple(rest), self.formula, None, FIRST_UNIT, LAST_UNIT, is_finite
+            site.out, a, b, True, tuple(rest), self.formula, None, FIRST_UNIT, LAST_UNIT, is_finite
         )
         return replace(gemm, workspace=site.workspace(gemm.workspace_words(site.target)))
 
@@ -39,6 +39,7 @@ def skip_zeros_after_relu(build: Rewriter, value: Value, target: Target) -> Valu
     match value:
         case Value(ir.MatMul("packed") as op, (a, Value(ir.Packed(), (w,)) as packed, *rest)) if (
             a.dtype is w.dtype is value.dtype is DType.F32
+            and w.rank == 2
             and typical(w.shape[0]) >= _LEAST_DEPTH
             and typical(w.shape[1]) >= Blocking(target, w.shape[0], w.shape[1]).group
             and _rectified_share(a) > 0.75

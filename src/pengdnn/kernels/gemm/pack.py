@@ -10,29 +10,33 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from pengdnn.jit.code import I64, Code, Pointer, less
-from pengdnn.jit.size import Size, minimum
+from pengdnn.jit.size import Size, minimum, product
 from pengdnn.jit.vector import Vec, transpose
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
 from pengdnn.kernels.gemm.words import pieces, vector_within
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.loops import Spot, indices
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 
 @dataclass(frozen=True)
 class Pack(Kernel):
+    """Each matrix of a stack becomes one row of `out`."""
+
     out: View
     b: View
     multiplier: Multiplier = FMA
 
     def emit(self, code: Code) -> None:
-        blocking = Blocking(code.target, self.b.shape[0], self.b.shape[1], self.multiplier)
-        pack_block(code, self.out.pointer(code), self.b, blocking)
+        *batch, k, n = self.b.shape
+        blocking = Blocking(code.target, k, n, self.multiplier)
+        for index in indices(code, tuple(batch)):
+            pack_block(code, self.out.pointer(code, index), self.b.at(index), blocking)
 
     def cycles(self, target: Target) -> Size:
-        return self.out.shape[0] // 2
+        return product(self.out.shape) // 2
 
 
 def pack_block(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:

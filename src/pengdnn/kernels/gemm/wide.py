@@ -29,7 +29,9 @@ class Gemm(Divisible):
     out: View
     a: View
     b: View
-    """Either packed and flat, or a matrix, or a matrix for each of a's."""
+    """One matrix, or one for each of a's."""
+    is_packed: bool
+    """Then a lone matrix of b is flat, and each of several is one row."""
     operands: tuple[View, ...]
     formula: Formula
     workspace: View | None
@@ -41,7 +43,7 @@ class Gemm(Divisible):
     def blocking(self, target: Target) -> Blocking:
         multiplier = multiplier_for(target, self.a.dtype, self.b.dtype)
         assert multiplier.a_type in (None, self.a.dtype)
-        return Blocking(target, self.a.shape[-1], self.out.shape[-1], multiplier, self.b.rank == 1)
+        return Blocking(target, self.a.shape[-1], self.out.shape[-1], multiplier, self.is_packed)
 
     def workspace_words(self, target: Target) -> int:
         return sum(self._room_sizes(self.blocking(target)))
@@ -59,7 +61,7 @@ class Gemm(Divisible):
         is_narrow = blocking.multiplier.per_word == 1 and self.b.dtype is not DType.F32
         return (
             blocking.mc * blocking.pitch * (self.a.dtype is not DType.F32),
-            blocking.kc * blocking.group * size // DType.F32.itemsize * (self.b.rank > 1),
+            blocking.kc * blocking.group * size // DType.F32.itemsize * (not self.is_packed),
             blocking.kc * target.nr * (is_narrow and not target.converts_beside_fma),
         )
 
@@ -78,7 +80,7 @@ class Gemm(Divisible):
 
     def _depth(self, blocking: Blocking, b: View, rows: Size) -> Size:
         """Of a K block. Few rows are bound by reading an unpacked B, best done along its rows."""
-        if b.rank == 1 or b.strides[1] != 1 or isinstance(blocking.k, int):
+        if self.is_packed or b.strides[1] != 1 or isinstance(blocking.k, int):
             return blocking.kc
         shallow = if_less(2 * blocking.group, blocking.n, _STREAMS, blocking.kc)
         return if_less(2 * blocking.target.mr, rows, blocking.kc, shallow)
