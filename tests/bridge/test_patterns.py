@@ -13,7 +13,7 @@ CHANNELS = [variable(12, seed=seed) for seed in range(4)]
 TAPS = variable(2, 3, 2, 4)
 NARROW = [tf.Variable(tf.cast(abs(TABLE) * 20, t)) for t in ("half", "bfloat16", "int8", "uint8")]
 TRACKED = [W, BIAS, ROW, TABLE, SQUARE, POINTWISE, TAPS, *CHANNELS, *NARROW]
-nn = tf.nn
+nn, bits = tf.nn, tf.bitwise
 
 
 def batch_norm(x):
@@ -40,6 +40,11 @@ def training(x, data_format):
     count = x.shape[data_format.index("C")]
     terms = CHANNELS[0][:count], CHANNELS[1][:count]
     return tf.compat.v1.nn.fused_batch_norm(x, *terms, data_format=data_format)[0]
+
+
+def look_up_once(ids):
+    distinct, places = tf.unique(tf.reshape(ids % 5, [-1]))
+    return tf.reshape(tf.gather(2 * tf.gather(TABLE, distinct + 1), places), [-1, 3, 12])
 
 
 def attention(x, ids):
@@ -81,6 +86,17 @@ PATTERNS = {
     "hashed ids": lambda x, ids: (
         tf.gather(TABLE, (ids * 31 - 700) % 50) + tf.cast(ids // 7, "float32")[..., None]
     ),
+    "distinct ids": lambda x, ids: look_up_once(ids) + x,
+    "bits": lambda x, ids: [
+        bits.bitwise_xor(y := bits.left_shift(ids * 1001 - 20000, 55), bits.right_shift(y, 33)),
+        bits.bitwise_or(bits.right_shift(tf.cast(ids - 25, "int32"), 2) & 0x55, 256),
+    ],
+    "one-hot layers": lambda x, ids: [
+        tf.one_hot(ids * 2 - 20, 50) @ TABLE,
+        tf.concat([x[:, 0], tf.reshape(tf.one_hot(ids[:, :1], 38), [-1, 38])], 1) @ TABLE,
+        tf.one_hot(ids, 50, 1.0, -1.0) @ TABLE,
+    ],
+    "reversed sequences": lambda x, ids: tf.reverse_sequence(x @ W, ids[:, 0] % 4, 1, 0),
     "sums": lambda x, ids: [
         f(x @ W, axis) for f in (tf.reduce_sum, tf.reduce_max) for axis in (0, 1, -1, [1, 2], None)
     ],
@@ -104,7 +120,7 @@ PATTERNS = {
         keras_2_layer_norm(x[:, 0] @ SQUARE, 1, lambda _: x[:, 1, 0]),
     ],
     "batch norm": lambda x, ids: batch_norm(x @ SQUARE),
-    "l2 norm": lambda x, ids: tf.math.l2_normalize(x, -1),
+    "l2 norm": lambda x, ids: [tf.math.l2_normalize(x, -1), tf.math.reduce_euclidean_norm(x, 1)],
     "pointwise convolution": lambda x, ids: nn.conv2d(x[:, None], POINTWISE, 1, "SAME"),
     "einsum": lambda x, ids: [
         tf.einsum("ij,bkj->bik", SQUARE, x),
@@ -144,6 +160,8 @@ PATTERNS = {
         tf.linalg.band_part(y := x @ W, 1, 4),
         tf.linalg.band_part(y, -1, 0),
         tf.linalg.set_diag(y[..., :3], x[..., 0]),
+        tf.linalg.diag(y, padding_value=2.0) * (1 - tf.eye(20, batch_shape=tf.shape(ids))),
+        tf.linalg.diag_part(y[..., 5:8]),
     ],
     "sizes as data": lambda x, ids: [
         x @ W / tf.cast(tf.size(x) + 1, "float32"),
@@ -225,6 +243,7 @@ def test_special_values(tmp_path):
         lambda x: [m.reduce_max(x, 1), m.reduce_min(x, 0), tf.cast(x, "bool")],
     )
     binary = m.pow, m.floormod, m.divide_no_nan, m.multiply_no_nan, m.maximum, m.not_equal
+    binary += m.xdivy, m.xlogy, m.xlog1py
 
     def model(x, y):
         extremes = tf.argmax(pairs := tf.stack([x, y]), 0), tf.argmin(pairs, 0)
@@ -240,6 +259,7 @@ def test_special_values(tmp_path):
     [
         lambda x, ids: tf.gather(x @ W, ids, batch_dims=1),
         lambda x, ids: tf.gather_nd(x @ W, ids[:, :2]),
+        lambda x, ids: tf.reverse_sequence((x @ W)[:, :2], ids[:, 1], 1, 0),
         lambda x, ids: tf.math.unsorted_segment_sum(x @ W, ids, 3),
         lambda x, ids: tf.math.bincount(ids, (x @ W)[..., 0], minlength=3, maxlength=3, axis=-1),
     ],
@@ -295,6 +315,18 @@ def test_what_a_rule_does_not_handle_stays_with_its_reason(op, reason, model, tm
     pair = optimized(export(tmp_path, lambda x: model(x @ SQUARE), {"x": spec(None, 12)}, TRACKED))
     pair.assert_agree({"x": floats(5, 12)})
     assert any(stay.op == op and reason in stay.reason for stay in pair.report.left)
+
+
+def test_distinct_ids_that_show_in_a_result_stay_distinct(tmp_path):
+    def model(ids):
+        distinct, places = tf.unique(ids)
+        rows = tf.gather(TABLE, distinct)
+        return [tf.gather(y, places) @ W for y in (rows, rows - tf.reduce_mean(rows, 0))], rows
+
+    given = {"ids": np.array([7, 3, 7, 7, 9, 3])}
+    pair = optimized(export(tmp_path, model, {"ids": spec(None, dtype=tf.int64)}, TRACKED), given)
+    pair.assert_agree(given)
+    assert "Unique" in [stay.op for stay in pair.report.left]
 
 
 def test_nan_passes_through_a_fused_relu(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pengdnn.graph import ir
+from pengdnn.jit.dtypes import DType
 from support.arrays import assert_close, floats
 from support.graphs import ROWS, B, each_run, multiply_adds, traced
 
@@ -81,3 +82,18 @@ def test_narrow_products_of_one_input_become_one():
     for result, w in zip(results, weights, strict=True):
         assert_close(result, x.astype(float) @ w)
     assert len(each_run(graph, ir.MatMul)) == 1
+
+
+@pytest.mark.parametrize(("classes", "multiplied"), [(40, 5), (8, 13)])
+def test_a_wide_one_hot_code_is_looked_up(classes, multiplied):
+    x, w = floats(ROWS, 5), floats(5 + classes, 11)
+    ids = np.float32([-1, 0, 1, 7, 8, 39, 40, 1e6, -1e6])[:, None]
+
+    def layer(b, x, ids, w):
+        is_hot = b.apply("equal", b.cast(ids, DType.I64), b.iota(classes, DType.I64))
+        code = b.apply("select", is_hot, b.constant(1), 0.0)
+        return [b.matmul(b.concat([x, code], 1), w)]
+
+    graph, result = traced(layer, [x, ids], [w])
+    assert_close(result, np.concatenate([x, ids == np.arange(classes)], 1).astype(float) @ w)
+    assert multiply_adds(graph) == ROWS * multiplied * 11

@@ -7,13 +7,15 @@ from itertools import accumulate
 from pengdnn.graph import ir
 from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
-from pengdnn.graph.patterns import function_of, unexpanded
+from pengdnn.graph.patterns import function_of, one_hot_ids, unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, broadcast, total, typical
 
 # A part of a layer's input must be this wide to repay a product of its own.
 _LEAST_SHARED_COLUMNS = 8
+# Copying a row of weights and adding it can cost as much as multiplying by sixteen.
+_LEAST_CLASSES = 32
 
 
 def copies_as_broadcast(build: Rewriter, value: Value) -> Value | None:
@@ -89,6 +91,25 @@ def split_off_shared_parts(build: Rewriter, value: Value) -> Value | None:
     return build.add_all(build.view(ir.Expand(), product, value.shape) for product in products)
 
 
+def look_up_one_hot_parts(build: Rewriter, value: Value) -> Value | None:
+    """A one-hot code picks a row of the weights, or none if its id is out of range."""
+    match value:
+        case Value(ir.MatMul(), (a, w)) if w.is_static and w.rank == 2 and w.dtype is DType.F32:
+            blocks, terms = _blocks(build, value) or {a: w}, []
+        case _:
+            return None
+    for part, weights in list(blocks.items()):
+        if (ids := one_hot_ids(part)) and (classes := typical(part.shape[-1])) >= _LEAST_CLASSES:
+            apply, ids = build.apply, build.reshape(ids, with_size(part.shape, -1, 1))
+            is_known = apply("and", apply("greater", ids, -1), apply("less", ids, classes))
+            safe = build.reshape(apply("select", is_known, ids, 0), part.shape[:-1])
+            terms.append(apply("select", is_known, build.gather(weights, safe), 0.0))
+            del blocks[part]
+    if terms and blocks:
+        terms.append(_layer(build, list(blocks.items())))
+    return build.add_all(terms) if terms else None
+
+
 def fold_scale_into_weights(build: Rewriter, value: Value) -> Value | None:
     """(x @ W + b) * s is x @ (W * s) + b * s, which takes a batch norm out of every run."""
     layer, scale = _with_constant_row(build, value, "mul")
@@ -118,6 +139,7 @@ SAVINGS: list[Rule] = [
     matmul_before_broadcast,
     fold_dependent_parts,
     split_off_shared_parts,
+    look_up_one_hot_parts,
     fold_scale_into_weights,
     sum_parts_in_place_of_concat,
 ]

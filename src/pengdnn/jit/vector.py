@@ -82,6 +82,9 @@ class Vec:
     def __or__(self, other: Operand) -> "Vec":
         return self._with(self.code.ir.or_(self.value, self.like(other).value))
 
+    def __xor__(self, other: Operand) -> "Vec":
+        return self._with(self.code.ir.xor(self.value, self.like(other).value))
+
     def __lshift__(self, bits: int) -> "Vec":
         return self._with(self.code.ir.shl(self.value, self.like(bits).value))
 
@@ -101,7 +104,7 @@ class Vec:
         return self._with(self.code.ir.fneg(self.value)) if self.dtype is DType.F32 else 0 - self
 
     def __invert__(self) -> "Vec":
-        return self._with(self.code.ir.xor(self.value, self.like(True).value))
+        return self ^ True
 
     def __abs__(self) -> "Vec":
         return self.intrinsic("fabs") if self.dtype is DType.F32 else self.maximum(-self)

@@ -106,6 +106,9 @@ FUNCTIONS = {
     "and": Function(operator.and_, _BOOLS),
     "or": Function(operator.or_, _BOOLS),
     "not": Function(operator.invert, _BOOLS),
+    "bitwise_and": Function(operator.and_, _INTEGERS),
+    "bitwise_or": Function(operator.or_, _INTEGERS),
+    "bitwise_xor": Function(operator.xor, _INTEGERS),
     "select": Function(Vec.select, _ALL),
     **{f"to_{goal.name.lower()}": Function(partial(cast, dtype=goal), _ALL, goal) for goal in _ALL},
 }

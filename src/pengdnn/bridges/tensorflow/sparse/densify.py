@@ -28,6 +28,7 @@ _ENDS = (
     "SparseToDense",
     "SparseTensorDenseMatMul",
     "DynamicPartition",
+    "Unique",
 )
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import Library, Tensor
-from pengdnn.bridges.tensorflow.sparse.listed import Entries
+from pengdnn.bridges.tensorflow.sparse.listed import Entries, Values
 from pengdnn.bridges.tensorflow.writer import Operand, Writer
 from pengdnn.graph import Unsupported
 from pengdnn.jit.size import Shape, Size, product, symbol
@@ -16,8 +16,7 @@ class GridWriter(Writer):
         self._derived: dict[tuple[Entries | None, Tensor], Entries] = {}
         self.partitions: dict[tuple[Entries, ...], Entries] = {}
         """Subsets that are known to make up a list, each entry in just one of them."""
-        self.vectors: set[Entries] = set()
-        """Lists that are no more than a plain tensor, which can stand for them."""
+        self._vectors: set[Entries] = set()
         self._counts: dict[Entries, Size] = {}
         self._counted: dict[Size, Entries] = {}
 
@@ -28,6 +27,14 @@ class GridWriter(Writer):
     def whole(self, shape: Tensor) -> Entries:
         """Every element of a grid."""
         return self.derived(None, Entries(self.op("Fill", shape, True), is_full=True))
+
+    def vector(self, tensor: Tensor) -> Entries:
+        """Of a list that is no more than a plain tensor, which can stand for it."""
+        self._vectors.add(entries := self.whole(self.dense_shape(tensor)))
+        return entries
+
+    def plain_or_listed(self, values: Values) -> Tensor | Values:
+        return values.dense if values.entries in self._vectors else values
 
     def count_of(self, entries: Entries) -> Size:
         if entries not in self._counts:

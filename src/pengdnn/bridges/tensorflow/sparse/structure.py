@@ -154,10 +154,18 @@ def _first_coordinate(step: Step) -> list[Result]:
 
 @follows("Unique")
 def _unique(step: Step) -> list[Result]:
-    values = step.listed(0, Values)
+    values = step.listed(0, Values) if step[0] else _ids_to_look_up_once(step)
     require(not step.inner(values) and tf.as_dtype(step.write.dtype(values.dense)).is_integer)
-    unique = replace(values.entries, covers_rows=False, rows=None)
+    unique = Entries(values.entries.mask)
     return [Values(unique, values.dense), UniquePositions(values.entries, unique)]
+
+
+def _ids_to_look_up_once(step: Step) -> Values:
+    """A plain vector, if a gather goes on to put the results back in its order."""
+    write, ids, places = step.write, step.dense(0), Tensor(step.node.name, 1)
+    readers = {node.op for node in write.analysis.scope.served() if places in node.inputs}
+    require(readers == {"GatherV2"} and len(write.shape(ids)) == 1)
+    return Values(write.vector(ids), ids)
 
 
 @follows("Range")
@@ -190,8 +198,7 @@ def _vectors(step: Step) -> tuple[Listed, Values]:
     write, (data, parts) = step.write, step.node.inputs
     require(len(write.shape(parts)) == 1 and write.shape(data)[:1] == write.shape(parts))
     require(len(step.node.ports) <= _MOST_PARTS)
-    entries = write.whole(write.dense_shape(parts))
-    write.vectors.add(entries)
+    entries = write.vector(parts)
     is_count = isinstance(step.call[0].op, ir.Iota)
     listed = Positions(entries, entries) if is_count else Values(entries, data)
     return listed, Values(entries, parts)
@@ -208,16 +215,16 @@ def _stitch(step: Step) -> list[Result]:
     dense = parts[0].dense
     for part in parts[1:]:
         dense = step.write.masked(part.entries.mask, part.dense, dense)
-    return [dense if whole in step.write.vectors else Values(whole, dense)]
+    return [step.write.plain_or_listed(Values(whole, dense))]
 
 
-def picked(step: Step) -> Listed:
+def picked(step: Step) -> Listed | Tensor:
     """A gather of entries by their positions."""
     write, source, places = step.write, step[0], step[1]
     if isinstance(places, UniquePositions):
         unique = step.listed(0, Values)
         require(unique.entries is places.unique)
-        return Values(places.entries, unique.dense)
+        return write.plain_or_listed(Values(places.entries, unique.dense))
 
     places = step.listed(1, Positions)
     require(len(step.call.shape(1)) == 1)

@@ -26,6 +26,9 @@ _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "LogicalAnd": "and",
     "LogicalOr": "or",
     "LogicalNot": "not",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
     "SelectV2": "select",
 }
 # Grappler takes these powers the same way.
@@ -127,6 +130,22 @@ def _divide_no_nan(call: Call) -> Value:
 def _multiply_no_nan(call: Call) -> Value:
     apply = call.build.apply
     return apply("select", apply("equal", call[1], 0), 0, apply("mul", call[0], call[1]))
+
+
+@translates("Xdivy", "Xlogy", "Xlog1py")
+def _zero_where_x_is(call: Call) -> Value:
+    apply, (x, y), op = call.build.apply, call.values(), call.node.op
+    result = apply("div", x, y) if op == "Xdivy" else apply("mul", x, apply(op[1:-1], y))
+    return apply("select", apply("equal", x, 0.0), x, result)
+
+
+@translates("LeftShift", "RightShift")
+def _shift(call: Call) -> Value:
+    bits = call.number(1)
+    if not 0 <= bits < 8 * call.dtype.itemsize - 1:
+        raise Unsupported("it shifts by a negative count, or into the sign")
+    factor = call.build.constant(2**bits, call.dtype, call.shape(1))
+    return call.build.apply("mul" if call.node.op == "LeftShift" else "floor_div", call[0], factor)
 
 
 @translates("Pow")

@@ -53,6 +53,20 @@ def _gather_by_coordinates(call: Call) -> Value:
     return build.gather(_as_rows(build, table, depth), rows)
 
 
+@translates("ReverseSequence")
+def _reverse_sequences(call: Call) -> Value:
+    build, apply, x = call.build, call.build.apply, call[0]
+    if (call.attr("batch_dim").i, call.attr("seq_dim").i) != (0, 1) or x.rank < 2:
+        raise Unsupported("only a batch of sequences, in that order, has a kernel")
+    lengths = build.assume(call[1], x.shape[:1], "the batch sizes differ")
+    lengths = build.insert_axis(_checked(build, lengths, x.shape[1] + 1), 1)
+    steps = positions(build, x.shape[1:2], 1)
+    mirrored = apply("sub", apply("sub", lengths, 1), steps)
+    sources = apply("select", apply("less", steps, lengths), mirrored, steps)
+    rows = _row_number(build, positions(build, x.shape[:1], 2), sources, x.shape[1])
+    return build.gather(_as_rows(build, x, 2), rows)
+
+
 @translates("OneHot")
 def _one_hot(call: Call) -> Value:
     build, ids, depth = call.build, call[0], call.size(1)
@@ -107,6 +121,30 @@ def _set_diagonal(call: Call) -> Value:
     diagonal = build.assume(call[1], x.shape[:-1], "the diagonal's size differs")
     is_on = build.apply("equal", offsets, 0)
     return build.apply("select", is_on, build.insert_axis(diagonal, x.rank - 2), x)
+
+
+@translates("MatrixDiagV2", "MatrixDiagV3")
+def _from_diagonal(call: Call) -> Value:
+    call.ignore("align")
+    build, diagonal = call.build, call[0]
+    size = diagonal.shape[axis_in(-1, diagonal.rank)]
+    if call.number(1) != 0 or not {*call.sizes(2), *call.sizes(3)} <= {-1, size}:
+        raise Unsupported("only a square's main diagonal has a kernel")
+    columns = build.expand(build.insert_axis(diagonal, diagonal.rank), (*diagonal.shape, size))
+    is_on = build.apply("equal", _diagonal_numbers(build, columns), 0)
+    return build.apply("select", is_on, columns, call.scalar(4))
+
+
+@translates("MatrixDiagPartV2", "MatrixDiagPartV3")
+def _diagonal(call: Call) -> Value:
+    call.ignore("align")
+    x = call[0]
+    if x.rank < 2 or x.shape[-1] != x.shape[-2] or call.number(1) != 0:
+        raise Unsupported("only a square's main diagonal has a kernel")
+    if not isinstance(size := x.shape[-1], int):
+        raise Unsupported("the square's size depends on the request")
+    flat = call.build.reshape(x, (*x.shape[:-2], size * size))
+    return call.build.slice(flat, flat.rank - 1, 0, size, size + 1)
 
 
 def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64) -> Value:

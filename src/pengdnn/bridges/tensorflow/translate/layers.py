@@ -85,6 +85,8 @@ def _log_softmax(call: Call) -> Value:
 
 
 def _per_channel(call: Call, position: int) -> Value:
+    if not call.attr("data_format").s.endswith(b"C"):
+        raise Unsupported("its data_format does not have the channels last")
     return call.build.assume(call[position], call[0].shape[-1:], "the channel counts differ")
 
 

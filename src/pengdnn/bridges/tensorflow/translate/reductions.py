@@ -22,10 +22,18 @@ _EXACT_IN_A_FLOAT = 2**24
 
 @translates(*_REDUCERS)
 def _reduce(call: Call) -> Value:
-    x = call[0]
+    return _reduced(call, _REDUCERS[call.node.op], call[0])
+
+
+@translates("EuclideanNorm")
+def _length(call: Call) -> Value:
+    return call.build.apply("sqrt", _reduced(call, "sum", call.build.apply("square", call[0])))
+
+
+def _reduced(call: Call, reducer: str, x: Value) -> Value:
     axes = axes_in(call.integers(1), x.rank)
     for axis in sorted(axes, reverse=True):
-        x = call.build.reduce(_REDUCERS[call.node.op], x, axis)
+        x = call.build.reduce(reducer, x, axis)
     if call.attr("keep_dims").b:
         return x
     return call.build.reshape(x, tuple(s for axis, s in enumerate(x.shape) if axis not in axes))
