@@ -179,7 +179,7 @@ def test_a_buffer_that_the_model_updates():
 def test_random_numbers_are_drawn_in_order(our_kernel_runs):
     def function(x):
         first, second = torch.rand(5), torch.rand(5)
-        return (second * x).cumsum(0) * 2 - first
+        return (second * x).logcumsumexp(0) * 2 - first
 
     x = torch.randn(5)
     torch.manual_seed(1)
@@ -192,7 +192,7 @@ def test_random_numbers_are_drawn_in_order(our_kernel_runs):
 
 def test_sizes_that_no_input_has_plainly(log):
     def function(x, count):
-        doubled = x.repeat(2, 1).cumsum(0)
+        doubled = x.repeat(2, 1).logcumsumexp(0)
         picked = x[x[:, 0] > 0]
         return (doubled * 2).view(2, -1, 3).sum(0), x[-count:] + 1, picked.exp().sum(0)
 

@@ -21,6 +21,9 @@ def functions(x, slopes):
     results += x.sigmoid(), x.tanh(), x.reciprocal(), x**2, x**3, x**0.5, x**-0.5, x**1.7
     results += F.gelu(x, approximate="tanh"), F.leaky_relu(x, 0.2), F.prelu(x, slopes)
     results += F.softplus(x), F.softplus(x, 2, 1), x.clamp(-1, 0.5), x.clamp(max=0), x.clamp_min(1)
+    results += x.sin(), x.cos(), x.clamp_min(slopes), x.clamp_max(slopes), F.glu(x.repeat(2, 1), 0)
+    special = x * 2e38
+    results += special.nan_to_num(), special.nan_to_num(7, 0, -3)
     return torch.stack(results)
 
 
@@ -39,7 +42,8 @@ def reductions(x):
         (x.sum(), x.sum((0, -1)), x.mean(1, keepdim=True), x.prod(2), (x > 0).sum(1)),
         (x.amax((1, 2)), x.min(1).values, x.max(), (x > 1).any(1), (x > -2).all()),
         (x.var(2), x.std((1, 2), correction=0), x.norm(1, 1), F.normalize(x, dim=2)),
-        (x.softmax(1), x.log_softmax(-1)),
+        (x.softmax(1), x.log_softmax(-1), x.sum().softmax(-1), x.cumsum(1), (x > 0).cumprod(-1)),
+        (x.logsumexp((0, 2)), x.relu().log().logsumexp(1), F.cosine_similarity(x, x[:, :1], -1)),
         (torch.ones_like(x).sum(1), (torch.full_like(x, 2) + 1).prod(2), torch.ones(3, 5).sum(0)),
     )
 
@@ -48,6 +52,7 @@ def movement(x):
     a, b = x.chunk(2, 2)
     views = x[1:, ::2, -3:], x[-1], x[:, -9:], x.permute(2, 0, 1), x.mT.reshape(len(x), -1), a * b
     views += x.split([1, 4], 1)[1], x.unbind(1)[2], x[:, :1].expand(-1, 7, -1), x.repeat(2, 1, 1, 3)
+    views += x.flip(1), x.flip(0, -1)
     written = x + 1
     written[:, 1:3] *= 5
     views += written, F.pad(x, (2, 0, 1, 3), value=7), x.tril(1), x.triu(-2)
@@ -59,6 +64,9 @@ def lookups(table, ids):
     return (
         (F.embedding(ids, table), table[ids - 5], table[:, ids], table[ids[:, :1], -ids]),
         (table.index_select(1, ids[0]), table[:1].expand(len(ids), -1).gather(1, ids)),
+        (table.gather(1, ids), table.gather(0, ids), table[ids].gather(2, ids[..., None])),
+        table[ids].gather(1, (ids[:, :2, None] % 3).expand(-1, -1, 9)),
+        table.gather(0, ids[:, :1].expand(-1, 9)),
     )
 
 
@@ -179,13 +187,13 @@ def test_a_convolution_block_keeps_its_memory_format(log):
 
 def test_what_has_no_kernel_stays_with_its_reason(log):
     def mixed(x, n):
-        y = (x * 2).cumsum(1).relu()
+        y = (x * 2).logcumsumexp(1).relu()
         bag = F.embedding_bag(n, x, mode="max")
         return (y.double() + 1).float() * 3, (x + 1).max(1), n // n, bag, x.round(decimals=1)
 
     assert_like_eager(compiled(mixed), mixed, floats(4, 9), torch.randint(1, 4, (2, 3)))
     reasons = log.left_to_pytorch
-    assert reasons["cumsum"] == reasons["round.decimals"] == "there is no kernel for this op"
+    assert reasons["logcumsumexp"] == reasons["round.decimals"] == "there is no kernel for this op"
     assert reasons["add.Tensor"] == "no kernel takes torch.float64"
     assert reasons["max.dim"] == "a result without a kernel is used"
     assert "divisor" in reasons["floor_divide"]

@@ -22,6 +22,7 @@ STEPS = [
     lambda a, b: torch.nn.functional.layer_norm(a + WEIGHTS[0], [WIDTH], eps=0.1),
     lambda a, b: a.clone().mul_(b).clamp_(-2, 2),
     lambda a, b: a.cumsum(1) / 4,
+    lambda a, b: a.logcumsumexp(1),
     lambda a, b: a.T.flip(0).T,
     lambda a, b: a.sort(1).values,
 ]

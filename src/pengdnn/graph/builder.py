@@ -111,6 +111,9 @@ class Builder:
             return x
         return self.view(ir.Slice(axis, start, step), x, with_size(x.shape, axis, length))
 
+    def flip(self, x: Value, axis: int) -> Value:
+        return self.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+
     def expand(self, x: Value, shape: Shape) -> Value:
         if x.rank > len(shape):
             raise Unsupported(f"rank {x.rank} does not broadcast to rank {len(shape)}")

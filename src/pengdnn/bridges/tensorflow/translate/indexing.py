@@ -4,10 +4,11 @@ from pengdnn.bridges.tensorflow.translate.call import Call, Translator
 from pengdnn.bridges.tensorflow.translate.slices import without_axis
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Builder, Unsupported, Value
+from pengdnn.graph.indexing import checked, gather_by_coordinates, gather_in_batch, positions
 from pengdnn.graph.operations.numbers import scalar
 from pengdnn.graph.operations.totals import segment_sum
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, product
+from pengdnn.jit.size import product
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -27,10 +28,7 @@ def _gather(call: Call) -> Value:
     # With the axis moved up to the batch axes, the lookup is one of rows.
     between, rest = range(shared, axis), range(axis + 1, table.rank)
     table = build.transpose(table, [*range(shared), axis, *between, *rest])
-    ids = build.assume(ids, table.shape[:shared] + ids.shape[shared:], "the batch sizes differ")
-    batch = positions(build, table.shape[:shared], ids.rank)
-    rows = _row_number(build, batch, ids, table.shape[shared])
-    found = build.gather(_as_rows(build, table, shared + 1), rows)
+    found = gather_in_batch(build, table, ids, shared)
     moved = range(ids.rank, ids.rank + len(between))
     order = [*range(shared), *moved, *range(shared, ids.rank), *range(moved.stop, found.rank)]
     return build.transpose(found, order)
@@ -43,14 +41,8 @@ def _gather_by_coordinates(call: Call) -> Value:
     if not isinstance(depth, int) or not 0 < depth <= table.rank:
         raise Unsupported("the number of coordinates is unknown, or does not fit the table")
     last = places.rank - 1
-    rows, *others = (
-        without_axis(build, build.slice(places, last, i, 1), last) for i in range(depth)
-    )
-    if others:
-        rows = _checked(build, rows, table.shape[0])
-    for ids, size in zip(others, table.shape[1:], strict=False):
-        rows = _row_number(build, rows, ids, size)
-    return build.gather(_as_rows(build, table, depth), rows)
+    columns = [without_axis(build, build.slice(places, last, i, 1), last) for i in range(depth)]
+    return gather_by_coordinates(build, table, columns)
 
 
 @translates("ReverseSequence")
@@ -59,12 +51,11 @@ def _reverse_sequences(call: Call) -> Value:
     if (call.attr("batch_dim").i, call.attr("seq_dim").i) != (0, 1) or x.rank < 2:
         raise Unsupported("only a batch of sequences, in that order, has a kernel")
     lengths = build.assume(call[1], x.shape[:1], "the batch sizes differ")
-    lengths = build.insert_axis(_checked(build, lengths, x.shape[1] + 1), 1)
+    lengths = build.insert_axis(checked(build, lengths, x.shape[1] + 1), 1)
     steps = positions(build, x.shape[1:2], 1)
     mirrored = apply("sub", apply("sub", lengths, 1), steps)
     sources = apply("select", apply("less", steps, lengths), mirrored, steps)
-    rows = _row_number(build, positions(build, x.shape[:1], 2), sources, x.shape[1])
-    return build.gather(_as_rows(build, x, 2), rows)
+    return gather_in_batch(build, x, sources, 1)
 
 
 @translates("OneHot")
@@ -147,29 +138,9 @@ def _diagonal(call: Call) -> Value:
     return call.build.slice(flat, flat.rank - 1, 0, size, size + 1)
 
 
-def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64) -> Value:
-    """0, 1, 2, ... in `shape`, followed by axes of size 1 up to `rank`."""
-    numbers = build.iota(product(shape), dtype)
-    return build.reshape(numbers, shape + (1,) * (rank - len(shape)))
-
-
 def _diagonal_numbers(build: Builder, x: Value) -> Value:
     """Column minus row."""
     if x.rank < 2:
         raise Unsupported("its operand is not a matrix")
     columns, rows = (positions(build, (x.shape[-i],), i, DType.I32) for i in (1, 2))
     return build.apply("sub", columns, rows)
-
-
-def _checked(build: Builder, ids: Value, limit: Size) -> Value:
-    """The same ids. The lookup rejects one that is out of range."""
-    return build.gather(build.iota(limit, DType.I64), ids)
-
-
-def _row_number(build: Builder, outer: Value, ids: Value, size: Size) -> Value:
-    first = build.apply("mul", outer, scalar(build, size, DType.I64))
-    return build.apply("add", first, _checked(build, ids, size))
-
-
-def _as_rows(build: Builder, table: Value, axes: int) -> Value:
-    return build.reshape(table, (product(table.shape[:axes]), *table.shape[axes:]))

@@ -3,10 +3,10 @@
 from math import inf
 
 from pengdnn.bridges.tensorflow.translate.call import Call, Translator, axes_in
-from pengdnn.bridges.tensorflow.translate.indexing import positions
-from pengdnn.bridges.tensorflow.translate.slices import flipped, padded, without_axis
+from pengdnn.bridges.tensorflow.translate.slices import padded, without_axis
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Builder, Unsupported, Value
+from pengdnn.graph.indexing import positions
 from pengdnn.graph.operations.totals import running_total
 from pengdnn.jit.dtypes import DType
 
@@ -44,12 +44,12 @@ def _accumulate(call: Call) -> Value:
     build, x, is_reversed = call.build, call[0], call.attr("reverse").b
     axis = axis_in(call.number(1), x.rank)
     function, neutral = ("add", 0) if call.node.op == "Cumsum" else ("mul", 1)
-    x = flipped(build, x, axis) if is_reversed else x
+    x = build.flip(x, axis) if is_reversed else x
     if call.attr("exclusive").b:
         shifted = padded(build, x, axis, 1, 0, build.constant(neutral, x.dtype))
         x = build.slice(shifted, axis, 0, x.shape[axis])
     x = running_total(build, function, x, axis)
-    return flipped(build, x, axis) if is_reversed else x
+    return build.flip(x, axis) if is_reversed else x
 
 
 @translates("ArgMax", "ArgMin")

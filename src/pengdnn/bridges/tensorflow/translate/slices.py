@@ -83,7 +83,7 @@ def _strided_slice(call: Call) -> Value:
 def _reverse(call: Call) -> Value:
     x = call[0]
     for axis in axes_in(call.integers(1), x.rank):
-        x = flipped(call.build, x, axis)
+        x = call.build.flip(x, axis)
     return x
 
 
@@ -133,10 +133,6 @@ def strided_index(call: Call) -> Index:
 
 def without_axis(build: Builder, x: Value, axis: int) -> Value:
     return build.reshape(x, x.shape[:axis] + x.shape[axis + 1 :])
-
-
-def flipped(build: Builder, x: Value, axis: int) -> Value:
-    return build.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
 
 
 def padded(build: Builder, x: Value, axis: int, before: Size, after: Size, fill: Value) -> Value:

@@ -4,9 +4,21 @@ Each is a small function of a `Call` and of the op's own arguments, in which ten
 symbolic integers are sizes. An op with an argument that its function lacks stays with PyTorch.
 """
 
-from pengdnn.bridges.torch.translate import arithmetic, attention, layers, movement, windows
+from pengdnn.bridges.torch.translate import (
+    arithmetic,
+    attention,
+    layers,
+    lookups,
+    movement,
+    reductions,
+    windows,
+)
 from pengdnn.bridges.torch.translate.call import Call
 
-TRANSLATORS = arithmetic.OPS | attention.OPS | layers.OPS | movement.OPS | windows.OPS
+TRANSLATORS = {
+    op: translator
+    for module in (arithmetic, attention, layers, lookups, movement, reductions, windows)
+    for op, translator in module.OPS.items()
+}
 
 __all__ = ["TRANSLATORS", "Call"]

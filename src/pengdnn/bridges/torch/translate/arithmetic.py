@@ -1,16 +1,15 @@
-"""Elementwise ops and reductions."""
+"""Elementwise ops."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 
 from pengdnn.bridges.torch.tensors import neutral_type
-from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
+from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Unsupported, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Poly, product
+from pengdnn.jit.size import Poly
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -18,11 +17,11 @@ translates = registrar(OPS)
 _SAME_NAME = (
     *("neg", "abs", "sqrt", "rsqrt", "floor", "ceil", "round", "exp", "expm1", "log", "log1p"),
     *("erf", "erfc", "relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"),
-    *("maximum", "minimum", "mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar"),
+    *("sin", "cos", "maximum", "minimum", "mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar"),
 )
 _FUNCTIONS = {op: op.partition(".")[0] for op in _SAME_NAME} | {
-    "clamp_min": "maximum",
-    "clamp_max": "minimum",
+    **dict.fromkeys(("clamp_min", "clamp_min.Tensor"), "maximum"),
+    **dict.fromkeys(("clamp_max", "clamp_max.Tensor"), "minimum"),
     "_prelu_kernel": "prelu",
     "bitwise_not": "not",
     "bitwise_and.Tensor": "and",
@@ -38,15 +37,6 @@ _COMPARISONS = {
     "le": "less_equal",
     "gt": "greater",
     "ge": "greater_equal",
-}
-_REDUCERS = {
-    **dict.fromkeys(("sum", "sum.dim_IntList"), "sum"),
-    **dict.fromkeys(("mean", "mean.dim"), "mean"),
-    **dict.fromkeys(("prod", "prod.dim_int"), "product"),
-    **dict.fromkeys(("amax", "max", "max.dim"), "max"),
-    **dict.fromkeys(("amin", "min", "min.dim"), "min"),
-    **dict.fromkeys(("all", "all.dim"), "all"),
-    **dict.fromkeys(("any", "any.dim"), "any"),
 }
 
 
@@ -148,6 +138,14 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
     return call.apply("gelu_tanh" if approximate == "tanh" else "gelu", x)
 
 
+@translates("glu")
+def _gated(call: Call, x: Value, dim: int = -1) -> Value:
+    axis = axis_in(dim, x.rank)
+    half = call.shape[axis]
+    values, gates = (call.build.slice(x, axis, start, half) for start in (0, half))
+    return call.apply("mul", values, call.apply("sigmoid", gates))
+
+
 @translates("softplus")
 def _softplus(call: Call, x: Value, beta: float = 1, threshold: float = 20) -> Value:
     scaled = call.apply("mul", x, beta)
@@ -162,6 +160,25 @@ def _where(call: Call, condition: Value, a: Operand, b: Operand) -> Value:
     return call.build.apply("select", condition, call.operand(a), call.operand(b))
 
 
+@translates("nan_to_num")
+def _replace_special_values(
+    call: Call,
+    x: Value,
+    nan: float | None = None,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Value:
+    if not x.dtype.is_float:
+        return x
+    y, most = call.operand(x), torch.finfo(call.node.meta["val"].dtype).max
+    result = call.build.apply("select", call.apply("equal", y, y), y, call.operand(nan or 0))
+    for sign, given in (1, posinf), (-1, neginf):
+        substitute = call.operand(sign * most if given is None else given)
+        is_infinite = call.apply("equal", y, sign * math.inf)
+        result = call.build.apply("select", is_infinite, substitute, result)
+    return result
+
+
 @translates("masked_fill.Scalar", "masked_fill.Tensor")
 def _masked_fill(call: Call, x: Value, mask: Value, value: Operand) -> Value:
     return call.build.apply("select", mask, call.operand(value), call.operand(x))
@@ -170,50 +187,3 @@ def _masked_fill(call: Call, x: Value, mask: Value, value: Operand) -> Value:
 @translates("_to_copy")
 def _convert(call: Call, x: Value) -> Value:
     return call.operand(x)
-
-
-@translates(*_REDUCERS)
-def _reduce(
-    call: Call, x: Value, dim: int | Sequence[int] | None = None, keepdim: bool = False
-) -> Value:
-    """Of `max.dim` and `min.dim`, it gives the values but not their positions."""
-    return call.build.reshape(_reduced(call, _REDUCERS[call.op], call.operand(x), dim), call.shape)
-
-
-@translates("linalg_vector_norm")
-def _norm(
-    call: Call, x: Value, order: float = 2, dim: Sequence[int] | None = None, keepdim: bool = False
-) -> Value:
-    if order not in (1, 2):
-        raise Unsupported("only the norms of order 1 and 2 have a kernel")
-    total = _reduced(call, "sum", call.apply("abs" if order == 1 else "square", x), dim)
-    return call.build.reshape(total if order == 1 else call.apply("sqrt", total), call.shape)
-
-
-@translates("var.correction", "std.correction")
-def _variance(
-    call: Call,
-    x: Value,
-    dim: Sequence[int] | None = None,
-    correction: float | None = None,
-    keepdim: bool = False,
-) -> Value:
-    centred = call.apply("sub", x, _reduced(call, "mean", call.operand(x), dim))
-    count = whole_number(product(x.shape[axis] for axis in _axes(x, dim)))
-    freedom = max(count - (1 if correction is None else correction), 0)
-    variance = call.apply("div", _reduced(call, "sum", call.apply("square", centred), dim), freedom)
-    result = variance if call.op == "var.correction" else call.apply("sqrt", variance)
-    return call.build.reshape(result, call.shape)
-
-
-def _reduced(call: Call, reducer: str, x: Value, dim: int | Sequence[int] | None) -> Value:
-    """The axes stay, with size 1."""
-    for axis in _axes(x, dim):
-        x = call.build.reduce(reducer, x, axis)
-    return x
-
-
-def _axes(x: Value, dim: int | Sequence[int] | None) -> list[int]:
-    """Innermost first. Naming none means all."""
-    named = [dim] if isinstance(dim, int) else dim or range(x.rank)
-    return sorted((axis_in(axis, x.rank) for axis in named), reverse=True)

@@ -58,7 +58,8 @@ def _times_vector(call: Call, a: Value, vector: Value) -> Value:
 
 @translates("_softmax")
 def _softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
-    return call.build.softmax(call.operand(x), axis_in(dim, x.rank))
+    lines = call.build.reshape(call.operand(x), x.shape or (1,))
+    return call.build.reshape(call.build.softmax(lines, axis_in(dim, lines.rank)), x.shape)
 
 
 @translates("_log_softmax")

@@ -1,4 +1,4 @@
-"""Ops that make, move, select or repeat elements."""
+"""Ops that make, move or repeat elements."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -6,10 +6,10 @@ from itertools import accumulate
 from pengdnn.bridges.torch.tensors import shape_of
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Unsupported, Value, ir
+from pengdnn.graph import Unsupported, Value
 from pengdnn.graph.builder import with_size
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, if_less, maximum, product, terms_of
+from pengdnn.jit.size import Size, if_less, maximum, terms_of
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -62,6 +62,13 @@ def _select(call: Call, x: Value, dim: int, index: Size) -> Value:
     axis = axis_in(dim, x.rank)
     entry = call.build.slice(x, axis, _position(index, x.shape[axis]), 1)
     return call.build.reshape(entry, call.shape)
+
+
+@translates("flip")
+def _flip(call: Call, x: Value, dims: Sequence[int]) -> Value:
+    for dim in dims:
+        x = call.build.flip(x, axis_in(dim, x.rank))
+    return x
 
 
 @translates("split.Tensor", "split_with_sizes")
@@ -162,55 +169,6 @@ def _range(call: Call, *bounds: Operand) -> Value:
     numbers = build.iota(call.shape[0], DType.I64)
     numbers = numbers if step == 1 else build.apply("mul", numbers, step)
     return call.operand(numbers if start == 0 else build.apply("add", numbers, start))
-
-
-@translates("embedding")
-def _embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
-    return call.build.gather(table, ids)
-
-
-@translates("index_select")
-def _index_select(call: Call, x: Value, dim: int, ids: Value) -> Value:
-    return call.build.reshape(call.build.gather(x, ids, axis_in(dim, x.rank)), call.shape)
-
-
-@translates("index.Tensor")
-def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    """Index tensors on neighbouring axes are one lookup along those axes, flattened."""
-    build = call.build
-    given = {axis: ids for axis, ids in enumerate(indices) if ids}
-    first, last = min(given), max(given)
-    if len(given) != last - first + 1 or not all(ids.dtype.is_integer for ids in given.values()):
-        raise Unsupported("it takes a mask, or indices on axes that are apart")
-    # Each index goes through a lookup of its own, which is what checks its bounds.
-    flat: Value | None = None
-    for axis, ids in given.items():
-        size, ids = _length(call, x.shape[axis]), build.cast(ids, DType.I64)
-        ids = build.apply("select", build.apply("less", ids, 0), build.apply("add", ids, size), ids)
-        if len(given) > 1:
-            ids = build.gather(build.iota(x.shape[axis], DType.I64), ids)
-        flat = build.apply("add", build.apply("mul", flat, size), ids) if flat else ids
-    assert flat
-    merged = *x.shape[:first], product(x.shape[first : last + 1]), *x.shape[last + 1 :]
-    return build.gather(build.reshape(x, merged), flat, first)
-
-
-@translates("gather")
-def _take_along(call: Call, x: Value, dim: int, ids: Value, sparse_grad: bool = False) -> Value:
-    """As a lookup, where x has only the one axis that it varies along."""
-    axis = axis_in(dim, x.rank)
-    source = x.operands[0] if isinstance(x.op, ir.Expand) else x
-    if product(source.shape) != x.shape[axis] or source.shape[axis] != x.shape[axis]:
-        raise Unsupported("its source varies along other axes")
-    return call.build.gather(call.build.reshape(source, (x.shape[axis],)), ids)
-
-
-def _length(call: Call, size: Size) -> Value:
-    """A size as data."""
-    if isinstance(size, int):
-        return call.build.constant(size, DType.I64)
-    last = call.build.slice(call.build.iota(size + 1, DType.I64), 0, size, 1)
-    return call.build.reshape(last, ())
 
 
 def _position(index: Size, size: Size) -> Size:

@@ -1,0 +1,63 @@
+"""Ops that select elements by ids."""
+
+from collections.abc import Sequence
+
+from pengdnn.bridges.torch.translate.call import Call, Translator
+from pengdnn.bridges.translation import axis_in, registrar
+from pengdnn.graph import Unsupported, Value
+from pengdnn.graph.indexing import gather_by_coordinates, gather_in_batch
+from pengdnn.graph.operations.numbers import scalar
+from pengdnn.graph.patterns import unexpanded
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import minimum, product
+
+OPS: dict[str, Translator] = {}
+translates = registrar(OPS)
+
+
+@translates("embedding")
+def _embedding(call: Call, table: Value, ids: Value, *for_gradients: object) -> Value:
+    return call.build.gather(table, ids)
+
+
+@translates("index_select")
+def _index_select(call: Call, x: Value, dim: int, ids: Value) -> Value:
+    return call.build.reshape(call.build.gather(x, ids, axis_in(dim, x.rank)), call.shape)
+
+
+@translates("index.Tensor")
+def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
+    build, apply = call.build, call.build.apply
+    given = {axis: ids for axis, ids in enumerate(indices) if ids}
+    first, last = min(given), max(given)
+    if len(given) != last - first + 1 or not all(ids.dtype.is_integer for ids in given.values()):
+        raise Unsupported("it takes a mask, or indices on axes that are apart")
+
+    def from_the_start(axis: int) -> Value:
+        size, ids = scalar(build, x.shape[axis], DType.I64), build.cast(given[axis], DType.I64)
+        return apply("select", apply("less", ids, 0), apply("add", ids, size), ids)
+
+    return gather_by_coordinates(build, x, list(map(from_the_start, given)), first)
+
+
+@translates("gather")
+def _take_along(call: Call, x: Value, dim: int, ids: Value, sparse_grad: bool = False) -> Value:
+    """Whole rows are copied along the axes where the ids were expanded."""
+    build, axis, source = call.build, axis_in(dim, x.rank), unexpanded(x)
+    if product(source.shape) == source.shape[axis] == x.shape[axis]:
+        return build.gather(build.reshape(source, (x.shape[axis],)), ids)
+    if ids.rank != x.rank:
+        raise Unsupported("its ids have another rank than its source")
+    others = [a for a in range(x.rank) if a != axis]
+    for a in others:
+        if ids.shape[a] != x.shape[a]:
+            build.require(minimum(ids.shape[a], x.shape[a]), ids.shape[a], "there are too many ids")
+            x = build.slice(x, a, 0, ids.shape[a])
+    along_rows = [a for a in others if unexpanded(ids).shape[a] == 1 != ids.shape[a]]
+    batch = [a for a in others if a not in along_rows]
+    order = [*batch, axis, *along_rows]
+    distinct = tuple(1 if a in along_rows else size for a, size in enumerate(ids.shape))
+    ids = build.expand(unexpanded(ids), distinct)
+    ids = build.reshape(build.transpose(ids, order), tuple(ids.shape[a] for a in (*batch, axis)))
+    found = gather_in_batch(build, build.transpose(x, order), ids, len(batch))
+    return build.transpose(found, [order.index(a) for a in range(x.rank)])

@@ -1,0 +1,50 @@
+"""Lookups by several coordinates, as lookups of rows."""
+
+from collections.abc import Sequence
+
+from pengdnn.graph.builder import Builder
+from pengdnn.graph.ir import Value
+from pengdnn.graph.operations.numbers import scalar
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Shape, Size, product
+
+
+def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64) -> Value:
+    """0, 1, 2, ... in `shape`, followed by axes of size 1 up to `rank`."""
+    numbers = build.iota(product(shape), dtype)
+    return build.reshape(numbers, shape + (1,) * (rank - len(shape)))
+
+
+def checked(build: Builder, ids: Value, limit: Size) -> Value:
+    """The same ids. The lookup rejects one that is out of range."""
+    return build.gather(build.iota(limit, DType.I64), ids)
+
+
+def gather_by_coordinates(
+    build: Builder, table: Value, coordinates: Sequence[Value], axis: int = 0
+) -> Value:
+    """Along neighbouring axes, from `axis` on. The coordinates broadcast against each other."""
+    rows, *others = coordinates
+    if others:
+        rows = checked(build, rows, table.shape[axis])
+    return _gather_within(build, table, rows, others, axis, axis + 1)
+
+
+def gather_in_batch(build: Builder, table: Value, ids: Value, shared: int) -> Value:
+    """Each entry of the first `shared` axes, which both have, is a table with its own ids."""
+    ids = build.assume(ids, table.shape[:shared] + ids.shape[shared:], "the batch sizes differ")
+    return _gather_within(
+        build, table, positions(build, table.shape[:shared], ids.rank), [ids], 0, shared
+    )
+
+
+def _gather_within(
+    build: Builder, table: Value, rows: Value, inner: Sequence[Value], start: int, stop: int
+) -> Value:
+    """`rows` counts along the axes from `start` to `stop`, and `inner` along those that follow."""
+    for ids, size in zip(inner, table.shape[stop:], strict=False):
+        first = build.apply("mul", rows, scalar(build, size, DType.I64))
+        rows = build.apply("add", first, checked(build, ids, size))
+    stop += len(inner)
+    merged = *table.shape[:start], product(table.shape[start:stop]), *table.shape[stop:]
+    return build.gather(build.reshape(table, merged), rows, start)
