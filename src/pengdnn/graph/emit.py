@@ -7,12 +7,12 @@ from pengdnn.graph import ir
 from pengdnn.graph.ir import Check
 from pengdnn.graph.schedule import Pass, Preparation, Schedule, buffers_of
 from pengdnn.graph.slots import THREADS, Slots
-from pengdnn.graph.splitting import Tiles, cycles, grain_of, tile_count
+from pengdnn.graph.splitting import Tiles, cycles, grain_of, splits_by_units, tiles_of
 from pengdnn.graph.tasks import TaskWriter
 from pengdnn.jit import program
 from pengdnn.jit.code import Module
 from pengdnn.jit.dot import extensions_of
-from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum
+from pengdnn.jit.size import Size, if_less, maximum, minimum
 from pengdnn.targets import Target
 
 
@@ -112,15 +112,10 @@ class _Emitter:
         """Both ways to split the pass. On any run, the phases of one of them have no tasks."""
         define, word, items = self.slots.define, self.slots.word, work.items
         grain = grain_of(work, self.target)
-        widest = maximum(*(segment.units for segment in work.segments))
-        row_shares = ceil_div(items, 2 * grain.step)
-        by_units: Size = 0
-        if widest != 1:
-            by_units = define(
-                if_less(minimum(THREADS, widest), 2 * row_shares, 0, minimum(items, 1))
-            )
-        count = 1 if items == 1 else if_less(0, by_units, 1, tile_count(items, grain, THREADS))
-        tiles = Tiles(items, define(grain.step), define(count))
+        even = tiles_of(items, grain, THREADS)
+        even = Tiles(items, define(even.step), 1 if items == 1 else define(even.count))
+        by_units = define(splits_by_units(work, even, grain, THREADS, self.target))
+        tiles = replace(even, count=define(if_less(0, by_units, 1, even.count)))
         capacity = define(tiles.capacity)
         self.thread_bytes.append(work.workspace_bytes + work.arena.bytes * capacity)
         self.lone_tile_bytes.append(work.arena.bytes * capacity * by_units)

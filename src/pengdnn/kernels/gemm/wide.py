@@ -74,8 +74,9 @@ class Gemm(Divisible):
 
     def cycles(self, target: Target) -> Size:
         *rows, n = self.out.shape
-        # Reading B once costs about as much as three rows' arithmetic.
-        vectors = (product(rows) + 3) * self.a.shape[-1] * ceil_div(n, target.lanes)
+        # Reading a matrix of B costs about as much as three rows' arithmetic.
+        reads = 3 * product(self.b.shape[:-2])
+        vectors = (product(rows) + reads) * self.a.shape[-1] * ceil_div(n, target.lanes)
         return vectors // (target.fma_pipes * self.blocking(target).multiplier.depth)
 
     def _depth(self, blocking: Blocking, b: View, rows: Size) -> Size:
