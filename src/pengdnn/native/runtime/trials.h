@@ -16,7 +16,7 @@ namespace pengdnn {
 class Trials {
  public:
   // A run with less work ends before a helper could start, and would feel the cost of counting.
-  static constexpr int64_t kNeverShared = 1 << 10;
+  static constexpr int64_t kNeverShared = 1 << 11;
   // A run with this much work repays any wake-up, and trying it alone would show in tail latency.
   static constexpr int64_t kAlwaysShared = 1 << 19;
 
