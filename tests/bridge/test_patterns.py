@@ -42,9 +42,10 @@ def training(x, data_format):
     return tf.compat.v1.nn.fused_batch_norm(x, *terms, data_format=data_format)[0]
 
 
-def look_up_once(ids):
+def look_up_once(ids, *tables):
     distinct, places = tf.unique(tf.reshape(ids % 5, [-1]))
-    return tf.reshape(tf.gather(2 * tf.gather(TABLE, distinct + 1), places), [-1, 3, 12])
+    rows = tf.compat.v1.nn.embedding_lookup(list(tables), distinct + 1)
+    return tf.reshape(tf.gather(2 * rows, places), [-1, 3, 12])
 
 
 def attention(x, ids):
@@ -86,7 +87,10 @@ PATTERNS = {
     "hashed ids": lambda x, ids: (
         tf.gather(TABLE, (ids * 31 - 700) % 50) + tf.cast(ids // 7, "float32")[..., None]
     ),
-    "distinct ids": lambda x, ids: look_up_once(ids) + x,
+    "distinct ids": lambda x, ids: [
+        look_up_once(ids, TABLE) + x,
+        look_up_once(ids * 3, TABLE, SQUARE),
+    ],
     "bits": lambda x, ids: [
         bits.bitwise_xor(y := bits.left_shift(ids * 1001 - 20000, 55), bits.right_shift(y, 33)),
         bits.bitwise_or(bits.right_shift(tf.cast(ids - 25, "int32"), 2) & 0x55, 256),

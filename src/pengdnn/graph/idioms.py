@@ -12,7 +12,7 @@ from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 
 # Each part of a stack becomes an operand of one formula, and takes a register for its address.
 _MOST_STACKED = 8
-# With fewer rows or columns, a product is no faster than a reduction. Measured on Zen 3.
+# With fewer rows or columns, a product's tile would be mostly idle.
 _LEAST_SIDE = 4
 _SQRT = ir.Map(Formula((Input(0), Apply("sqrt", (0,)))))
 
@@ -29,13 +29,12 @@ def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
 
 def summed_broadcasts_as_product(build: Rewriter, value: Value) -> Value | None:
     """sum(x[:, None] * y[None], -1) is a matrix product, which reuses what it loads."""
-    match value:
-        case Value(ir.Reduce("sum", axis), (terms,), DType.F32) if function_of(
-            terms
-        ) == "mul" and build.has_one_use(terms):
-            left, right = (_varying_axes(factor) for factor in terms.operands)
-        case _:
-            return None
+    if not isinstance(value.op, ir.Reduce) or (value.op.reducer, value.dtype) != ("sum", DType.F32):
+        return None
+    axis, terms = value.op.axis, value.operands[0]
+    if function_of(terms) != "mul" or not build.has_one_use(terms):
+        return None
+    left, right = map(_varying_axes, terms.operands)
     sides = (product(terms.shape[a] for a in own) for own in (left - right, right - left))
     kept = {a for a, size in enumerate(value.shape) if size != 1}
     if left | right != kept | {axis} or axis not in left & right:
