@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from integrations.onednn.testing.random_cases import Cases
+
 CASES = sorted(Path(__file__).with_name("cases").iterdir())
 DRIVERS = list(dict.fromkeys(path.stem for path in CASES))
 # Mistrusted results were right, but too many of them were zero for benchdnn to count them.
@@ -64,10 +66,22 @@ def test_totals(results):
     assert total >= 2000
 
 
+def count_passes_of_ours(run, cache, driver, batch):
+    """With no other implementation to fall through to, what we decline may be unimplemented."""
+    cases = run_batch(run, cache, driver, batch, "--global-impl=pengdnn")
+    assert [case for case in cases if case.state not in (*_NOT_FAILURES, "UNIMPLEMENTED")] == []
+    return sum(case.state == "PASSED" and case.is_ours for case in cases)
+
+
 @pytest.mark.parametrize("driver", [driver for driver in DRIVERS if driver != "matmul"])
 def test_what_we_take_of_onednns_own_cases(run, cache, driver):
     """Those for matmul are too large for an unoptimised reference."""
     batch = cache / f"source/tests/benchdnn/inputs/{driver}/test_{driver}_smoke"
-    states = {case.state for case in run_batch(run, cache, driver, batch, "--global-impl=pengdnn")}
-    assert "PASSED" in states
-    assert states <= {*_NOT_FAILURES, "UNIMPLEMENTED"}  # The build has no backward passes.
+    assert count_passes_of_ours(run, cache, driver, batch) > 0
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_what_we_take_of_random_cases(run, cache, driver, tmp_path):
+    make, batch = getattr(Cases(driver), driver), tmp_path / "cases"
+    batch.write_text("".join(f"--reset --allow-enum-tags-only=0 {make()}\n" for _ in range(300)))
+    assert count_passes_of_ours(run, cache, driver, batch) >= 30
