@@ -112,10 +112,10 @@ class _Emitter:
         """Both ways to split the pass. On any run, the phases of one of them have no tasks."""
         define, word, items = self.slots.define, self.slots.word, work.items
         grain = grain_of(work, self.target)
-        even = tiles_of(items, grain, THREADS)
-        even = Tiles(items, define(even.step), 1 if items == 1 else define(even.count))
-        by_units = define(splits_by_units(work, even, grain, THREADS, self.target))
-        tiles = replace(even, count=define(if_less(0, by_units, 1, even.count)))
+        tiles = Tiles(1, 1, 1) if items == 1 else tiles_of(items, grain, THREADS, define)
+        by_units = define(splits_by_units(work, tiles, grain, THREADS, self.target))
+        even, tail = if_less(0, by_units, 1, tiles.even), if_less(0, by_units, 0, tiles.tail)
+        tiles = replace(tiles, even=define(even), tail=define(tail))
         capacity = define(tiles.capacity)
         self.thread_bytes.append(work.workspace_bytes + work.arena.bytes * capacity)
         self.lone_tile_bytes.append(work.arena.bytes * capacity * by_units)

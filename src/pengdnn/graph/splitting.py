@@ -6,7 +6,7 @@ unless so much of the work has no units that short tiles are faster.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pengdnn.graph.schedule import Pass
@@ -32,6 +32,9 @@ _LEAST_MICRO_TILES = 8
 _LEAST_ELEMENTS = 64
 # A fork and join, where the helper is awake.
 _FORK_CYCLES = 3000
+# A pass ends with this many short tiles for each thread, of up to a tenth of its share each. On
+# Zen 3 they cost 0.5% where both cores are equally fast, and gain 2 to 6% on a shared host.
+_SHORT_TILES, _SHORT_TILES_IN_SHARE = 2, 10
 
 
 @dataclass(frozen=True)
@@ -44,24 +47,28 @@ class Grain:
     """The items that repay a tile of their own."""
     finest: Size
     """The step where each thread has a single tile, and the longest one decides."""
+    shortest: Size
+    """The items that repay a tile which is only there to balance the threads."""
 
 
 def grain_of(work: Pass, target: Target) -> Grain:
     products = [k for k in work.kernels if isinstance(k, Gemm)]
+    empty, one = (typical(cycles(work.segments, items, target)) for items in (0, 1))
+    each = max(one - empty, 1)
     if products:
         heaviest = max(products, key=lambda k: typical(k.cycles(target)))
         rows = maximum(_rows_of_an_item(heaviest), 1)
         step, least = ceil_div(target.mr, rows), ceil_div(_LEAST_MICRO_TILES * target.mr, rows)
         # What a tile spends on reading the weights should be no more than a third of its time.
-        empty, one = (typical(cycles(work.segments, items, target)) for items in (0, 1))
-        fewest = minimum(step, maximum(ceil_div(2 * empty, max(one - empty, 1)), 1))
+        fewest = minimum(step, maximum(ceil_div(2 * empty, each), 1))
     else:
         elements = maximum(1, *(_for_items(product(k.out.shape), 1) for k in work.kernels))
         step = least = fewest = ceil_div(_LEAST_ELEMENTS, elements)
     most = maximum(work.items, 1)
     if work.arena.bytes != 0:
         most = maximum(target.l2 // 2 // maximum(work.arena.bytes, 1), least)
-    return Grain(step, most, fewest, 1 if products else step)
+    shortest = ceil_div(max(3 * empty, _FORK_CYCLES), each)
+    return Grain(step, most, fewest, 1 if products else step, shortest)
 
 
 def _rows_of_an_item(gemm: Gemm) -> Size:
@@ -73,27 +80,58 @@ def _rows_of_an_item(gemm: Gemm) -> Size:
 
 @dataclass(frozen=True)
 class Tiles:
-    """Consecutive runs of a pass's items, which differ by one step at most."""
+    """Consecutive runs of a pass's items: `even` tiles that differ by one step at most, and then
+    `tail` tiles of `short` items."""
 
     items: Size
     step: Size
-    count: Size
+    even: Size
+    tail: Size = 0
+    short: Size = 0
+
+    @property
+    def count(self) -> Size:
+        return self.even + self.tail
 
     def first_item(self, tile: Size) -> Size:
-        steps = ceil_div(self.items, self.step)
-        return minimum(tile * steps // self.count * self.step, self.items)
+        before = minimum(tile * self._steps // self.even * self.step, self._even_items)
+        return before + maximum(tile - self.even, 0) * self.short
 
     @property
     def capacity(self) -> Size:
-        steps = ceil_div(ceil_div(self.items, self.step), self.count)
-        return maximum(minimum(steps * self.step, self.items), 1)
+        longest = minimum(ceil_div(self._steps, self.even) * self.step, self._even_items)
+        return maximum(longest, self.short, 1)
+
+    @property
+    def _even_items(self) -> Size:
+        return self.items - self.tail * self.short
+
+    @property
+    def _steps(self) -> Size:
+        return ceil_div(self._even_items, self.step)
 
 
-def tiles_of(items: Size, grain: Grain, threads: Size) -> Tiles:
-    """At least one, and a number that the threads can share evenly."""
-    rounds = ceil_div(ceil_div(items, grain.most), threads)
-    count = maximum(minimum(rounds * threads, ceil_div(items, grain.fewest)), 1)
-    return Tiles(items, if_less(1, rounds, grain.step, grain.finest), count)
+def tiles_of(
+    items: Size, grain: Grain, threads: Size, define: Callable[[Size], Size] = lambda size: size
+) -> Tiles:
+    """At least one, and a number that the threads can share evenly. `define` names a size."""
+    short = define(_short_tile(items, grain, threads))
+    tail = define(_SHORT_TILES * threads * minimum(short, 1))
+    rest = items - tail * short
+    rounds = define(ceil_div(ceil_div(rest, grain.most), threads))
+    even = maximum(minimum(rounds * threads, ceil_div(rest, grain.fewest)), 1)
+    step = if_less(1, rounds, grain.step, grain.finest)
+    return Tiles(items, define(step), define(even), tail, short)
+
+
+def _short_tile(items: Size, grain: Grain, threads: Size) -> Size:
+    """A thread may start late, or share its core. Short tiles let the others make up for it.
+
+    0 where they would not repay their cost, or all tiles are about as short.
+    """
+    short = items // threads // (_SHORT_TILES_IN_SHARE * grain.step) * grain.step
+    helps = if_less(1, threads, if_less(2 * short, grain.most, short, 0), 0)
+    return if_less(short, grain.shortest, 0, helps)
 
 
 def splits_by_units(work: Pass, tiles: Tiles, grain: Grain, threads: Size, target: Target) -> Size:
