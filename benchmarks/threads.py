@@ -10,6 +10,7 @@ a time, a virtual machine's two CPUs may be one core's, and that then spoils a f
 import itertools
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 # Each session then has an intra-op pool of its own.
@@ -38,6 +39,7 @@ def layers() -> None:
                 layer, rng.random((batch, k), np.float32), np.empty((batch, n), np.float32)
             )
             rivals |= {(k, n, batch, count): on_threads(count, loop) for count in (1, 2)}
+    rivals |= {count: on_threads(1, independent_calls(count)) for count in (1, 2)}
     seconds, gains = by_turn(rivals, TURNS, settled=True), {batch: [] for batch in BATCHES}
     report.header("`Linear`, two threads over one", *(f"batch {batch}" for batch in BATCHES))
     for k, n in RANKING_LAYERS:
@@ -45,6 +47,22 @@ def layers() -> None:
             gains[batch].append(speed_up(seconds[k, n, batch, 1], seconds[k, n, batch, 2]))
         report.row(f"{k}x{n}", *(f"{gains[batch][-1]:.2f}x" for batch in BATCHES))
     verdicts("Layers", gains)
+    print(
+        f"Two threads that share no work, in the same turns: {speed_up(seconds[1], seconds[2]):.2f}x"
+    )
+
+
+def independent_calls(callers: int):
+    """What the machine's second CPU is worth at the time. Each caller has arrays of its own."""
+    square, pool = np.ones((256, 256), np.float32), ThreadPoolExecutor(callers)
+    works = [(pengdnn.Linear(square), square.copy(), square.copy()) for _ in range(callers)]
+
+    def call(work, turns) -> None:
+        layer, x, out = work
+        for _ in turns:
+            layer(x, out)
+
+    return lambda times: list(pool.map(call, works, [iter(range(times))] * callers))
 
 
 def on_threads(count, loop):
