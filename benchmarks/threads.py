@@ -47,9 +47,8 @@ def layers() -> None:
             gains[batch].append(speed_up(seconds[k, n, batch, 1], seconds[k, n, batch, 2]))
         report.row(f"{k}x{n}", *(f"{gains[batch][-1]:.2f}x" for batch in BATCHES))
     verdicts("Layers", gains)
-    print(
-        f"Two threads that share no work, in the same turns: {speed_up(seconds[1], seconds[2]):.2f}x"
-    )
+    ceiling = speed_up(seconds[1], seconds[2])
+    print(f"Two threads that share no work, in the same turns: {ceiling:.2f}x")
 
 
 def independent_calls(callers: int):

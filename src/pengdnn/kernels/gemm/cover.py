@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pengdnn.jit.code import Code, Pointer, less
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, minimum
+from pengdnn.jit.size import Size, ceil_div, minimum
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA
 from pengdnn.kernels.gemm.tile import Block, Panels
@@ -36,12 +36,23 @@ def tiles(
                 for first, rows in _tall_tiles(code, row, row_end - spare, mr):
                     tall.tile(first, rows, start, width)
             else:
-                _panel(block, blocking, row, row_end - spare, start, width, room)
+                for fitted in _fitted(block, width):
+                    _panel(fitted, blocking, row, row_end - spare, start, width, room)
     widens = block.b.start.dtype.itemsize * blocking.multiplier.per_word < DType.F32.itemsize
     for rows in code.switch(spare, range(1, mr)):
         most = blocking.tile_columns(rows, widens)
         for start, width in _strips(code, blocking.n, column, column_end, most):
             block.tile(row_end - rows, rows, start, width)
+
+
+def _fitted(block: Block, width: Size) -> Iterator[Block]:
+    """A last panel of run-time width takes tiles with no more vectors than it fills."""
+    if isinstance(width, int):
+        yield block
+        return
+    code, lanes = block.code, block.code.target.lanes
+    for vectors in code.switch(ceil_div(width, lanes), range(1, code.target.nr // lanes + 1)):
+        yield replace(block, vectors=vectors)
 
 
 def _panel(

@@ -89,11 +89,13 @@ class Block:
     """Bytes to prefetch from, a cache line for each pass of the loop over K."""
     copy: Pointer | None = None
     """Where to leave the panel's vectors once they are widened, for the next tiles to read."""
+    vectors: int = 0
+    """How many a run-time count of columns reaches into, where that is known."""
 
     def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
         """`column` starts a panel. A run-time count of `columns` is at most one panel's."""
         code, lanes = self.code, self.code.target.lanes
-        width = columns if isinstance(columns, int) else code.target.nr
+        width = columns if isinstance(columns, int) else self.vectors * lanes or code.target.nr
         kind, together = self.multiplier.sums, self.multiplier.rows
         height = rows + -rows % together
         sums = [[Variable(code, kind) for _ in range(0, width, lanes)] for _ in range(height)]
@@ -104,8 +106,9 @@ class Block:
         def places() -> Iterator[list[tuple[Spot, Variable]]]:
             """One column of vectors at a time, as the later ones may lie past the end."""
             for j, offset in enumerate(range(0, width, lanes)):
-                for _ in code.when(offset == 0 or less(offset, columns)):
-                    count = code.let(minimum(columns - offset, lanes))
+                for _ in code.when(j < max(self.vectors, 1) or less(offset, columns)):
+                    is_whole = j < self.vectors - 1
+                    count = lanes if is_whole else code.let(minimum(columns - offset, lanes))
                     spots = (Spot(code, (row + i, column + offset), 1, count) for i in range(rows))
                     yield [(spot, line[j]) for spot, line in zip(spots, sums, strict=False)]
 
