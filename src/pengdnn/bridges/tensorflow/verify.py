@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 from pengdnn.bridges.tensorflow.requests import variations
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
@@ -133,15 +134,23 @@ class Transcript:
         answers = list(self.answers(optimized))
         for answer in answers:
             if problem := answer.difference(max_error):
-                call = answer.call
-                again = self._paired(call, self._source.run(call.signature, call.request))
-                is_random = any(each.difference(None) for each in again)
-                hint = ". The source also disagrees with itself: is it random, or in training mode?"
                 raise Disagreement(
                     f"the optimized model disagrees with the source on {answer.output!r} of "
-                    f"{call.signature!r}: {problem}{hint if is_random else ''}"
+                    f"{answer.call.signature!r}: {problem}{self._doubt_about(answer.call)}"
                 )
         return answers
+
+    def _doubt_about(self, call: Call) -> str:
+        """Why the source's own answer may be the wrong one."""
+        again = self._paired(call, self._source.run(call.signature, call.request))
+        if any(each.difference(None) for each in again):
+            return ". The source also disagrees with itself: is it random, or in training mode?"
+        if IsMklEnabled():
+            return (
+                ". TensorFlow is using oneDNN, whose rewrites change some models' results: "
+                "to rule that out, set TF_ENABLE_ONEDNN_OPTS=0"
+            )
+        return ""
 
     def _paired(self, call: Call, results: list[NDArray[Any]]) -> Iterator[Answer]:
         if call.results is not None:
