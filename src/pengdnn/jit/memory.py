@@ -47,7 +47,7 @@ def load(code: Code, pointer: Pointer, count: Size | None = None, stride: Size =
         value = splat(code, read(pointer, element))
     elif stride == 1 and count == lanes:
         value = read(pointer, whole)
-    elif stride == 1 and _is_masked(code, pointer, count):
+    elif stride == 1 and (_is_masked(code, pointer, count) or _is_sliver(code, count)):
         name, mask = f"llvm.masked.load.{mangled(whole)}.p0", first_lanes(code, count).value
         value = code.call(name, whole, code.address(pointer), I32(align), mask, whole(None))
     elif stride == 1 and isinstance(count, int):
@@ -88,6 +88,11 @@ def _is_masked(code: Code, pointer: Pointer, count: Size) -> bool:
         return not isinstance(count, int) and pointer.dtype.itemsize >= 4
     # A power of two is one plain instruction on a narrower register.
     return code.target.masks == "fast" and not (isinstance(count, int) and count.bit_count() == 1)
+
+
+def _is_sliver(code: Code, count: Size) -> bool:
+    """LLVM 22 can abort on shuffling an AVX-512 register that was widened eightfold."""
+    return isinstance(count, int) and count * 8 <= code.target.lanes
 
 
 def _lane_offsets(code: Code, count: Size, stride: Size) -> list[tuple[int, Size]]:

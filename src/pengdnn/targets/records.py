@@ -81,7 +81,8 @@ _AVX512 = replace(
     requires=("avx2", "avx512"),
     known_extensions=("avx512vnni",),
     llvm_tune="icelake-server",
-    llvm_features="+avx2,+fma,+f16c,+avx512f,+avx512vl,+avx512bw,+avx512dq,-prefer-256-bit",
+    # With avx512vl, LLVM 22 narrows a permute of 64-bit lanes to one that picks the wrong lane.
+    llvm_features="+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,-prefer-256-bit",
     lanes=16,
     registers=32,
     masks="fast",

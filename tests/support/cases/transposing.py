@@ -30,8 +30,24 @@ def mixed_orders():
     return Case(build, oracle, [(floats(2, 19, 3, 18), floats(18, 19, 3), floats(18, 1, 1))])
 
 
+def slivers(dtype):
+    """Squares cut down to one or two lanes, where LLVM rewrites the shuffles, and has erred."""
+    shapes = (17, 18), (18, 17), (19, 2), (2, 20)
+
+    def build(b):
+        inputs = (b.input(f"x{i}", F32, (B, *shape)) for i, shape in enumerate(shapes))
+        return [b.copy(b.cast(b.swap_last(x), dtype)) for x in inputs]
+
+    def oracle(*inputs):
+        return [x.swapaxes(1, 2).astype(dtype.numpy) for x in inputs]
+
+    return Case(build, oracle, [tuple(floats(2, *shape) for shape in shapes)], tolerance=0)
+
+
 CASES = {
     "transposed copy": partial(transposed_copy, F32),
     "transposed bf16": partial(transposed_copy, DType.BF16),
+    "transposed slivers": partial(slivers, F32),
+    "transposed slivers to f16": partial(slivers, DType.F16),
     "transposed among others": mixed_orders,
 }
