@@ -73,8 +73,7 @@ _AVX2 = Target(
     nr=16,
 )
 
-# None of the records below was measured on hardware. Their tiles reach the FMA limit of LLVM's
-# scheduling models, and their caches are the vendors' figures for the smallest common server part.
+# Measured on AMD Zen 4, which has half of the FMA rate of Intel's server cores.
 _AVX512 = replace(
     _AVX2,
     name="avx512",
@@ -89,9 +88,11 @@ _AVX512 = replace(
     converts_beside_fma=False,
     l2=1024 * KIB,
     nr=64,
-    skips_zeros_below=35,
+    skips_zeros_below=55,
 )
 
+# None of the records below was measured on hardware. Their tiles reach the FMA limit of LLVM's
+# scheduling models, and their caches are the vendors' figures for the smallest common server part.
 _NEON = Target(
     name="neon",
     arch="aarch64",
