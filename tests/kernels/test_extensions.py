@@ -1,7 +1,7 @@
 """The dot-product instructions: that they are emitted, and required only where they are used.
 
-tests/arm runs Arm's under QEMU. Nothing here runs VNNI, so its kernels are checked with a function
-in the place of the instruction.
+tests/arm runs Arm's under QEMU. Few servers have the 256-bit VNNI, so its kernels are checked with
+a function in the place of the instruction.
 """
 
 import re
