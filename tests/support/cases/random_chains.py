@@ -1,4 +1,4 @@
-"""Seeded chains of kernels on small, ragged shapes and in every type.
+"""Seeded chains of kernels on small, ragged shapes and in mixed types.
 
 LLVM rewrites code most where sizes are known and vectors are partly used, and that is where it has
 crashed or erred. The values are small integers until the last step, so the oracle is exact.
