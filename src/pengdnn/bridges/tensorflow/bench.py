@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.plan import Plan
-from pengdnn.bridges.tensorflow.requests import read_request, sample_request
+from pengdnn.bridges.tensorflow.requests import read_request
+from pengdnn.bridges.tensorflow.samples import sample_request
 from pengdnn.bridges.tensorflow.saved_model import read_model
 from pengdnn.bridges.tensorflow.serving import Server, first_line
 from pengdnn.errors import PengDNNError

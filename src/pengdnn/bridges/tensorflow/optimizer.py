@@ -11,7 +11,8 @@ from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
 from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
 from pengdnn.bridges.tensorflow.recheck import check_limit, write_gate
-from pengdnn.bridges.tensorflow.requests import read_requests, rows_of, sample_request
+from pengdnn.bridges.tensorflow.requests import read_requests, rows_of
+from pengdnn.bridges.tensorflow.samples import sample_request
 from pengdnn.bridges.tensorflow.saved_model import (
     check_destination,
     read_model,

@@ -14,7 +14,7 @@ from pengdnn.bridges.tensorflow.body import Tensor
 from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.regions import Region
-from pengdnn.bridges.tensorflow.requests import sample_request
+from pengdnn.bridges.tensorflow.samples import sample_request
 from pengdnn.bridges.tensorflow.saved_model import dense_inputs, link_with_protobuf, read_model
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
 from pengdnn.errors import PengDNNError

@@ -1,7 +1,7 @@
-"""Requests for a signature: the user's, checked and converted, or samples made up for it."""
+"""Requests for a signature: the user's, checked and converted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.body import Tensor
 from pengdnn.bridges.tensorflow.request_files import read_file
 from pengdnn.bridges.tensorflow.saved_model import dense_inputs
-from pengdnn.bridges.tensorflow.serving import Request, first_line
+from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
-_SAMPLE_BATCH = 32
-_SAMPLE_LENGTH = 5
 _SHOWN_NAMES = 8
 
 
@@ -33,42 +30,6 @@ def read_requests(paths: Iterable[Path], signatures: Mapping[str, Any]) -> dict[
 def read_request(path: Path, signatures: Mapping[str, Any]) -> dict[str, Request]:
     """A file's first request."""
     return {name: requests[0] for name, requests in _fitting(path, signatures).items()}
-
-
-def sample_request(
-    run: Callable[[str, Request], object], name: str, signature: Any, id_limits: Mapping[str, int]
-) -> Request:
-    """A request that the model accepts. Plainer ones are tried until it does."""
-    inputs = sorted(signature.inputs.items())
-    advice = f"cannot make up a request for the signature {name!r}: {{}}. Pass one with --inputs"
-    for key, info in inputs:
-        if not info.name or info.tensor_shape.unknown_rank:
-            what = "has no known rank" if info.name else "is sparse or ragged"
-            raise PengDNNError(advice.format(f"its input {key!r} {what}"))
-
-    rng, refusal = np.random.default_rng(0), ""
-    for batch, limits in (_SAMPLE_BATCH, id_limits), (1, id_limits), (_SAMPLE_BATCH, {}), (1, {}):
-        request = {key: _sample(rng, info, batch, limits) for key, info in inputs}
-        try:
-            run(name, request)
-            return request
-        except tf.errors.OpError as error:
-            refusal = first_line(error)
-    raise PengDNNError(advice.format(f"the model rejects random inputs ({refusal})"))
-
-
-def variations(request: Request, signature: Any) -> Iterator[Request]:
-    """The request cut and repeated to other batch sizes, which take other paths in the kernels."""
-    if set(request) != set(signature.inputs):  # A sparse input's parts have no rows.
-        return
-    dims = {key: signature.inputs[key].tensor_shape.dim for key in request}
-    free = [
-        key for key, x in request.items() if x.ndim and (not dims[key] or dims[key][0].size < 0)
-    ]
-    batch = max((len(request[key]) for key in free), default=0)
-    for size in (131, 11, 1) if batch else ():
-        rows = np.arange(size) % batch
-        yield {k: x[rows] if k in free and len(x) == batch else x for k, x in request.items()}
 
 
 def rows_of(request: Request) -> int:
@@ -151,20 +112,6 @@ def _numbers(key: str, array: NDArray[Any], dtype: Any) -> NDArray[Any]:
             return converted
     kind = "" if array.dtype == object else f"{array.dtype} "
     raise PengDNNError(f"{key!r} has {kind}values that {dtype.name} cannot hold")
-
-
-def _sample(
-    rng: np.random.Generator, info: Any, batch: int, id_limits: Mapping[str, int]
-) -> NDArray[Any]:
-    dtype, dims = tf.as_dtype(info.dtype), [dim.size for dim in info.tensor_shape.dim]
-    shape = [d if d >= 0 else _SAMPLE_LENGTH if axis else batch for axis, d in enumerate(dims)]
-    if dtype == tf.string:
-        return np.array(rng.integers(0, 1000, shape)).astype("S").astype(object)
-    if dtype.is_integer:
-        limit = id_limits.get(Tensor.parse(info.name).node, min(id_limits.values(), default=2))
-        return np.array(rng.integers(0, max(min(limit, dtype.max), 1), shape), dtype.as_numpy_dtype)
-    values = np.array(rng.random(shape))
-    return np.array(values < 0.5 if dtype.is_bool else values, dtype.as_numpy_dtype)
 
 
 def _listed(names: set[str]) -> str:

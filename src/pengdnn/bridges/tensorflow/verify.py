@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-from pengdnn.bridges.tensorflow.requests import variations
+from pengdnn.bridges.tensorflow.samples import variations
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
 from pengdnn.errors import PengDNNError
 
