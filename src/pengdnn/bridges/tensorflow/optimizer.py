@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.accuracy import Change, changes, read_labels
+from pengdnn.bridges.tensorflow.accuracy import Change, changes
+from pengdnn.bridges.tensorflow.labels import read_labels
 from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
 from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.accuracy import Change, changes, read_labels
+from pengdnn.bridges.tensorflow.accuracy import Change, changes
+from pengdnn.bridges.tensorflow.labels import read_labels
 from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.bridges.tensorflow.saved_model import EXTRA_ASSETS, SavedModel, read_model
 from pengdnn.bridges.tensorflow.serving import Server
