@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from pengdnn.bridges.model_folders import highest_version
 from pengdnn.bridges.tensorflow import op_library, optimizer
 from pengdnn.bridges.tensorflow.optimizer import Report
 from pengdnn.log import verbose
@@ -27,6 +28,7 @@ def optimize(
 ) -> Report:
     """Write a faster copy of a SavedModel, once it has been checked against the source.
 
+    If `model_dir` holds numbered versions, the highest is taken, which `Report.source` names.
     `inputs` names files of requests; without it, one is made up from the signature.
     `targets` names the CPUs to compile for, and defaults to this one.
     `precision` may be "bf16", "f16" or "int8", for whatever keeps all scores within `max_error`.
@@ -41,4 +43,4 @@ def optimize(
         max_error=max_error,
         labels=None if labels is None else Path(labels),
     )
-    return optimizer.optimize(Path(model_dir), Path(out_dir), options, verbose)
+    return optimizer.optimize(highest_version(Path(model_dir)), Path(out_dir), options, verbose)

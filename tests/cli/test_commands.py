@@ -69,7 +69,7 @@ def test_models_that_cannot_be_read(cli, model, tmp_path):
         (tmp_path / name).touch()
         assert ".export('model')" in refusal(name)
     shutil.copytree(model, "versions/1")
-    assert "Did you mean versions/1?" in refusal("versions")
+    assert "Did you mean versions/1?" in refusal("versions/1/variables")
     (data,) = (tmp_path / "versions/1/variables").glob("*.data*")
     data.write_bytes(data.read_bytes()[:50])
     assert "TensorFlow cannot load" in refusal("versions/1")

@@ -1,6 +1,5 @@
 """The `pengdnn` command: arguments in, reports out."""
 
-import os
 import sys
 
 import typer
@@ -22,7 +21,6 @@ for command in (
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its errors reach us as exceptions too.
     try:
         app(prog_name="pengdnn")
     except (PengDNNError, OSError) as error:

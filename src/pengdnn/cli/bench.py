@@ -5,14 +5,15 @@ from typing import Annotated
 import typer
 
 from pengdnn.cli import output
-from pengdnn.cli.options import Inputs, Json
+from pengdnn.cli.models import chosen_versions
+from pengdnn.cli.options import MODEL_HELP, Inputs, Json
 from pengdnn.errors import PengDNNError
 from pengdnn.measure import operators as suite
 from pengdnn.ops.programs import target
 
 
 def bench(
-    model: Annotated[Path | None, typer.Argument(help="A SavedModel folder.")] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     other: Annotated[Path | None, typer.Argument(help="A second one to compare with.")] = None,
     inputs: Inputs = None,
     threads: Annotated[
@@ -38,6 +39,7 @@ def bench(
 
 
 def _models(folders: list[Path], inputs: Path | None, threads: int | None, clients: int) -> object:
+    folders = chosen_versions(*folders)
     with output.progress() as progress:
         progress("Measuring")
         from pengdnn.bridges.tensorflow import bench
@@ -56,7 +58,7 @@ def _models(folders: list[Path], inputs: Path | None, threads: int | None, clien
 
 def _operators() -> object:
     with output.progress() as progress:
-        results = list(suite.run_suite(progress))
+        results = list(suite.run_suite(lambda problem: progress(f"Measuring: {problem}")))
     peak = max(result.peak_gflops for result in results)
     output.say(f"Target {target().name}, one thread, measured FMA peak {peak:.1f} GFLOP/s")
     peers = [name for name in results[0].microseconds if name != "pengdnn"]

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from pengdnn.cli import output
+from pengdnn.cli.quiet import quiet
 
 
 def build_op(
@@ -13,7 +14,8 @@ def build_op(
 ) -> None:
     """Write the TensorFlow op's library, for hosts with no compiler or no Python."""
     out.mkdir(parents=True, exist_ok=True)
-    from pengdnn.bridges.tensorflow import op_library
+    with quiet():
+        from pengdnn.bridges.tensorflow import op_library
 
     library, package = out / op_library.FILE_NAME, out / "bazel" / "pengdnn"
     output.replace_file(library, op_library.library())

@@ -1,17 +1,22 @@
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from pengdnn.cli import drawing, output
+from pengdnn.cli.models import chosen_versions
 from pengdnn.cli.options import Inputs, Model
 from pengdnn.errors import PengDNNError
 
 if TYPE_CHECKING:
     from pengdnn.bridges.tensorflow.plan import Stay
+    from pengdnn.bridges.tensorflow.profile import RegionCost
 
 _FIRST_FEW = 6
+_Kind = TypeVar("_Kind", bound=Hashable)
 
 
 def explain(
@@ -22,15 +27,18 @@ def explain(
     ] = None,
 ) -> None:
     """Show what would fuse and at what cost, what would stay with TensorFlow, and why."""
-    from pengdnn.bridges.tensorflow.plan import Plan
-    from pengdnn.bridges.tensorflow.profile import profile
-    from pengdnn.bridges.tensorflow.requests import read_request
-    from pengdnn.bridges.tensorflow.saved_model import read_model
-
+    (model,) = chosen_versions(model)
     output.check_writable(html, model)
-    source = read_model(model)
-    given = read_request(inputs, source.signatures) if inputs else {}
-    plan = Plan(source)
+    with output.progress() as progress:
+        progress("Reading the model")
+        from pengdnn.bridges.tensorflow.plan import Plan
+        from pengdnn.bridges.tensorflow.profile import profile
+        from pengdnn.bridges.tensorflow.requests import read_request
+        from pengdnn.bridges.tensorflow.saved_model import read_model
+
+        source = read_model(model)
+        given = read_request(inputs, source.signatures) if inputs else {}
+        plan = Plan(source)
     fused = [region.ops for region in plan.regions]
     show_plan(fused, plan.stays, plan.nodes_before, plan.nodes_after, everything=True)
     if html:
@@ -38,25 +46,42 @@ def explain(
     if not plan.regions:
         return
     try:
-        costs = profile(plan, given)
+        with output.progress() as progress:
+            progress("Timing the regions")
+            costs = profile(plan, given)
     except PengDNNError as error:
         if given:
             raise
         output.say(f"Regions were not timed: {error}")
         return
     output.say(f"For {'the given' if given else 'a made-up'} request:")
+    _show_costs(fused, costs)
+
+
+def _show_costs(fused: Sequence[Mapping[str, int]], costs: Mapping[int, "RegionCost"]) -> None:
+    kinds = {
+        i: (frozenset(fused[i].items()), c.flops_asked, c.flops_done) for i, c in costs.items()
+    }
     output.table(
         ("Region", "Matmul MFLOP", "MFLOP saved", "Time, us"),
         [
             (
-                i + 1,
-                f"{c.flops_done / 1e6:,.2f}",
-                f"{(c.flops_asked - c.flops_done) / 1e6:,.2f}",
-                f"{c.microseconds:,.0f}",
+                ", ".join(str(i + 1) for i in alike),
+                f"{done / 1e6:,.2f}",
+                f"{(asked - done) / 1e6:,.2f}",
+                f"{fmean(costs[i].microseconds for i in alike):,.0f}",
             )
-            for i, c in sorted(costs.items())
+            for (_, asked, done), alike in _grouped(kinds).items()
         ],
     )
+
+
+def _grouped(kinds: Mapping[int, _Kind]) -> dict[_Kind, list[int]]:
+    """Regions that are alike share a line. Keras exports every model under two signatures."""
+    groups = defaultdict(list)
+    for index in sorted(kinds):
+        groups[kinds[index]].append(index)
+    return groups
 
 
 def show_plan(
@@ -69,12 +94,14 @@ def show_plan(
     shown = None if everything else _FIRST_FEW
     regions = f"{len(fused)} fused region{'' if len(fused) == 1 else 's'}"
     output.say(f"{nodes_before} nodes become {nodes_after}, with {regions}.")
-    by_size = sorted(enumerate(fused, 1), key=lambda region: -sum(region[1].values()))
-    for number, ops in by_size[:shown]:
-        output.say(f"Region {number}: {output.counted(ops)}")
+    groups = _grouped({i: frozenset(ops.items()) for i, ops in enumerate(fused)}).values()
+    for alike in sorted(groups, key=lambda alike: -sum(fused[alike[0]].values()))[:shown]:
+        first, *others = (i + 1 for i in alike)
+        same = f" (likewise {output.listed('region', others)})" if others else ""
+        output.say(f"Region {first}: {output.counted(fused[alike[0]])}{same}")
     if stays:
         output.say("Left to TensorFlow:")
         rows = [(len(s.nodes), s.op, s.reason, s.nodes[0]) for s in stays[:shown]]
         output.table(("Nodes", "Op", "Reason", "First node"), rows)
-    if shown and max(len(fused), len(stays)) > shown:
+    if shown and max(len(groups), len(stays)) > shown:
         output.say("`pengdnn explain` lists the rest.")

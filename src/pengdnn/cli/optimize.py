@@ -7,11 +7,14 @@ import typer
 
 from pengdnn.cli import output
 from pengdnn.cli.explain import show_plan
+from pengdnn.cli.models import chosen_versions
 from pengdnn.cli.options import Json, Labels, ManyInputs, Model
 from pengdnn.cli.verify import show_changes
 
 if TYPE_CHECKING:
     from pengdnn.bridges.tensorflow.optimizer import Report
+
+_TARGET_STATES = {True: "verified here", False: "not verified, as this CPU cannot run it"}
 
 
 def optimize(
@@ -33,10 +36,11 @@ def optimize(
     json: Json = None,
 ) -> None:
     """Write a faster copy of a SavedModel, checked against the source."""
+    (model,) = chosen_versions(model)
     output.check_writable(json, model)
     with output.progress() as progress:
-        progress("Importing TensorFlow")
-        from pengdnn.bridges.tensorflow import optimizer
+        progress("Reading the model: importing TensorFlow")
+        from pengdnn.bridges.tensorflow import optimizer, paths
 
         names = [] if target is None else [name.strip() for name in target.split(",")]
         options = optimizer.Options(inputs or (), names, precision, max_error, labels)
@@ -45,9 +49,9 @@ def optimize(
     show_plan(report.fused, report.left, report.nodes_before, report.nodes_after, everything=False)
     for name, reason in report.skipped_signatures.items():
         output.say(f"Signature {name!r} was not optimized: {reason}")
-    for name, verified in report.targets.items():
-        state = "verified here" if verified else "not verified, as this CPU cannot run it"
-        output.say(f"Target {name}: {state}")
+    for is_verified, state in _TARGET_STATES.items():
+        if names := [name for name in report.targets if report.targets[name] == is_verified]:
+            output.say(f"{output.listed('Target', names)}: {state}")
     if report.parts:
         _show_parts(report)
     if report.parts or labels:
@@ -59,6 +63,10 @@ def optimize(
             f"{after:,.0f} us after ({before / after:.2f}x)"
         )
     output.say(f"Wrote {out}. To load it, first import pengdnn.tensorflow.")
+    if paths.is_misread(out.absolute()):
+        output.say(
+            "TensorFlow misreads brackets and backslashes, so load it by a path without any."
+        )
     output.write_json(json, asdict(report))
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A SavedModel folder.")]
+MODEL_HELP = "A SavedModel folder, or a folder of numbered versions."
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 _FORMATS = ".npz, TensorFlow Serving's REST .json, or TFRecords of tf.Example"
 Inputs = Annotated[
     Path | None,

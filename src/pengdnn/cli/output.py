@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pengdnn.cli.quiet import quiet
 from pengdnn.errors import PengDNNError
 
 
@@ -31,19 +32,33 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(width=None if console.is_terminal else 200).print(grid)
 
 
+def listed(noun: str, names: Sequence[object]) -> str:
+    return f"{noun}{'s' * (len(names) > 1)} {', '.join(map(str, names))}"
+
+
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal, and a line for each step in a log."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda step: console.print(plain(f"{step} ..."), soft_wrap=True)
-        return
-    with console.status("") as status:
-        yield lambda step: status.update(plain(step))
+    """A step is "Phase" or "Phase: detail". A terminal gets a spinner, and a log each phase once.
+
+    Nothing else is logged meanwhile.
+    """
+    with quiet():
+        console, phases = Console(stderr=True), set()
+
+        def log(step: str) -> None:
+            if (phase := step.partition(": ")[0]) not in phases:
+                phases.add(phase)
+                console.print(plain(f"{phase} ..."), soft_wrap=True)
+
+        if not console.is_terminal:
+            yield log
+            return
+        with console.status("") as status:
+            yield lambda step: status.update(plain(step))
 
 
 def check_writable(path: Path | None, *models: Path) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pengdnn.cli import output
+from pengdnn.cli.models import chosen_versions
 from pengdnn.cli.options import Json, Labels, ManyInputs, Model
 from pengdnn.errors import PengDNNError
 from pengdnn.targets import cpu_name
@@ -29,8 +30,11 @@ def verify(
     output.check_writable(json, model, optimized)
     if not inputs:
         raise PengDNNError("pass the requests to check with --inputs")
+    model, optimized = chosen_versions(model, optimized)
+    if model.resolve() == optimized.resolve():
+        raise PengDNNError(f"both models are {model}; name the source's own folder first")
     with output.progress() as progress:
-        progress("Importing TensorFlow")
+        progress("Reading the models")
         from pengdnn.bridges.tensorflow.recheck import recheck
 
         result = recheck(model, optimized, inputs, labels, max_error, progress)

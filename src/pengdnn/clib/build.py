@@ -62,7 +62,7 @@ def _store_programs(
     yield from (".section .data.rel.ro", ".balign 8", ".globl stored_programs", "stored_programs:")
     number = 0
     for target in targets:
-        progress(f"Compiling the kernels for {target.name}")
+        progress(f"Compiling the kernels: for {target.name}")
         for name, describe, variant in programs(target):
             number += 1
             (work / f"{number}.program").write_bytes(compile_graph(describe(), variant))

@@ -79,6 +79,8 @@ class Report:
     max_abs_error: float
     outputs: list[Change]
     """On the given requests."""
+    source: str
+    """The folder that was read: of several numbered versions, the highest."""
     latency_rows: int | None = None
     latency_before_us: float | None = None
     latency_after_us: float | None = None
@@ -92,11 +94,11 @@ def optimize(
     check_destination(source, destination)
     targets = _with_baselines([target_named(name) for name in options.targets] or [host_target()])
     given, labels = read_requests(options.inputs, model.signatures), read_labels(options.labels)
-    progress("Finding regions")
+    progress("Reading the model: finding regions")
     plan = Plan(model)
     op_library.register()
 
-    progress("Loading the model in TensorFlow")
+    progress("Reading the model: loading it in TensorFlow")
     with Server(source) as stock:
         transcript = Transcript(stock)
         requests, skipped = _requests(transcript, plan, given)
@@ -129,7 +131,7 @@ def optimize(
                     lowering.retype(edited)
                 write_protobuf(edited, staged)
                 if any(map(runs_here, chosen)):
-                    progress(f"Checking {', '.join(t.name for t in chosen)} against the source")
+                    progress(f"Checking against the source: {', '.join(t.name for t in chosen)}")
                     with Server(staged) as optimized:
                         answers = transcript.check(optimized, gate)
                         errors.append(largest_error(answers))
@@ -157,6 +159,7 @@ def optimize(
         bytes_after=_size(destination),
         max_abs_error=max(errors),
         outputs=outputs,
+        source=str(source),
         **latency,
     )
 
@@ -193,7 +196,7 @@ def _compile(
     programs: list[dict[Target, bytes]] = [{} for _ in graphs]
     for target in dict.fromkeys(targets):
         for number, graph in enumerate(graphs):
-            progress(f"Compiling region {number + 1} of {len(graphs)} for {target.name}")
+            progress(f"Compiling regions: {number + 1} of {len(graphs)} for {target.name}")
             programs[number][target] = compile_graph(graph, target)
     return programs
 

@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 from tensorflow.python.saved_model import fingerprinting_utils
 
+from pengdnn.bridges.model_folders import PROTOBUF, TEXT_PROTOBUF, protobuf_in
+from pengdnn.bridges.tensorflow.paths import plain_path
 from pengdnn.errors import PengDNNError
 
 EXTRA_ASSETS = "assets.extra"
 _STAGING = ".pengdnn-staging-"
-_PROTOBUF = "saved_model.pb"
 _FINGERPRINT = "fingerprint.pb"
 _NOT_SERVED = ("__saved_model_init_op", "__saved_model_train_op")
 
@@ -40,7 +42,7 @@ class SavedModel:
     @property
     def checkpoint(self) -> Path:
         """The prefix of its files."""
-        return self.folder / "variables" / "variables"
+        return plain_path(self.folder) / "variables" / "variables"
 
     @property
     def tags(self) -> list[str]:
@@ -67,17 +69,11 @@ def read_model(folder: Path) -> SavedModel:
         )
     if not folder.exists():
         raise PengDNNError(f"{folder} does not exist")
-    if not (folder / _PROTOBUF).is_file():
-        nearby = sorted(folder.glob(f"*/{_PROTOBUF}")) or sorted(folder.parent.glob(_PROTOBUF))
-        hint = f". Did you mean {nearby[-1].parent}?" if nearby else ""
-        raise PengDNNError(f"{folder} is not a SavedModel folder: it has no {_PROTOBUF}{hint}")
-    try:
-        proto = saved_model_pb2.SavedModel.FromString((folder / _PROTOBUF).read_bytes())
-    except DecodeError as error:
-        raise PengDNNError(f"{folder / _PROTOBUF} is damaged: {error}") from error
-    if not proto.meta_graphs:
-        raise PengDNNError(f"{folder / _PROTOBUF} is damaged: it holds no graph")
-    model = SavedModel(folder, proto)
+    if not (file := protobuf_in(folder)):
+        nearby = list(filter(protobuf_in, [folder.parent, *sorted(folder.glob("*"))]))
+        hint = f". Did you mean {nearby[-1]}?" if nearby else ""
+        raise PengDNNError(f"{folder} is not a SavedModel folder: it has no {PROTOBUF}{hint}")
+    model = SavedModel(folder, _parsed(file))
     if not model.signatures:
         raise PengDNNError(
             f"{folder} has no serving signature. Export it with tf.saved_model.save(..., "
@@ -147,17 +143,31 @@ def staged_copy(source: Path, destination: Path) -> Iterator[Path]:
 
 
 def write_protobuf(model: SavedModel, folder: Path) -> None:
-    (folder / _PROTOBUF).write_bytes(model.proto.SerializeToString(deterministic=True))
+    (folder / PROTOBUF).write_bytes(model.proto.SerializeToString(deterministic=True))
+    (folder / TEXT_PROTOBUF).unlink(missing_ok=True)  # It would hold the graph as it was.
     if (folder / _FINGERPRINT).exists():
-        fingerprinting_utils.write_fingerprint(str(folder))
+        fingerprinting_utils.write_fingerprint(str(plain_path(folder)))
 
 
 def link_with_protobuf(model: SavedModel, empty_folder: Path) -> None:
     """Makes an edited model loadable without copying its variables."""
     for entry in model.folder.resolve().iterdir():
-        if entry.name not in (_PROTOBUF, _FINGERPRINT):
+        if entry.name not in (PROTOBUF, _FINGERPRINT):
             (empty_folder / entry.name).symlink_to(entry)
     write_protobuf(model, empty_folder)
+
+
+def _parsed(file: Path) -> Any:
+    try:
+        if file.name == PROTOBUF:
+            proto = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+        else:
+            proto = text_format.Parse(file.read_text("utf-8"), saved_model_pb2.SavedModel())
+    except (DecodeError, text_format.ParseError, UnicodeError, RecursionError) as error:
+        raise PengDNNError(f"{file} is damaged: {error!s:.200}") from error
+    if not proto.meta_graphs:
+        raise PengDNNError(f"{file} is damaged: it holds no graph")
+    return proto
 
 
 def _remove_abandoned(parent: Path) -> None:

@@ -1,5 +1,6 @@
 """Runs a SavedModel the way TensorFlow Serving does: in a session, through a prepared callable."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -9,16 +10,29 @@ from numpy.typing import NDArray
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.saved_model import loader_impl
 
-from pengdnn.bridges.tensorflow.saved_model import dense_inputs, read_model, tensor_names
+from pengdnn.bridges.tensorflow.paths import plain_path
+from pengdnn.bridges.tensorflow.saved_model import (
+    SavedModel,
+    dense_inputs,
+    read_model,
+    tensor_names,
+)
 from pengdnn.errors import PengDNNError
 
 Request: TypeAlias = Mapping[str, NDArray[Any]]
 
+# Headings, and the indented lines of a stack. Several root errors are indented and numbered.
+_PREAMBLE = re.compile(
+    r"Graph execution error:|Detected at node|Node: |\d+ root error|\s(?! *\(\d+\) )|$"
+)
+
 
 def first_line(error: Exception) -> str:
-    """TensorFlow's messages go on for pages about where the node was made."""
-    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
-    return next((line for line in lines if line), type(error).__name__)
+    """The cause. TensorFlow's messages go on for pages about where the node was made."""
+    lines = str(getattr(error, "message", error)).rpartition("Original error:")[2].splitlines()
+    causes = (line for line in lines if not _PREAMBLE.match(line))
+    cause = next(causes, lines[-1] if lines else "")
+    return re.sub(r"\{\{function_node .*?\}\} ", "", cause).strip() or type(error).__name__
 
 
 class Server:
@@ -36,11 +50,26 @@ class Server:
             config.inter_op_parallelism_threads = -1 if is_inline else max(threads, clients)
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
-            loader_impl.SavedModelLoader(str(folder)).load(self.session, model.tags)
+            self._load(model)
         except (tf.errors.OpError, ValueError, KeyError, RuntimeError) as error:
             self.session.close()
             raise PengDNNError(f"TensorFlow cannot load {folder}: {first_line(error)}") from error
         self._callables: dict[tuple[str, tuple[str, ...]], Any] = {}
+
+    def _load(self, model: SavedModel) -> None:
+        loader = loader_impl.SavedModelLoader(str(plain_path(model.folder)))
+        saver, _ = loader.load_graph(self.session.graph, model.tags)
+        weights = (model.folder / "variables").resolve()
+        if saver and not (weights / "variables.index").is_file():
+            raise ValueError(f"its weights are missing, as there is no {weights}/variables.index")
+        try:
+            loader.restore_variables(self.session, saver)
+        except (tf.errors.DataLossError, tf.errors.OutOfRangeError) as error:
+            raise ValueError(
+                f"a file in {weights} is truncated or damaged ({first_line(error)}). "
+                "Copy or export the model again"
+            ) from error
+        loader.run_init_ops(self.session, model.tags)
 
     def __enter__(self) -> Self:
         return self

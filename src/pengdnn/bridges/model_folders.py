@@ -1,0 +1,19 @@
+"""Where SavedModels are on disk. Finding them does not wait for TensorFlow's import."""
+
+import re
+from pathlib import Path
+
+PROTOBUF, TEXT_PROTOBUF = "saved_model.pb", "saved_model.pbtxt"
+
+
+def protobuf_in(folder: Path) -> Path | None:
+    """In TensorFlow's order of preference."""
+    return next(filter(Path.is_file, (folder / PROTOBUF, folder / TEXT_PROTOBUF)), None)
+
+
+def highest_version(folder: Path) -> Path:
+    """What TensorFlow Serving would load from a base folder. Any other path stays as it is."""
+    versions = [v for v in folder.glob("*") if re.fullmatch("[0-9]+", v.name) and v.is_dir()]
+    if protobuf_in(folder) or not any(map(protobuf_in, versions)):
+        return folder
+    return max(versions, key=lambda version: (int(version.name), version.name))
