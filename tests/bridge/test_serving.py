@@ -157,3 +157,21 @@ def test_warm_up_leaves_out_signatures_that_change_state(tmp_path):
     (source / warm_up.FILE).write_bytes(b"the model's own")
     shutil.rmtree(pair.path)
     assert (optimized(source).path / warm_up.FILE).read_bytes() == b"the model's own"
+
+
+def test_warm_up_leaves_out_what_would_stop_serving_from_loading(tmp_path):
+    w, rows = variable(4, 9), {"x": spec(None, 4)}
+    risky = {
+        "ragged": (lambda x: tf.RaggedTensor.from_tensor(x @ w), rows),
+        "sparse": (lambda x: tf.sparse.from_dense(x @ w), rows),
+        "scalar_input": (lambda x, k: x @ w * k, rows | {"k": spec()}),
+        "other_input_rows": (lambda x, b: x @ w + b, rows | {"b": spec(9)}),
+        "fixed_batch": (lambda x: x @ w, {"x": spec(1, 4)}),
+        "scalar_output": (lambda x: [x @ w, tf.reduce_sum(x)], rows),
+        "one_output_row": (lambda x: tf.reduce_sum(x @ w, 0, keepdims=True), rows),
+        "best_ten": (lambda x: tf.sort((x @ w)[:, 0])[:10], rows),
+    }
+    pair = optimized(export(tmp_path, lambda x: x @ w, rows, [w], **risky))
+    assert not pair.report.skipped_signatures
+    assert pair.report.warm_up_signatures == ["serving_default"]
+    assert len(list(v1.io.tf_record_iterator(str(pair.path / warm_up.FILE)))) == 1

@@ -142,7 +142,7 @@ def optimize(
             smallest = {
                 name: min(transcript.accepted(name), key=_warming_cost) for name in requests
             }
-            warmed = write_warm_up(model, smallest, staged)
+            warmed = write_warm_up(model, stock, smallest, staged)
 
     return Report(
         nodes_before=plan.nodes_before,

@@ -1,37 +1,70 @@
 """TensorFlow Serving's warm-up file. Replaying it packs the weights before traffic arrives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
-from google.protobuf.wrappers_pb2 import BytesValue
 
 from pengdnn.bridges.tensorflow.body import CALLS, Library, Node, Tensor, read_graph
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
+from pengdnn.bridges.tensorflow.paths import plain_path
+from pengdnn.bridges.tensorflow.prediction_log import predict_log
 from pengdnn.bridges.tensorflow.saved_model import (
     EXTRA_ASSETS,
     SavedModel,
     functions_in,
     tensor_names,
 )
-from pengdnn.bridges.tensorflow.serving import Request
+from pengdnn.bridges.tensorflow.serving import Request, Server
 from pengdnn.bridges.tensorflow.variables import READERS, VARIABLES
 
 FILE = Path(EXTRA_ASSETS, "tf_serving_warmup_requests")
 _HARMLESS = {*READERS, *VARIABLES, *CALLS, OP_NAME, "Assert", "If", "Case", "While"}
+_METHODS = [f"tensorflow/serving/{method}" for method in ("predict", "classify", "regress")]
+_MOST_RECORDS, _MOST_PADDED_AXES = 1000, 6  # Serving's limits.
+_BATCHES = 1, 2, 128
 
 
-def write_warm_up(model: SavedModel, requests: Mapping[str, Request], folder: Path) -> list[str]:
+def write_warm_up(
+    model: SavedModel, server: Server, requests: Mapping[str, Request], folder: Path
+) -> list[str]:
     """Returns the signatures that it covers. A model's own file stays as it is."""
-    dense = (n for n in requests if set(requests[n]) == set(model.signatures[n].inputs))
-    names = [name for name in dense if not _has_effects(model, name)]
-    if not names or (folder / FILE).exists():
+    if (folder / FILE).exists():
         return []
-    (folder / FILE).parent.mkdir(exist_ok=True)
-    with tf.io.TFRecordWriter(str(folder / FILE)) as writer:
-        for name in names:
-            writer.write(_prediction_log(name, requests[name]))
+    harmless = (name for name in requests if not _has_effects(model, name))
+    names = [name for name in harmless if _replays(server, name, requests[name])][:_MOST_RECORDS]
+    if names:
+        (folder / FILE).parent.mkdir(exist_ok=True)
+        with tf.io.TFRecordWriter(str(plain_path(folder) / FILE)) as writer:
+            for name in names:
+                writer.write(predict_log(name, requests[name]))
     return names
+
+
+def _replays(server: Server, name: str, request: Request) -> bool:
+    """Under any of Serving's settings, since one failed record stops the model from loading.
+
+    Its batcher pads the inputs' first axis by repeating a row, and splits the outputs' by rows.
+    """
+    signature = server.signatures[name]
+    tensors = [*signature.inputs.values(), *signature.outputs.values()]
+    if not request or signature.method_name not in _METHODS:
+        return False
+    if not all(info.name for info in tensors):  # A sparse or ragged one has no name to go by.
+        return False
+    if any(dim.size >= 0 for x in signature.inputs.values() for dim in x.tensor_shape.dim[:1]):
+        return False
+    if any(x.shape[:1] != (1,) or x.ndim > _MOST_PADDED_AXES for x in request.values()):
+        return False
+    try:
+        return all(
+            np.shape(result)[:1] == (rows,)
+            for rows in _BATCHES
+            for result in server.run(name, {k: x.repeat(rows, 0) for k, x in request.items()})
+        )
+    except tf.errors.OpError:
+        return False
 
 
 def _has_effects(model: SavedModel, name: str) -> bool:
@@ -52,23 +85,3 @@ def _has_effects(model: SavedModel, name: str) -> bool:
         for callee in filter(unseen.__contains__, functions_in(node.proto)):
             pending += map(library.node, unseen.pop(callee).node_def)
     return False
-
-
-def _prediction_log(signature: str, request: Request) -> bytes:
-    """By field numbers, as TensorFlow does not ship Serving's messages."""
-    model_spec = _field(1, [_field(3, [signature.encode()])])
-    inputs = (
-        _field(2, [_field(1, [key.encode()]), _field(2, [_tensor(array)])])
-        for key, array in request.items()
-    )
-    return _field(6, [_field(1, [model_spec, *inputs])])
-
-
-def _tensor(array: object) -> bytes:
-    return bytes(tf.make_tensor_proto(array).SerializeToString())
-
-
-def _field(number: int, parts: Iterable[bytes]) -> bytes:
-    """A BytesValue is the tag of field 1, then the length and the bytes."""
-    sized = BytesValue(value=b"".join(parts)).SerializeToString()[1:] or b"\0"
-    return bytes([number << 3 | 2, *sized])
