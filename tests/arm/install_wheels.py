@@ -12,7 +12,7 @@ version = (sysroot / "usr/bin/python3").resolve().name.removeprefix("python")
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 
 # pip would evaluate the markers for this machine, whatever --platform says.
-# The TensorFlow is the one that the other tests use.
+# The TensorFlow is the one that the other tests use. pyarrow is not needed to serve a model.
 pinned = [each for each in project["optional-dependencies"]["dev"] if each.startswith("tensorflow")]
 listed = map(Requirement, project["dependencies"] + pinned)
 requirements = [

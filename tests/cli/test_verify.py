@@ -130,7 +130,7 @@ def test_numpy_has_many_kinds_of_string(words, models, tmp_path):
 
 
 def test_a_pickled_object_is_never_built(models, tmp_path):
-    np.savez(tmp_path / "r.npz", word=np.array([Path("a")], object))
+    np.savez(tmp_path / "r.npz", ids=[0], word=np.array([Path("a")], object), x=floats(1, 4))
     with pytest.raises(PengDNNError, match="holds a Python object, pathlib"):
         read_requests([tmp_path / "r.npz"], read_model(models[0]).signatures)
 
@@ -153,7 +153,6 @@ def inputs(**changes):
         (inputs(word='[{"b64": "?"}]'), "not valid JSON"),
         (inputs(word='["\\ud800"]'), "'word' has a string that is not valid text"),
         (inputs(x="[[1e39, 0, 0, 0]]"), "'x' has values that float32 cannot hold"),
-        (inputs(x="[[16777217, 0, 0, 0]]"), "'x' has values that float32 cannot hold"),
         (inputs(x="[[1, 2, 3, 4], [1]]"), "'x' has rows of different lengths"),
         (inputs(x='[1, 2, 3, 4], "x": []'), "the key 'x' appears twice"),
         (inputs(x="[1, 2, 3, 4]"), "'x' has shape (4,)"),

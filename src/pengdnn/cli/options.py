@@ -7,7 +7,7 @@ import typer
 
 MODEL_HELP = "A SavedModel folder, or a folder of numbered versions."
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
-_FORMATS = ".npz, TensorFlow Serving's REST .json, or TFRecords of tf.Example"
+_FORMATS = ".npz, REST .json, .jsonl, .csv, .parquet, or TFRecords of examples or logs"
 Inputs = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help=f"A request: {_FORMATS}. By default one is made up."),

@@ -7,31 +7,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.npz import read_npz
+from pengdnn.bridges.tensorflow.request_files import npz
+from pengdnn.bridges.tensorflow.request_files.size import check_size, reading, text_bytes
 from pengdnn.errors import PengDNNError
 
 Labels = Mapping[str | None, NDArray[np.bool_]]
 """By output. Those under None are for any output."""
 
+_RULE = "the labels must be 0 and 1, with some of each"
+
 
 def read_labels(path: Path | None) -> Labels:
     if path is None:
         return {}
-    arrays: dict[Any, NDArray[Any]]
-    if not path.is_file():
-        raise PengDNNError(f"{path} does not exist" if not path.exists() else f"{path} is no file")
+    with reading(path):
+        if path.suffix.lower() in (".npz", ".npy"):
+            with npz.opened(path) as archive:
+                stored = dict(archive)
+                check_size(sum(each.size for each in stored.values()))
+                arrays = {key: each.read(_truths) for key, each in stored.items()}
+        else:
+            arrays = {"": _truths(_numbers(text_bytes(path)))}
+        if not arrays or any(x.all() or not x.any() for x in arrays.values()):
+            raise PengDNNError(_RULE)
+    return {key if len(arrays) > 1 else None: x.ravel() for key, x in arrays.items()}
+
+
+def _numbers(content: bytes) -> NDArray[Any]:
     try:
-        match path.suffix.lower():
-            case ".npz":
-                arrays = read_npz(path)
-            case ".npy":
-                arrays = {None: np.load(path)}
-            case _:
-                arrays = {None: np.array(path.read_text("utf-8-sig").split(), float)}
-    except (ValueError, EOFError) as error:
+        return np.array(content.decode("utf-8-sig").split(), float)
+    except ValueError as error:
         raise PengDNNError(
-            f"cannot read {path} ({error}). Labels come as .npy, .npz, or text with one to a line"
+            f"{error!s:.100}. Labels come as .npy, .npz, or UTF-8 text with only a number to a line"
         ) from error
-    if not arrays or any(set(array.ravel().tolist()) != {0, 1} for array in arrays.values()):
-        raise PengDNNError(f"the labels in {path} must be 0 and 1, with some of each")
-    return {key if len(arrays) > 1 else None: x.ravel() == 1 for key, x in arrays.items()}
+
+
+def _truths(values: NDArray[Any]) -> NDArray[np.bool_]:
+    if not np.all((values == 0) | (values == 1)):
+        raise PengDNNError(_RULE)
+    return np.asarray(values == 1)

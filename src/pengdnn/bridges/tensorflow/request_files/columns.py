@@ -1,0 +1,78 @@
+"""What tables have in common: which columns are an input's, and how rows become requests."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pengdnn.bridges.tensorflow.request_files.fitting import (
+    Inputs,
+    Misfit,
+    as_rows,
+    check_names,
+    conform,
+    listed,
+    row_ranges,
+)
+from pengdnn.bridges.tensorflow.serving import Request
+from pengdnn.errors import PengDNNError
+
+_NUMBER = re.compile(r"[_.]?(\d{1,9})|\[(\d{1,9})\]")
+
+
+def columns_of(names: Sequence[str], inputs: Inputs) -> dict[str, list[str]]:
+    """For each input, the column of its name, or else those numbered as in x_0, x_1."""
+    by_spelling = defaultdict(list)
+    for name in names:
+        by_spelling[_folded(name)].append(name)
+    taken = set(map(_folded, inputs))
+    spare = [name for name in names if _folded(name) not in taken]
+    found = {}
+    for key in inputs:
+        alike = [name for name in by_spelling[_folded(key)] if name == key or name not in inputs]
+        if len(alike := [name for name in alike if name == key] or alike) > 1:
+            raise Misfit(f"it has several columns for {key!r}: {listed(alike)}")
+        if columns := alike or _numbered(key, spare):
+            found[key] = columns
+    used = {name for columns in found.values() for name in columns}
+    check_names({*found, *(name for name in spare if name not in used)}, inputs)
+    return found
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _numbered(key: str, names: Sequence[str]) -> list[str]:
+    stem, numbered = _folded(key), []
+    for name in names:
+        if _folded(name).startswith(stem) and (end := _NUMBER.fullmatch(_folded(name), len(stem))):
+            numbered.append((int(end[1] or end[2]), name))
+    numbers = sorted(number for number, _ in numbered)
+    if numbers not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        shown = listed([name for _, name in numbered])
+        raise Misfit(f"the columns of {key!r} are not numbered in turn from 0 or 1: {shown}")
+    return [name for _, name in sorted(numbered)]
+
+
+def cut_into_requests(
+    columns: Mapping[str, Sequence[NDArray[Any]]], count: int, inputs: Inputs
+) -> list[Request]:
+    def joined(key: str, rows: slice) -> NDArray[Any]:
+        parts = [column[rows] for column in columns[key]]
+        if len(parts) == 1:
+            return as_rows(parts[0], inputs[key])
+        # As objects if their types differ, or a float column would round its neighbours' ids.
+        kinds = {part.dtype for part in parts}
+        parts = [part.astype(object) for part in parts] if len(kinds) > 1 else parts
+        if len({part.shape for part in parts}) > 1:
+            raise Misfit(f"the columns of {key!r} differ in shape")
+        return as_rows(np.stack(parts, 1), inputs[key])
+
+    if not count:
+        raise PengDNNError("it holds no rows")
+    ranges = row_ranges(count, inputs)
+    return [conform({key: joined(key, rows) for key in inputs}, inputs) for rows in ranges]
