@@ -75,6 +75,28 @@ TEST(CallerKeepsTheFirstTaskFromAnEagerHelper) {
   CHECK(on_caller == std::vector({true, false, false}));
 }
 
+TEST(ATeamThatWakesAsOneSleepsThroughAPhaseWithLittleForIt) {
+  struct : Threads {
+    int Count() const override { return team; }
+    bool WakesWholeTeam() const override { return true; }
+    void Lend(const std::shared_ptr<Job>&, int helpers) noexcept override { requested = helpers; }
+    int team, requested;
+  } threads;
+  const auto helpers = [&](int team, int64_t tasks, int64_t cycles) {
+    threads.team = team, threads.requested = 0;
+    int64_t ran = 0;
+    CostEstimate cost;
+    RunPhase(Phase(tasks, [&](int64_t, void*, Fault&) { ++ran; }).tasks(), cycles, cost, threads);
+    CHECK(ran == tasks);
+    return threads.requested;
+  };
+  CHECK(helpers(64, 3, 1'000'000) == 0);
+  CHECK(helpers(64, 64, 100'000) == 0);
+  CHECK(helpers(64, 64, 600'000) == 63);
+  CHECK(helpers(64, 3, 100'000'000) == 2);
+  CHECK(helpers(2, 2, 10'000) == 1);
+}
+
 TEST(OnlyTasksFlushDenormals) {
   int flushing = 0;
   const Phase phase(2, [&](int64_t, void*, Fault&) { flushing += FlushesDenormals(); });

@@ -13,10 +13,11 @@ class Phase {
   using Body = std::function<void(int64_t index, void* scratch, Fault& fault)>;
   static constexpr int64_t kScratchBytes = 64;
 
-  Phase(int64_t count, Body body) : count_(count), body_(std::move(body)) {}
+  Phase(int64_t count, Body body, int64_t scratch_bytes = kScratchBytes)
+      : count_(count), scratch_bytes_(scratch_bytes), body_(std::move(body)) {}
   Phase(const Phase&) = delete;
 
-  Tasks tasks() const { return {Call, &buffer_, nullptr, count_, kScratchBytes}; }
+  Tasks tasks() const { return {Call, &buffer_, nullptr, count_, scratch_bytes_}; }
 
   // With an estimate so high that every thread is asked to help.
   Fault RunShared(Threads& threads) const {
@@ -30,7 +31,7 @@ class Phase {
     (*static_cast<Body*>(buffers[0]))(index, scratch, *fault);
   }
 
-  const int64_t count_;
+  const int64_t count_, scratch_bytes_;
   Body body_;
   void* const buffer_ = &body_;
 };

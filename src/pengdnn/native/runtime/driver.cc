@@ -11,7 +11,16 @@ namespace {
 // The last task usually ends sooner than a sleeping thread would wake.
 constexpr std::chrono::microseconds kSpinBeforeSleep(100);
 
-thread_local Pages task_scratch;
+thread_local Scratch::Kept task_scratch;
+
+int HelpersFor(double cycles, int64_t tasks, int team, bool wakes_whole_team) {
+  if (cycles < kLeastSharedCycles) return 0;
+  const double available = std::min<int64_t>(team, tasks);
+  const int wanted = static_cast<int>(std::clamp(cycles / kCyclesPerThread, 2.0, available));
+  if (!wakes_whole_team) return wanted - 1;
+  const bool pays = 2 * wanted > team || cycles >= team * kCyclesToWakeThread;
+  return pays ? static_cast<int>(available) - 1 : 0;
+}
 
 }  // namespace
 
@@ -68,21 +77,20 @@ Fault RunInline(const Tasks& tasks) {
 
 Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& threads,
                const Counter& counter) {
-  const double available = std::min<int64_t>(threads.Count(), tasks.count);
-  if (available < 2) return RunInline(tasks);
+  const int team = threads.Count();
+  if (team < 2 || tasks.count < 2) return RunInline(tasks);
 
-  const double cycles = cost.Cycles(work);
+  const int helpers = HelpersFor(cost.Cycles(work), tasks.count, team, threads.WakesWholeTeam());
   const auto record = [&](uint64_t start, int64_t ran) {
     cost.Record(work, (counter.ticks() - start) * counter.cycles_per_tick * tasks.count / ran);
   };
-  if (cycles < kLeastSharedCycles) {
+  if (helpers == 0) {
     const uint64_t start = counter.ticks();
     const Fault fault = RunInline(tasks);
     record(start, tasks.count);
     return fault;
   }
 
-  const int helpers = static_cast<int>(std::clamp(cycles / kCyclesPerThread, 2.0, available)) - 1;
   // Before lending: once a helper may be running, nothing here may throw.
   const Scratch scratch(task_scratch, tasks.scratch_bytes);
   const auto job = std::make_shared<Job>(tasks);

@@ -54,6 +54,8 @@ class Threads {
  public:
   // How many may work on a phase, the caller included.
   virtual int Count() const = 0;
+  // Whether sharing wakes all Count() threads and waits for them, however few are asked for.
+  virtual bool WakesWholeTeam() const { return false; }
   // Has up to `helpers` other threads call job->Help(), now or later.
   virtual void Lend(const std::shared_ptr<Job>& /*job*/, int /*helpers*/) noexcept {}
   // Runs `own_share` once, on this thread, while up to `helpers` others call job->Help().
@@ -71,6 +73,9 @@ class Threads {
 constexpr double kLeastSharedCycles = 6000;
 // Beyond two, it gets a thread for each of these. Twice TensorFlow's figure, and not measured.
 constexpr double kCyclesPerThread = 16000;
+// A team that wakes as one is left asleep by a phase that has no use for most of it, unless the
+// phase outweighs waking every thread. That takes about 10 microseconds for each.
+constexpr double kCyclesToWakeThread = 30000;
 
 Fault RunInline(const Tasks& tasks);
 Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& threads,

@@ -59,12 +59,17 @@ Pages Pages::Executable(std::string_view image) {
   return pages;
 }
 
-Scratch::Scratch(Pages& kept, size_t bytes) : kept_(kept) {
-  if (kept.size() < bytes) kept = Pages(bytes);
+Scratch::Scratch(Kept& kept, size_t bytes) : kept_(&kept) {
+  for (; kept_->is_lent; kept_ = kept_->nested.get()) {
+    if (!kept_->nested) kept_->nested = std::make_unique<Kept>();
+  }
+  if (kept_->pages.size() < bytes) kept_->pages = Pages(bytes);
+  kept_->is_lent = true;
 }
 
 Scratch::~Scratch() {
-  if (kept_.size() > kMostKept) kept_ = Pages();
+  if (kept_->pages.size() > kMostKept) kept_->pages = Pages();
+  kept_->is_lent = false;
 }
 
 }  // namespace pengdnn

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -28,16 +29,23 @@ class Pages {
 };
 
 // A loan of pages that a thread keeps between runs, and so in its cache and on its NUMA node.
+// Loans nest, since a pool may run a helper or another request on the thread that called it.
 class Scratch {
  public:
-  Scratch(Pages& kept, size_t bytes);
+  struct Kept {
+    Pages pages;
+    bool is_lent = false;
+    std::unique_ptr<Kept> nested;  // For a loan that starts during this one.
+  };
+
+  Scratch(Kept& kept, size_t bytes);
   ~Scratch();
   Scratch(const Scratch&) = delete;
 
-  char* data() const { return kept_.data(); }
+  char* data() const { return kept_->pages.data(); }
 
  private:
-  Pages& kept_;
+  Kept* kept_;
 };
 
 }  // namespace pengdnn

@@ -12,7 +12,7 @@ using std::to_string;
 
 constexpr int64_t kUnbound = -1;
 
-thread_local Pages shared_scratch;
+thread_local Scratch::Kept shared_scratch;
 
 const bool kVerbose = [] {
   const char* setting = std::getenv("PENGDNN_VERBOSE");
