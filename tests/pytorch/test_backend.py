@@ -10,24 +10,24 @@ import pytest
 import torch
 from torch import nn
 
-from pengdnn.bridges.torch import backend, programs
+from pengdnn.bridges.torch import backend, packing
 from support.pytorch import Ranker, assert_like_eager, compiled
 
 
 def test_a_symbolic_batch_needs_one_program_and_one_packing(log):
-    model, packed = Ranker(), set(programs._packed)
+    model, packed = Ranker(), set(packing._packed)
     fast = compiled(model)
     for batch in 4, 7:
         assert_like_eager(fast, model, Ranker.request(batch))
-    packed = set(programs._packed) - packed
+    packed = set(packing._packed) - packed
     for batch in 64, 33, 2, 1000:
         assert_like_eager(fast, model, Ranker.request(batch))
     assert log.programs == 2
-    known = set(programs._packed)
+    known = set(packing._packed)
     assert_like_eager(fast, model, Ranker.request(1))
     assert fast(Ranker.request(0)).shape == (0,)
     assert log.programs == 3
-    assert packed <= known == set(programs._packed)
+    assert packed <= known == set(packing._packed)
 
 
 def test_changed_weights_are_packed_again(log):
@@ -81,23 +81,23 @@ def test_weights_made_in_inference_mode_are_read_live():
 
 def test_models_that_share_a_graph_keep_their_own_weights_until_freed(log):
     gc.collect()
-    before, x = len(programs._packed), torch.randn(3, 8)
+    before, x = len(packing._packed), torch.randn(3, 8)
     layers = [nn.Linear(8, 16), nn.Linear(8, 16)]
     call = compiled(lambda layer: layer(x))
     for layer in layers * 2:
         assert_like_eager(call, lambda layer: layer(x), layer)
-    assert (log.programs, len(programs._packed)) == (1, before + 2)
+    assert (log.programs, len(packing._packed)) == (1, before + 2)
     del layer, layers
     gc.collect()
-    assert len(programs._packed) == before
+    assert len(packing._packed) == before
 
 
 def test_weights_are_packed_and_followed_with_inductors_freezing_set():
     layer, x = nn.Linear(8, 16), torch.randn(3, 8)
-    fast, before = compiled(layer), set(programs._packed)
+    fast, before = compiled(layer), set(packing._packed)
     with torch._inductor.config.patch(freezing=True):
         fast(x)
-    assert set(programs._packed) - before
+    assert set(packing._packed) - before
     layer.weight.neg_()
     assert_like_eager(fast, layer, x)
 
@@ -252,7 +252,7 @@ def test_clients_on_several_threads():
 
 
 _ON_THREADS = """
-import os, torch
+import os, time, torch
 
 def cpu_seconds():
     def of(thread):
@@ -277,14 +277,31 @@ assert after.keys() == threads.keys()
 assert sum(after[thread] > before[thread] for thread in after) >= 3
 torch.set_num_threads(1)
 assert torch.equal(fast(x), on_three)
+
+def woken_by(call):
+    settled = None
+    while settled != (settled := cpu_seconds() | {str(os.getpid()): float("inf")}):
+        time.sleep(0.1)
+    call()
+    after = cpu_seconds()
+    return sum(after[thread] > settled[thread] for thread in settled)
+
+torch.set_num_threads(48)
+small = torch.compile(layer, backend="pengdnn", dynamic=False)
+small(x)
+assert woken_by(lambda: small(x[:1])) == 0
+assert woken_by(lambda: small(x)) >= 47
 """
 
 
-def test_the_entry_point_runs_on_pytorchs_threads_alone(monkeypatch):
+def test_the_entry_point_runs_on_pytorchs_threads_alone_and_wakes_them_only_for_much_work(
+    monkeypatch,
+):
     monkeypatch.setenv("PENGDNN_VERBOSE", "1")
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # So that only a thread with work takes time.
     result = subprocess.run([sys.executable, "-c", _ON_THREADS], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("with 3 threads at hand") == 6
     assert result.stderr.count("with 1 threads at hand") == 1
+    assert result.stderr.count("with 48 threads at hand") == 3
     assert result.stderr.count("prepared") == 1

@@ -4,3 +4,7 @@
 `analysis` tries `translate` on each node, `regions` groups those that have kernels, and `rewrite`
 puts one of `programs` in each region's place.
 """
+
+from pengdnn.bridges.torch.release import check_private_names
+
+check_private_names()  # Before the other modules import them.

@@ -12,7 +12,9 @@ from torch._functorch._aot_autograd import descriptors
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.compilers import nop
 
+from pengdnn.bridges.torch.packing import watch
 from pengdnn.bridges.torch.rewrite import fused
+from pengdnn.bridges.torch.tensors import is_plain
 from pengdnn.log import verbose
 
 
@@ -63,6 +65,9 @@ def _weights_among(module: Any, examples: Sequence[Any]) -> set[Any]:
     weights = {name for name, tensor in state.items() if not tensor.is_inference()}
     if count := len(state) - len(weights):
         verbose(f"{count} weights were made in inference mode, so they are not packed")
+    for tensor in map(state.get, weights):
+        if is_plain(tensor):  # Also a table: it is not packed, but a layer tied to it may be.
+            watch(tensor)
     return weights
 
 

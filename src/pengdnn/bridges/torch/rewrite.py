@@ -1,6 +1,7 @@
 """Makes an FX graph in which a call to a program stands for each region."""
 
 import operator
+import warnings
 from collections import Counter
 from collections.abc import Callable, Container
 from typing import Any
@@ -12,6 +13,7 @@ from pengdnn.bridges.torch.programs import program_for
 from pengdnn.bridges.torch.regions import Region, regions_of
 from pengdnn.bridges.torch.translate.call import op_name
 from pengdnn.bridges.translation import Role
+from pengdnn.jit.llvm import CompileError
 from pengdnn.log import verbose
 
 
@@ -62,17 +64,36 @@ class _Writer:
         return self._copies[node]
 
     def _call(self, region: Region) -> None:
+        try:
+            program = program_for(region.graph)
+        except CompileError as failure:
+            self._leave_to_pytorch(region, failure)
+            return
         graph = self.graph
         arguments = list(map(self._handed_over, region.tensors))
         for node, axis in region.sizes:
             source = self.write(node)
             arguments.append(source if axis is None else graph.call_method("size", (source, axis)))
         name = f"program_{len(self.attributes)}"
-        self.attributes[name] = program_for(region.graph)
+        self.attributes[name] = program
         results = graph.call_function(operator.call, (graph.get_attr(name), *arguments))
         for index, node in enumerate(region.outputs):
             result = graph.call_function(operator.getitem, (results, index))
             self._copies[node] = self._permuted(result, inverse(handover_order(node)))
+
+    def _leave_to_pytorch(self, region: Region, failure: CompileError) -> None:
+        """Copies its nodes in the graph's order, as recursion would not reach down a long chain."""
+        for node in region.outputs:
+            del self._region_of[node]
+        needed, pending = set[Node](), list(region.outputs)
+        while pending:
+            node = pending.pop()
+            if node not in needed and node not in self._copies and node not in self._region_of:
+                pending += node.all_input_nodes
+            needed.add(node)
+        for node in sorted(needed):
+            self.write(node)
+        warnings.warn(f"pengdnn: a region stays with PyTorch: {failure}", stacklevel=1)
 
     def _handed_over(self, node: Node) -> Node:
         if node.op != "call_function":

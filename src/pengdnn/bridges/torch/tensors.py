@@ -38,6 +38,15 @@ def dtype_of(tensor: Any) -> DType:
     return neutral_type(tensor.dtype)
 
 
+def is_plain(tensor: Any) -> bool:
+    """Whether it is a real tensor of no subclass, which a kernel could take."""
+    try:
+        dtype_of(tensor)
+    except Unsupported:
+        return False
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter)
+
+
 def neutral_type(dtype: Any) -> DType:
     if dtype not in DTYPES:
         raise Unsupported(f"no kernel takes {dtype}")

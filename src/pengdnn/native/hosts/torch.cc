@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
+#include <utility>
 
 #include "hosts/python.h"
 
@@ -18,6 +20,8 @@ namespace {
 using Tensor = nb::dlpack::dltensor;
 
 constexpr int kMostAxes = 64;  // PyTorch's own limit.
+
+uint64_t completed_packs = 0;  // Guarded by the GIL.
 
 // DLPackExchangeAPI of major version 1, as far as we use it.
 struct ExchangeApi {
@@ -57,7 +61,14 @@ class Torch final : public Threads {
       : api_(static_cast<const ExchangeApi*>(exchange_api.data())),
         parallel_for_(reinterpret_cast<decltype(parallel_for_)>(parallel_for)),
         get_num_threads_(reinterpret_cast<decltype(get_num_threads_)>(get_num_threads)) {
-    if (api_->major != 1 || !api_->borrow) throw Refused("this PyTorch has another DLPack API");
+    const std::string_view name = exchange_api.name() ? exchange_api.name() : "";
+    if (name != "dlpack_exchange_api" || api_->major != 1 || !api_->borrow) {
+      throw Refused("it has another DLPack exchange API than version 1");
+    }
+    uint32_t count = 0;
+    if (get_num_threads_(&count) != 0 || count == 0) {
+      throw Refused("its torch_get_num_threads gives no count");
+    }
   }
 
   int Count() const override {
@@ -66,14 +77,21 @@ class Torch final : public Threads {
     return count;
   }
 
+  // ATen opens its OpenMP region on the whole team, whatever the range. Nor can we narrow it:
+  // libgomp ends the threads that a smaller team leaves out, and starts new ones for the next op.
+  bool WakesWholeTeam() const override { return true; }
+
   void Share(const std::shared_ptr<Job>& job, int helpers,
              const std::function<void()>& own_share) noexcept override {
-    // The range that starts at 0 goes to the calling thread.
-    auto work = [&](int64_t begin) { begin == 0 ? own_share() : job->Help(); };
-    const auto call = [](int64_t begin, int64_t, void* it) {
-      (*static_cast<decltype(work)*>(it))(begin);
+    const auto caller = std::this_thread::get_id();
+    bool has_own_share = true;
+    auto work = [&] {
+      const bool is_caller = std::this_thread::get_id() == caller;
+      is_caller&& std::exchange(has_own_share, false) ? own_share() : job->Help();
     };
+    const auto call = [](int64_t, int64_t, void* it) { (*static_cast<decltype(work)*>(it))(); };
     parallel_for_(0, helpers + 1, 1, call, &work);
+    if (has_own_share) own_share();  // The interface does not promise the caller a range.
   }
 
   // Its pointers are valid for as long as the object is left alone.
@@ -106,17 +124,20 @@ class Torch final : public Threads {
   int32_t (*get_num_threads_)(uint32_t* count);
 };
 
-// A hash of the state of some weights, which must be dense.
+// A hash of the state of some weights.
 class Fingerprint {
  public:
-  void Add(nb::handle weight, const Tensor& tensor) {
-    static PyObject* const kVersion = PyUnicode_InternFromString("_version");
-    Mix(reinterpret_cast<uintptr_t>(weight.ptr()));
-    Mix(reinterpret_cast<uintptr_t>(BytesOf(tensor)));
-    Mix(nb::cast<int64_t>(nb::getattr(weight, kVersion)));
+  void AddIdentity(nb::handle tensor) { Mix(reinterpret_cast<uintptr_t>(tensor.ptr())); }
 
-    // The version misses writes through `.data`, and a batch norm's to its statistics. Those
-    // rewrite whole tensors, so a few samples show them.
+  void AddVersion(nb::handle tensor) {
+    static PyObject* const kVersion = PyUnicode_InternFromString("_version");
+    Mix(nb::cast<int64_t>(nb::getattr(tensor, kVersion)));
+  }
+
+  // Of a dense tensor. The version misses writes through `.data`, and a batch norm's to its
+  // statistics. Those rewrite whole tensors, so a few samples show them.
+  void AddContents(const Tensor& tensor) {
+    Mix(reinterpret_cast<uintptr_t>(BytesOf(tensor)));
     size_t bytes = tensor.dtype.bits / 8;
     for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
     const size_t length = std::min(bytes, sizeof(Sample));
@@ -127,7 +148,7 @@ class Fingerprint {
     }
   }
 
-  bool operator==(const Fingerprint& other) const { return hash_ == other.hash_; }
+  uint64_t hash() const { return hash_; }
 
  private:
   using Sample = uint64_t[4];
@@ -139,9 +160,19 @@ class Fingerprint {
 };
 
 // The result of a preparation. Programs share it, and a run in progress keeps its pages alive.
+// bridges/torch/packing.py retires one whose sources have changed or are gone.
 struct Packed {
-  Fingerprint sources;
+  void Retire() { *this = {nullptr, false}; }
+
   std::shared_ptr<const Pages> pages;
+  bool is_current = true;
+};
+
+// What a program last used for a preparation, and how to tell quickly that it still may.
+struct LastUse {
+  uint64_t fingerprint = 0;
+  nb::object packed;
+  nb::tuple aliases;  // Count the writes that other weights make to the sources' memory.
 };
 
 // Takes its weights on every call, as Dynamo passes them, and packs them again when they change.
@@ -201,22 +232,37 @@ class TorchProgram {
   std::shared_ptr<const Pages> Prepared(Run& run, size_t index, const nb::args& arguments,
                                         const std::vector<Tensor>& tensors) {
     const auto& recipe = program_.preparations[index];
-    Fingerprint now;
-    for (const size_t source : recipe.sources) now.Add(arguments[source], tensors[source]);
-    if (last_used_[index].first == now) {
-      if (auto pages = last_used_[index].second.lock()) return pages;
+    Fingerprint contents;
+    for (const size_t source : recipe.sources) contents.AddContents(tensors[source]);
+    Fingerprint own = contents;
+    for (const size_t source : recipe.sources) {
+      own.AddIdentity(arguments[source]);
+      own.AddVersion(arguments[source]);
+    }
+    const auto with_versions = [&own](const nb::tuple& aliases) {
+      Fingerprint all = own;
+      for (const nb::handle alias : aliases) all.AddVersion(alias);
+      return all.hash();
+    };
+    if (const LastUse last = last_used_[index]; last.packed) {
+      const bool is_unchanged = last.fingerprint == with_versions(last.aliases);
+      const Packed& packed = *nb::inst_ptr<Packed>(last.packed);
+      if (is_unchanged && packed.is_current) return packed.pages;
     }
 
     nb::list sources;
     for (const size_t source : recipe.sources) sources.append(arguments[source]);
-    const nb::object shared = find_packed_(recipe.key, sources);
-    Packed& packed = nb::cast<Packed&>(shared);
-    if (!packed.pages || !(packed.sources == now)) {
-      packed.pages.reset();  // Before the new ones take as much again.
-      packed = {now, std::make_shared<const Pages>(run.Prepare(index))};
+    const nb::object found = find_packed_(recipe.key, sources, contents.hash());
+    const nb::tuple aliases = nb::cast<nb::tuple>(found[1]);
+    const LastUse now{with_versions(aliases), found[0], aliases};
+    auto& pages = nb::cast<Packed&>(now.packed).pages;
+    if (!pages) {
+      pages = std::make_shared<const Pages>(run.Prepare(index));
+      ++completed_packs;
     }
-    last_used_[index] = {now, packed.pages};
-    return packed.pages;
+    const auto result = pages;
+    last_used_[index] = now;
+    return result;
   }
 
   nb::object Output(Run& run, size_t index) const {
@@ -231,17 +277,17 @@ class TorchProgram {
   const Program program_;
   const std::vector<nb::callable> allocators_;
   const nb::callable find_packed_;
-  // Guarded by the GIL. Weak, so that packed weights go when their model does.
-  std::vector<std::pair<Fingerprint, std::weak_ptr<const Pages>>> last_used_;
+  std::vector<LastUse> last_used_;  // Guarded by the GIL.
 };
 
 }  // namespace
 
 void DefineTorchHost(nb::module_& module) {
+  module.def("completed_packs", [] { return completed_packs; });
   nb::class_<Torch>(module, "Torch")
       .def(nb::init<nb::capsule, uintptr_t, uintptr_t>())
       .def("describe", &Torch::Describe);
-  nb::class_<Packed>(module, "Packed").def(nb::init<>());
+  nb::class_<Packed>(module, "Packed").def(nb::init<>()).def("retire", &Packed::Retire);
   nb::class_<TorchProgram>(module, "TorchProgram")
       .def(nb::init<Torch&, nb::bytes, std::vector<nb::callable>, nb::callable>(),
            nb::keep_alive<1, 2>())
