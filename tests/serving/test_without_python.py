@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from pengdnn.bridges.tensorflow import warm_up
+from pengdnn.bridges.tensorflow.requests import read_requests
 from support.models import Loaded, v1
 from support.native import COMPILER
 
@@ -49,3 +50,31 @@ def test_the_warm_up_file_holds_servings_own_message(ranker):
     arrays = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
     assert request.model_spec.signature_name == "serving_default"
     ranker.assert_right(Loaded(ranker.optimized)(arrays)[0], 0, 1)
+
+
+def test_servings_own_logs_are_read(ranker, tmp_path):
+    request, example = ranker.request(0, 3), tf.train.Example(features={"feature": {"a": {}}})
+    tensors = {key: tf.make_tensor_proto(array) for key, array in request.items()}
+    spec = {"model_spec": {"name": "ranker", "signature_name": "parse", "version": {"value": 1}}}
+    examples = {"input": {"example_list": {"examples": [example]}}}
+    logs = {
+        "predict_log": {"request": {"inputs": tensors}, "response": {"outputs": tensors}},
+        "classify_log": {"request": spec | examples},
+        "regress_log": {"request": spec | examples},
+        "multi_inference_log": {"request": {"tasks": [spec]} | examples},
+    }
+    with tf.io.TFRecordWriter(str(tmp_path / "logs")) as writer:
+        for kind, log in logs.items():
+            entry = prediction_log_pb2.PredictionLog(log_metadata=spec, **{kind: log})
+            writer.write(entry.SerializeToString())
+    signatures = Loaded(ranker.optimized).signatures
+    signatures["parse"].inputs["inputs"].MergeFrom(
+        v1.TensorInfo(name="text:0", dtype="DT_STRING", tensor_shape={"unknown_rank": True})
+    )
+    found = read_requests(
+        [tmp_path / "logs"], {n: signatures[n] for n in ("serving_default", "parse")}
+    )
+    np.testing.assert_equal(found["serving_default"], [request])
+    assert [each["inputs"].tolist() for each in found["parse"]] == [
+        [example.SerializeToString()]
+    ] * 3

@@ -14,11 +14,10 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     as_rows,
     check_names,
     conform,
+    in_batches,
     listed,
-    row_ranges,
 )
 from pengdnn.bridges.tensorflow.serving import Request
-from pengdnn.errors import PengDNNError
 
 _NUMBER = re.compile(r"[_.]?(\d{1,9})|\[(\d{1,9})\]")
 
@@ -32,18 +31,21 @@ def columns_of(names: Sequence[str], inputs: Inputs) -> dict[str, list[str]]:
     spare = [name for name in names if _folded(name) not in taken]
     found = {}
     for key in inputs:
-        alike = [name for name in by_spelling[_folded(key)] if name == key or name not in inputs]
-        if len(alike := [name for name in alike if name == key] or alike) > 1:
+        exact = [name for name in by_spelling[_folded(key)] if name == key]
+        alike = exact or [name for name in by_spelling[_folded(key)] if name not in inputs]
+        if len(alike) > 1:
             raise Misfit(f"it has several columns for {key!r}: {listed(alike)}")
         if columns := alike or _numbered(key, spare):
             found[key] = columns
+    if not found:
+        raise Misfit(f"its columns are named {listed(names)}, and not {listed(inputs)}", 1)
     used = {name for columns in found.values() for name in columns}
     check_names({*found, *(name for name in spare if name not in used)}, inputs)
     return found
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def _numbered(key: str, names: Sequence[str]) -> list[str]:
@@ -61,18 +63,18 @@ def _numbered(key: str, names: Sequence[str]) -> list[str]:
 def cut_into_requests(
     columns: Mapping[str, Sequence[NDArray[Any]]], count: int, inputs: Inputs
 ) -> list[Request]:
-    def joined(key: str, rows: slice) -> NDArray[Any]:
-        parts = [column[rows] for column in columns[key]]
-        if len(parts) == 1:
-            return as_rows(parts[0], inputs[key])
-        # As objects if their types differ, or a float column would round its neighbours' ids.
-        kinds = {part.dtype for part in parts}
-        parts = [part.astype(object) for part in parts] if len(kinds) > 1 else parts
-        if len({part.shape for part in parts}) > 1:
-            raise Misfit(f"the columns of {key!r} differ in shape")
-        return as_rows(np.stack(parts, 1), inputs[key])
+    def request(rows: slice) -> Request:
+        arrays = {key: _joined(key, [column[rows] for column in columns[key]]) for key in inputs}
+        return conform({key: as_rows(arrays[key], inputs[key]) for key in inputs}, inputs)
 
-    if not count:
-        raise PengDNNError("it holds no rows")
-    ranges = row_ranges(count, inputs)
-    return [conform({key: joined(key, rows) for key in inputs}, inputs) for rows in ranges]
+    return in_batches(count, inputs, request)
+
+
+def _joined(key: str, columns: list[NDArray[Any]]) -> NDArray[Any]:
+    if len(columns) == 1:
+        return columns[0]
+    if len({column.shape for column in columns}) > 1:
+        raise Misfit(f"the columns of {key!r} differ in shape")
+    # As objects if their types differ, or a float column would round its neighbours' ids.
+    is_mixed = len({column.dtype for column in columns}) > 1
+    return np.stack(columns, 1, dtype=object if is_mixed else None)

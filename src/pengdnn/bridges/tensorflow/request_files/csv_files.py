@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,7 @@ def _values(name: str, cells: Any, wanted: Input, is_whole: bool) -> NDArray[Any
     return np.asarray(cells) if wanted.is_text else _numbers(name, cells, wanted.dtype)
 
 
-def _lists(name: str, cells: Any) -> Iterable[Any]:
+def _lists(name: str, cells: Any) -> Iterator[Any]:
     for row, cell in enumerate(cells.to_pylist()):
         try:
             yield json.loads(cell)

@@ -1,7 +1,7 @@
 """Fits what a file holds to a signature's inputs: by name, by shape and by type."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from pengdnn.bridges.tensorflow.request_files.size import check_size
 from pengdnn.bridges.tensorflow.serving import Request
+from pengdnn.errors import PengDNNError
 
-_ROWS_PER_REQUEST = 256
+ROWS_PER_REQUEST = 256
 _SHOWN_NAMES = 8
 
 
@@ -48,9 +49,11 @@ class Part:
 class Misfit(Exception):
     """The file may still fit another signature."""
 
-    def __init__(self, reason: str, missing_share: float = 0) -> None:
-        super().__init__(reason)
-        self.missing_share = missing_share
+    def __init__(self, reason: str, missing_share: float = 0, row: int | None = None) -> None:
+        self.reason, self.missing_share, self.row = reason, missing_share, row
+
+    def __str__(self) -> str:
+        return self.reason if self.row is None else f"{self.reason}, in row {self.row + 1}"
 
 
 def check_names(names: Collection[str], inputs: Inputs) -> None:
@@ -67,11 +70,19 @@ def unnamed(content: Any, inputs: Inputs) -> dict[str, Any]:
     return dict.fromkeys(inputs, content)
 
 
-def row_ranges(rows: int, inputs: Inputs) -> Iterator[slice]:
+def in_batches(rows: int, inputs: Inputs, request: Callable[[slice], Request]) -> list[Request]:
     """Cuts independent rows into requests."""
+    if not rows:
+        raise PengDNNError("it holds no rows")
     fixed = (each.dims[0] for each in inputs.values() if each.dims and each.dims[0] > 0)
-    step = next(fixed, _ROWS_PER_REQUEST)
-    return (slice(start, start + step) for start in range(0, rows, step))
+    step, requests = next(fixed, ROWS_PER_REQUEST), []
+    for start in range(0, rows, step):
+        try:
+            requests.append(request(slice(start, start + step)))
+        except Misfit as misfit:
+            misfit.row = None if misfit.row is None else misfit.row + start
+            raise
+    return requests
 
 
 def as_rows(column: NDArray[Any], wanted: Input) -> NDArray[Any]:
@@ -120,9 +131,10 @@ def converted(key: str, array: NDArray[Any], wanted: Input) -> NDArray[Any]:
     check_type(key, array.dtype, wanted)
     if array.dtype == object:  # Python's own values, as from JSON.
         kind = (str, bytes) if wanted.is_text else (int, float)
-        for item in array.ravel():
+        for at, item in enumerate(array.ravel()):
             if not isinstance(item, kind):
-                raise Misfit(f"{key!r} holds {item!r:.40}, but {wanted.dtype.name} is needed")
+                reason = f"{key!r} holds {item!r:.40}, but {wanted.dtype.name} is needed"
+                raise Misfit(reason, row=at // math.prod(array.shape[1:]))
     return _strings(key, array) if wanted.is_text else _numbers(key, array, wanted.dtype)
 
 

@@ -11,12 +11,16 @@ from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
 from pengdnn.bridges.tensorflow.request_files.columns import columns_of, cut_into_requests
-from pengdnn.bridges.tensorflow.request_files.fitting import Input, Inputs, Misfit, Part
+from pengdnn.bridges.tensorflow.request_files.fitting import (
+    ROWS_PER_REQUEST,
+    Input,
+    Inputs,
+    Misfit,
+    Part,
+)
 from pengdnn.bridges.tensorflow.request_files.size import VALUE_BYTES, check_size
 from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
-
-_MEASURED_ROWS = 256
 
 
 def read_parquet(path: Path) -> list[Part]:
@@ -64,7 +68,7 @@ def _read(source: Any, file: Any, chunks: Mapping[str, list[Any]]) -> Any:
     strings = {c.path_in_schema for c in every if c.physical_type.endswith("BYTE_ARRAY")}
     # Arrow cannot do that for these, so they are measured in passing.
     plain = {c.path_in_schema for c in every if c.path_in_schema in strings and _is_plain(c)}
-    for batch in file.iter_batches(_MEASURED_ROWS, columns=plain) if plain else ():
+    for batch in file.iter_batches(ROWS_PER_REQUEST, columns=plain) if plain else ():
         check_size(size := size + batch.nbytes)
     shared = parquet.ParquetFile(source, read_dictionary=strings - plain)
     return shared.read(list(chunks), use_threads=False)

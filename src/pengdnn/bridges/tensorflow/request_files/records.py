@@ -15,6 +15,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from pengdnn.bridges.tensorflow.prediction_log import PredictionLog
 from pengdnn.bridges.tensorflow.request_files.fitting import (
+    ROWS_PER_REQUEST,
     Input,
     Inputs,
     Misfit,
@@ -23,7 +24,7 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     check_names,
     conform,
     fitted_shape,
-    row_ranges,
+    in_batches,
     unnamed,
 )
 from pengdnn.bridges.tensorflow.request_files.size import (
@@ -56,19 +57,19 @@ def read_records(path: Path) -> list[Part]:
 
 def _examples(records: list[bytes], inputs: Inputs) -> list[Request]:
     """Whole for a model that parses them, and otherwise a feature for each input."""
-    ranges = list(row_ranges(len(records), inputs))
-    is_parsed = [each.is_text for each in inputs.values()] == [True]
-    with suppress(Misfit):  # The model may parse other messages, such as lists with a context.
-        is_parsed = is_parsed and not inputs.keys() & _names(_features(records[ranges[0]]))
-    if is_parsed:
-        return [_serialized(records[rows], inputs) for rows in ranges]
-    requests = []
-    for rows in ranges:
+
+    def request(rows: slice) -> Request:
         examples = _features(records[rows])
         check_names(_names(examples), inputs)
         columns = {key: _column(key, examples, rows.start + 1, inputs[key]) for key in inputs}
-        requests.append(conform(columns, inputs))
-    return requests
+        return conform(columns, inputs)
+
+    is_parsed = [each.is_text for each in inputs.values()] == [True]
+    with suppress(Misfit):  # The model may parse other messages, such as lists with a context.
+        is_parsed &= not inputs.keys() & _names(_features(records[:ROWS_PER_REQUEST]))
+    if is_parsed:
+        return in_batches(len(records), inputs, lambda rows: _serialized(records[rows], inputs))
+    return in_batches(len(records), inputs, request)
 
 
 def _serialized(examples: list[bytes], inputs: Inputs) -> Request:

@@ -14,8 +14,8 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     Misfit,
     Part,
     conform,
+    in_batches,
     objects,
-    row_ranges,
     unnamed,
 )
 from pengdnn.bridges.tensorflow.request_files.size import text_bytes
@@ -43,7 +43,7 @@ def _lines(content: bytes) -> Iterator[tuple[int, Any]]:
         text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content))
         for number, line in enumerate(text, 1):
             if not line.isspace():
-                yield number, _parsed(line, f"line {number}")
+                yield number, _parsed(line.rstrip(), f"line {number}")
     except UnicodeError as error:
         raise PengDNNError(f"it is not UTF-8 text ({error})") from error
 
@@ -54,9 +54,12 @@ def _parsed(text: str | bytes, subject: str) -> Any:
     except UnicodeError as error:
         raise PengDNNError(f"it is not UTF-8 text ({error})") from error
     except (ValueError, RecursionError) as error:
-        has_more = isinstance(text, bytes) and str(error).startswith("Extra data")
-        advice = ". If it has a value on each line, name it .jsonl" if has_more else ""
-        raise PengDNNError(f"{subject} is not valid JSON ({error}){advice}") from error
+        cause = str(error)
+        if isinstance(text, str):  # One line, which `subject` numbers.
+            cause = cause.replace("line 1 ", "")
+        elif cause.startswith("Extra data"):
+            cause += ". If it has a value on each line, name it .jsonl"
+        raise PengDNNError(f"{subject} is not valid JSON: {cause}") from error
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> object:
@@ -104,10 +107,9 @@ def _body(body: Any, place: str = "") -> Part:
 
 def _rows(lines: dict[int, Any], inputs: Inputs) -> list[Request]:
     columns = _columns(list(lines.values()), "lines", list(lines), inputs)
-    return [
-        _request({key: column[rows] for key, column in columns.items()}, inputs)
-        for rows in row_ranges(len(lines), inputs)
-    ]
+    return in_batches(
+        len(lines), inputs, lambda rows: _request({k: x[rows] for k, x in columns.items()}, inputs)
+    )
 
 
 def _columns(rows: list[Any], noun: str, numbers: Sequence[int], inputs: Inputs) -> dict[str, Any]:
