@@ -286,7 +286,7 @@ def test_sizes_that_turn_out_to_be_one_broadcast(tmp_path):
     pair = optimized(export(tmp_path, model, {"user": spec(None, 12), "item": spec(None, 12)}, [W]))
     for users, items in (1, 40), (40, 1), (40, 40), (1, 0), (1, 1):
         pair.assert_fused({"user": floats(users, 12), "item": floats(items, 12, seed=1)})
-    with pytest.raises(tf.errors.InvalidArgumentError, match="do not broadcast"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Incompatible shapes"):
         pair.fast({"user": floats(2, 12), "item": floats(3, 12)})
 
 

@@ -43,7 +43,7 @@ def test_the_first_bad_id_is_named(pair, bad):
 
 
 def test_batches_that_differ_are_an_invalid_argument(pair):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"has shape \[\d(, 4)?\], but"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[3,\d+\].*\[4,\d+\]"):
         pair.fast({"ids": np.arange(3), "x": floats(4, 4)})
 
 

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import pengdnn.tensorflow
+from pengdnn.bridges.tensorflow.op_library import fallback_count
 
 v1 = tf.compat.v1
 _numbers = itertools.count()
@@ -80,7 +81,9 @@ class Pair:
         return results
 
     def assert_fused(self, request, signature="serving_default", regions=1, leaving=()):
+        fallbacks = fallback_count()
         results = self.assert_agree(request, signature)
+        assert fallback_count() == fallbacks
         ops = self.fast.executed_ops(request, signature)
         assert ops["PengDnnRegion"] == regions
         assert {stay.op for stay in self.report.left} == set(leaving), self.report.left

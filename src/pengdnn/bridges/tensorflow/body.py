@@ -56,6 +56,10 @@ class Node:
     def predecessors(self) -> list[str]:
         return [tensor.node for tensor in self.inputs] + self.controls
 
+    def copy(self) -> "Node":
+        """With edges of its own, and the same proto."""
+        return Node(self.proto, self.definition, list(self.inputs), list(self.controls))
+
     def attr(self, name: str) -> Any:
         """Exporters may strip attributes that have their default value."""
         if name in self.proto.attr:

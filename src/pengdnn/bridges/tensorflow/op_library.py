@@ -21,7 +21,9 @@ OP_NAME = "PengDnnRegion"
 FILE_NAME = "pengdnn_op.so"
 HOST = f"TensorFlow {tf.__version__} on {os.uname().machine}"
 _SOURCES = [*sorted(native.SOURCES.glob("runtime/*.cc")), native.SOURCES / "hosts/tensorflow_op.cc"]
-_HEADERS = sorted(native.SOURCES.glob("runtime/*.h"))
+_HEADERS = sorted(
+    [*native.SOURCES.glob("runtime/*.h"), *native.SOURCES.glob("hosts/tensorflow_*.h")]
+)
 _GUARD = native.SOURCES / "hosts/tensorflow_guard.cc"
 _FLAGS = ["-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 
@@ -43,6 +45,12 @@ def register() -> None:
         raise PengDNNError(f"cannot load the op library {path}: {reason}") from error
     if not op_def_registry.get(OP_NAME):
         raise PengDNNError(f"{path} is not the library that `pengdnn build-op` writes")
+
+
+def fallback_count() -> int:
+    """How many runs of regions in this process were left to TensorFlow's own kernels."""
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        return int(session.run(graph.create_op("PengDnnFallbackCount", [], [tf.int64]).outputs[0]))
 
 
 def library() -> bytes:

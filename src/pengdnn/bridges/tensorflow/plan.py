@@ -11,12 +11,14 @@ from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_funct
 from pengdnn.bridges.tensorflow.limits import bounded_chains, check_limits, check_paths
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.places import Place
+from pengdnn.bridges.tensorflow.reasons import reason_for
 from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
 from pengdnn.bridges.tensorflow.session_graph import streamline
 from pengdnn.bridges.tensorflow.sparse import densify
+from pengdnn.bridges.tensorflow.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.unrolling import unroll
 from pengdnn.bridges.tensorflow.variables import VARIABLES
 from pengdnn.graph import ir
@@ -93,7 +95,7 @@ class Plan:
     def apply(self, programs: Sequence[Sequence[bytes]]) -> SavedModel:
         """A copy of the model with its protobuf edited. A region has a program for each target."""
         for place, images in zip(self.places, programs, strict=True):
-            place.node.proto.attr["programs"].list.s[:] = images
+            place.fill(images)
         model = self.model.copy()
         meta_graph, functions = model.meta_graph, Library(model.meta_graph).functions
         for scope in self._edited:
@@ -109,18 +111,25 @@ class Plan:
 
     def _plan(self, scope: Scope, allowed: Container[str]) -> None:
         before = self._outline(scope)
-        unroll(scope, self._library, allowed)
-        densify(scope, self._library, allowed)
-        analysis = Analysis(scope)
-        for node in scope.served():
-            analysis.visit(node)
+        stand_ins = StandIns(scope, self._library)
+        with stand_ins.noting():
+            unroll(scope, self._library, allowed)
+            densify(scope, self._library, allowed)
+        while True:
+            analysis = Analysis(scope)
+            for node in scope.served():
+                analysis.visit(node)
+            if (regions := regions_of(analysis, stand_ins, allowed)) is not None:
+                break
         self._note_id_limits(analysis)
 
         after = before
-        if regions := regions_of(analysis, allowed):
+        if regions:
             names = [f"pengdnn/region{len(self.regions) + i + 1}" for i in range(len(regions))]
             nodes = replace_regions(analysis, regions, names, self._library, self.model.meta_graph)
-            self.places += [Place(scope, node, self._library) for node in nodes]
+            self.places += [
+                Place(scope, *pair, self._library) for pair in zip(nodes, regions, strict=True)
+            ]
             self.regions += regions
             self._edited.append(scope)
             after = self._outline(scope)
@@ -133,7 +142,7 @@ class Plan:
         reasons = {}
         for node in after:
             if node.op not in _PLUMBING and not node.is_followed:
-                reasons[node.name] = analysis.reasons.get(node.name, "a node that stays reads it")
+                reasons[node.name] = reason_for(analysis, analysis.nodes[node.name])
                 self._stays[node.op, reasons[node.name]].append(node.name)
         remaining = {(node.name, node.op) for node in after if node.op != OP_NAME}
         for moment, nodes in (

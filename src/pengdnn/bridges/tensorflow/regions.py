@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pengdnn.bridges.tensorflow.analysis import Analysis, translate
 from pengdnn.bridges.tensorflow.body import Node, Tensor
+from pengdnn.bridges.tensorflow.originals import Originals
+from pengdnn.bridges.tensorflow.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.translate.call import Known
 from pengdnn.bridges.translation import Role
-from pengdnn.graph import Builder, Graph, Value, ir
+from pengdnn.graph import Builder, Graph, Unsupported, Value, ir
 from pengdnn.graph.regions import find_regions
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Atom, Shape, as_atom, symbols_in
@@ -26,14 +29,23 @@ class Region:
     outputs: list[Tensor]
     sizes: dict[Atom, tuple[str, int]]
     """For each symbol, the node and the axis that it is the size of."""
+    original: list[Node]
+    """The model's own nodes that give the outputs, for requests that the graph cannot take."""
+    spares: list[Tensor]
+    """What those read besides `inputs`."""
 
     @property
     def ops(self) -> dict[str, int]:
         return dict(Counter(node.op for node in self.nodes).most_common())
 
 
-def regions_of(analysis: Analysis, allowed: Container[str]) -> list[Region]:
-    """Only what an `allowed` signature needs is fused. Nodes that stay get a reason."""
+def regions_of(
+    analysis: Analysis, stand_ins: StandIns, allowed: Container[str]
+) -> list[Region] | None:
+    """Only what an `allowed` signature needs is fused. Nodes that stay get a reason.
+
+    None means that stand-ins had to be withdrawn, and the scope needs a new analysis.
+    """
     scope, roles, gates = analysis.scope, analysis.roles, analysis.scope.gates()
     needs: dict[str, dict[str, None]] = {}
     for node in scope.served():  # Free nodes are looked through.
@@ -51,7 +63,9 @@ def regions_of(analysis: Analysis, allowed: Container[str]) -> list[Region]:
         nodes = [analysis.nodes[name] for name in names]
         if not any(signature in allowed for signature in scope.signatures[names[0]]):
             analysis.reasons |= dict.fromkeys(names, "there is no request to check its signature")
-        elif not _pays(analysis, nodes):
+        elif not (
+            _pays(analysis, nodes) or any(stand_ins.needs_a_region(analysis, n) for n in nodes)
+        ):
             analysis.reasons |= dict.fromkeys(names, "too little around it fuses to repay a call")
         else:
             groups.append(nodes)
@@ -60,11 +74,26 @@ def regions_of(analysis: Analysis, allowed: Container[str]) -> list[Region]:
     fused = {node.name for nodes in groups for node in nodes}
     roots = [name for name in solid if name not in fused] + [t.node for t in scope.results]
     kept = scope.body.walk(roots, lambda n: [] if n.name in fused else n.predecessors)
-    read = {tensor for node in kept if node.name not in fused for tensor in node.inputs}
-    read |= set(scope.results)
+    hosted = [node for node in kept if node.name not in fused]
+    if stand_ins.withdraw_unguarded(analysis, hosted):
+        return None
+    read = {tensor for node in hosted for tensor in node.inputs} | set(scope.results)
     drafts = [_Draft(analysis, nodes) for nodes in groups]
     read |= {tensor for draft in drafts for tensor in draft.inputs}
-    return [region for draft in drafts if (region := draft.finish(read))]
+
+    def is_computed(tensor: Tensor) -> bool:
+        return tensor in read if tensor.node in fused else roles[tensor.node] is not Role.FREE
+
+    regions = []
+    for draft in drafts:
+        if outputs := [tensor for tensor in draft.produced if tensor in read]:
+            originals = Originals(analysis, stand_ins, draft.nodes, is_computed)
+            regions.append(region := draft.finish(outputs, originals))
+            if once := next((n for n in region.original if not originals.can_run_twice(n)), None):
+                names = [each.name for each in region.original if each.name in stand_ins.tensors]
+                stand_ins.withdraw(names, f"it depends on a {once.op}", scope.served())
+                return None
+    return regions
 
 
 def _pays(analysis: Analysis, nodes: list[Node]) -> bool:
@@ -84,6 +113,7 @@ class _Draft:
         self._values: dict[Tensor, Value] = {}
         for node in nodes:
             self._translate(node)
+        self.produced = [Tensor(n.name, port) for n in nodes for port in range(len(n.ports))]
         self._bind_remaining_sizes()
 
     def known(self, tensor: Tensor) -> Known | None:
@@ -106,13 +136,17 @@ class _Draft:
                 self.inputs += [tensor] * (len(self.build.inputs) - len(self.inputs))
         return self._values[tensor]
 
-    def finish(self, read: Container[Tensor]) -> Region | None:
-        produced = (
-            Tensor(node.name, port) for node in self.nodes for port in range(len(node.ports))
-        )
-        outputs = [tensor for tensor in produced if tensor in read]
-        if not outputs:
-            return None
+    def finish(self, outputs: list[Tensor], originals: Originals) -> Region:
+        own, compiled = originals.own(outputs, self.inputs), originals.compiled()
+        # A size that was read off another region's tensor holds only if that region's checks do.
+        members, roles = set(self.nodes), self.analysis.roles
+        foreign = [n for n in compiled.nodes if n not in members and roles[n.name] is Role.FUSIBLE]
+        self.build.checks += _Draft(self.analysis, foreign).build.checks
+        for tensor in *compiled.leaves, *own.leaves:
+            if tensor not in self.inputs and not self._is_stored(tensor):
+                with suppress(Unsupported):  # Nothing was assumed of it.
+                    self._require_shape(tensor)
+        self._bind_remaining_sizes()
         graph = self.build.graph(*(self._values[tensor] for tensor in outputs))
         signatures = self.analysis.scope.signatures[self.nodes[0].name]
         sizes = {
@@ -124,7 +158,18 @@ class _Draft:
             for size in value.shape
             for atom in symbols_in(size)
         }
-        return Region(self.nodes, signatures, graph, self.inputs, outputs, sizes)
+        spares = [tensor for tensor in own.leaves if tensor not in self.inputs]
+        return Region(self.nodes, signatures, graph, self.inputs, outputs, sizes, own.nodes, spares)
+
+    def _is_stored(self, tensor: Tensor) -> bool:
+        return self.analysis.scope.is_weight(self.analysis.nodes[tensor.node])
+
+    def _require_shape(self, tensor: Tensor) -> Shape:
+        """It becomes an input whose elements the program never reads."""
+        shape = self.analysis.shape(tensor)
+        self.build.input(self._name(tensor), DType.ANY, shape)
+        self.inputs.append(tensor)
+        return shape
 
     def _translate(self, node: Node) -> None:
         for port, value in enumerate(translate(node, self)):
@@ -142,11 +187,8 @@ class _Draft:
         sizes = [size for value in graph.values() for size in value.shape]
         sizes += [value.op.start for value in graph.values() if isinstance(value.op, ir.Slice)]
         sizes += [size for check in graph.checks for size in (check.actual, check.expected)]
+        sizes += [size for value in graph.inputs for size in value.shape]
         bound = {as_atom(size) for value in self.build.inputs for size in value.shape}
         for atom in dict.fromkeys(atom for size in sizes for atom in symbols_in(size)):
             if atom not in bound:
-                origin = self.analysis.origins[atom]
-                shape = self.analysis.shape(origin)
-                self.build.input(self._name(origin), DType.ANY, shape)
-                self.inputs.append(origin)
-                bound.update(map(as_atom, shape))
+                bound.update(map(as_atom, self._require_shape(self.analysis.origins[atom])))

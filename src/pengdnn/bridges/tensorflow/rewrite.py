@@ -8,8 +8,10 @@ from tensorflow.core.framework import node_def_pb2, op_def_pb2
 
 from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, Tensor
+from pengdnn.bridges.tensorflow.flat_forms import flat_groups
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.regions import Region
+from pengdnn.bridges.tensorflow.writer import alias
 from pengdnn.bridges.translation import Role
 
 # Enough of the op's definition to wire it up, so that `explain` needs no compiler.
@@ -25,7 +27,7 @@ def replace_regions(
     library: Library,
     meta_graph: Any,
 ) -> list[Node]:
-    """Returns the new nodes, whose `programs` are still to be filled in."""
+    """Returns the new nodes, whose `programs` and `fallback` are still to be filled in."""
     scope, body = analysis.scope, analysis.scope.body
     moved: dict[Tensor, Tensor] = {}
     owner: dict[str, str] = {}
@@ -50,7 +52,8 @@ def replace_regions(
         body.must_run = waits_for(body.must_run, None)
     else:
         for tensor in filter(moved.__contains__, scope.results):  # Clients know these names.
-            body.nodes[tensor.node] = _alias(body.nodes[tensor.node], moved[tensor], library)
+            old = body.nodes[tensor.node]
+            body.nodes[old.name] = alias(old.name, old, 0, moved[tensor], library)
     _sweep(analysis, set(owner), meta_graph)
     scope.trace()
     return added
@@ -60,27 +63,21 @@ def _region_node(analysis: Analysis, region: Region, name: str) -> Node:
     def dtype(tensor: Tensor) -> int:
         return analysis.nodes[tensor.node].ports[tensor.port].dtype
 
-    proto = node_def_pb2.NodeDef(name=name, op=OP_NAME)
+    proto, inputs = node_def_pb2.NodeDef(name=name, op=OP_NAME), region.inputs + region.spares
     proto.attr["Tin"].list.SetInParent()
-    proto.attr["Tin"].list.type.extend(map(dtype, region.inputs))
+    proto.attr["Tin"].list.type.extend(map(dtype, inputs))
     proto.attr["Tout"].list.type.extend(map(dtype, region.outputs))
     for tensor, value in zip(region.outputs, region.graph.outputs, strict=True):
         shape = tf.TensorShape([size if isinstance(size, int) else None for size in value.shape])
         if declared := analysis.nodes[tensor.node].declared_shape(tensor.port):
             shape = tf.TensorShape(declared) if not declared.unknown_rank else shape
-        for attribute in "shapes", "_output_shapes":
-            proto.attr[attribute].list.shape.append(shape.as_proto())
+        proto.attr["_output_shapes"].list.shape.append(shape.as_proto())
+        # Grappler folds what it finds here into the nodes that follow, whatever the request.
+        proto.attr["shapes"].list.shape.add(unknown_rank=True)
+    for side, groups in zip(("inputs", "outputs"), flat_groups(analysis, region), strict=True):
+        proto.attr[f"flat_{side}"].list.i.extend(groups)
     controls = [name for member in region.nodes for name in member.controls]
-    return Node(proto, _DEFINITION, list(region.inputs), controls)
-
-
-def _alias(old: Node, source: Tensor, library: Library) -> Node:
-    node = library.node(node_def_pb2.NodeDef(name=old.name, op="Identity"))
-    node.proto.attr["T"].type = old.ports[0].dtype
-    if shape := old.declared_shape(0):
-        node.proto.attr["_output_shapes"].list.shape.append(shape)
-    node.inputs = [source]
-    return node
+    return Node(proto, _DEFINITION, inputs, controls)
 
 
 def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:

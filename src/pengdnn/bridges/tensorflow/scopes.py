@@ -37,6 +37,14 @@ class Scope:
 
     retired: set[str] = field(default_factory=set)
     """Nodes that an edit added or served, and that no signature needs now."""
+    followed: set[Tensor] = field(default_factory=set)
+    """The sparse tensors for which a dense form was found."""
+    sound: set[Tensor] = field(default_factory=set)
+    """Tensors that an edit added, and that TensorFlow can compute whatever the shapes."""
+    exact: dict[Tensor, Tensor] = field(default_factory=dict)
+    """Tensors that an edit replaced by a sound one that is always equal."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why a loop was not written out, or a sparse node not made dense."""
 
     def trace(self) -> None:
         """Finds what is served. Call it again after an edit."""

@@ -86,3 +86,13 @@ class Writer:
             self.analysis.visit(node)
             self._added[key] = Tensor(node.name)
         return self._added[key]
+
+
+def alias(name: str, model: Node, port: int, source: Tensor, library: Library) -> Node:
+    """An Identity of `source`, with the type and the shape of `model`'s output."""
+    node = library.node(node_def_pb2.NodeDef(name=name, op="Identity"))
+    node.proto.attr["T"].type = model.ports[port].dtype
+    if shape := model.declared_shape(port):
+        node.proto.attr["_output_shapes"].list.shape.append(shape)
+    node.inputs = [source]
+    return node

@@ -2,25 +2,23 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
-#include <forward_list>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
+#include "hosts/tensorflow_arguments.h"
+#include "hosts/tensorflow_fallback.h"
+#include "hosts/tensorflow_weights.h"
 #include "runtime/run.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/framework/resource_var.h"
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/platform/threadpool.h"
 
 namespace pengdnn {
 namespace {
 
-namespace tf = tensorflow;
+constexpr char kMismatch[] = "pengdnn: the node does not match its program";
 
 // Not ParallelFor: its caller sleeps instead of working, and nested calls can deadlock the pool.
 class IntraOpThreads final : public Threads {
@@ -39,170 +37,6 @@ class IntraOpThreads final : public Threads {
  private:
   const tf::DeviceBase::CpuWorkerThreads& pool_;
 };
-
-// A session's variable that the op knows by name. Finding it anew would cost a small request a
-// tenth of its time, and a strong reference would outlive a reset of the session.
-class NamedVariable {
- public:
-  explicit NamedVariable(std::string name) : name_(std::move(name)) {}
-
-  bool empty() const { return name_.empty(); }
-
-  absl::Status Find(const tf::ResourceMgr& resources, tf::core::RefCountPtr<tf::Var>& variable) {
-    const Weak* last = last_.load(std::memory_order_acquire);
-    if (last && (variable = last->GetNewRef())) return absl::OkStatus();
-    tf::Var* found;
-    TF_RETURN_IF_ERROR(resources.Lookup(resources.default_container(), name_, &found));
-    variable.reset(found);
-    const std::lock_guard lock(mutex_);
-    if (last_.load(std::memory_order_relaxed) == last) {
-      last_.store(&every_.emplace_front(found), std::memory_order_release);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  using Weak = tf::core::WeakPtr<tf::Var>;
-
-  const std::string name_;
-  std::atomic<const Weak*> last_{nullptr};
-  std::mutex mutex_;
-  std::forward_list<Weak> every_;  // Other threads may still be reading the earlier ones.
-};
-
-// The program's arguments, with each variable standing for its tensor. Variables stay
-// under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
-class Arguments {
- public:
-  struct Argument {
-    const tf::Tensor* tensor;
-    tf::core::RefCountPtr<tf::Var> variable;  // Null for a plain tensor.
-  };
-
-  ~Arguments() TF_NO_THREAD_SAFETY_ANALYSIS {
-    for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
-  }
-
-  // For each argument, `named` has a variable, or is empty to take the next input.
-  absl::Status Acquire(tf::OpKernelContext* context,
-                       std::deque<NamedVariable>& named) TF_NO_THREAD_SAFETY_ANALYSIS {
-    const tf::ResourceMgr& resources = *context->resource_manager();
-    int next_input = 0;
-    for (NamedVariable& name : named) {
-      Argument& argument = arguments_.emplace_back();
-      if (!name.empty()) {
-        TF_RETURN_IF_ERROR(name.Find(resources, argument.variable));
-      } else if (argument.tensor = &context->input(next_input++);
-                 argument.tensor->dtype() == tf::DT_RESOURCE) {
-        const auto handles = argument.tensor->flat<tf::ResourceHandle>();
-        if (handles.size() != 1) return absl::InvalidArgumentError("expected one handle");
-        TF_RETURN_IF_ERROR(tf::LookupResource(context, handles(0), &argument.variable));
-      }
-      if (argument.variable) argument.tensor = argument.variable->tensor();
-    }
-    // Once each and in address order, as TensorFlow's writers lock, or the two could deadlock.
-    for (const Argument& argument : arguments_) {
-      if (argument.variable) locked_.push_back(argument.variable.get());
-    }
-    std::sort(locked_.begin(), locked_.end());
-    locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
-    for (tf::Var* variable : locked_) variable->mu()->lock_shared();
-    for (const Argument& argument : arguments_) {
-      if (!argument.tensor->IsInitialized()) {
-        return absl::FailedPreconditionError("uninitialized variable");
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  const Argument& operator[](size_t i) const { return arguments_[i]; }
-
- private:
-  static constexpr size_t kUsualCount = 128;  // So many take no heap allocation.
-  absl::InlinedVector<Argument, kUsualCount> arguments_;
-  absl::InlinedVector<tf::Var*, kUsualCount> locked_;
-};
-
-// A weight as it was when it was packed. Holding on to its tensor makes TensorFlow write any later
-// assignment to a new buffer, so an unchanged address means unchanged values, with two exceptions.
-class Snapshot {
- public:
-  explicit Snapshot(const Arguments::Argument& weight) : tensor_(*weight.tensor) {
-    const size_t size = tensor_.TotalBytes();
-    if (!weight.variable) {
-      // A TF1 reference variable is assigned in place, which a few samples show.
-      const size_t length = std::min(size, kSampleBytes);
-      for (const size_t at : {size_t{0}, (size - length) / 2, size - length}) Keep(at, length);
-    } else if (weight.variable->copy_on_read_mode) {
-      // Any row may be scattered into. Stock TensorFlow copies all of such a variable to read it.
-      Keep(0, size);
-    }
-  }
-
-  bool Matches(const Arguments::Argument& weight) const {
-    return weight.tensor->data() == tensor_.data() &&
-           std::all_of(kept_.begin(), kept_.end(), [&](const auto& piece) {
-             return Bytes(piece.first, piece.second.size()) == piece.second;
-           });
-  }
-
- private:
-  static constexpr size_t kSampleBytes = 64;
-
-  std::string_view Bytes(size_t at, size_t length) const {
-    return {static_cast<const char*>(tensor_.data()) + at, length};
-  }
-  void Keep(size_t at, size_t length) { kept_.emplace_back(at, Bytes(at, length)); }
-
-  tf::Tensor tensor_;
-  std::vector<std::pair<size_t, std::string>> kept_;
-};
-
-// Packed or folded weights.
-struct Prepared {
-  std::vector<Snapshot> sources;
-  Pages pages;
-
-  bool IsCurrent(const Description::Preparation& recipe, const Arguments& arguments) const {
-    for (size_t i = 0; i < sources.size(); ++i) {
-      if (!sources[i].Matches(arguments[recipe.sources[i]])) return false;
-    }
-    return true;
-  }
-};
-
-// Finds or makes a preparation's result, one copy for all signatures and fetch sets.
-std::shared_ptr<const Prepared> SharePrepared(const Program& program, size_t index, Run& run,
-                                              const Arguments& arguments) {
-  using Key = std::pair<std::string, std::vector<const void*>>;
-  static std::mutex mutex;
-  static auto& known = *new std::map<Key, std::weak_ptr<const Prepared>>;
-
-  const auto& recipe = program.preparations[index];
-  Key key{recipe.key, {}};
-  for (const int64_t source : recipe.sources)
-    key.second.push_back(arguments[source].tensor->data());
-  const auto find = [&] {
-    const auto prepared = known[key].lock();
-    return prepared && prepared->IsCurrent(recipe, arguments) ? prepared : nullptr;
-  };
-  {
-    const std::lock_guard lock(mutex);
-    if (auto prepared = find()) return prepared;
-  }
-  // Unlocked, so that a model warming up does not stall the others. Snapshots come first, so that
-  // a write during the packing is noticed afterwards.
-  const auto fresh = std::make_shared<Prepared>();
-  for (const int64_t source : recipe.sources) fresh->sources.emplace_back(arguments[source]);
-  fresh->pages = run.Prepare(index);
-  const std::lock_guard lock(mutex);
-  if (auto rival = find()) return rival;
-  known[key] = fresh;
-  for (auto entry = known.begin(); entry != known.end();) {
-    entry = entry->second.expired() ? known.erase(entry) : std::next(entry);
-  }
-  return fresh;
-}
 
 DType DTypeOf(tf::DataType type) {
   switch (type) {
@@ -227,6 +61,61 @@ DType DTypeOf(tf::DataType type) {
   }
 }
 
+// Which arguments may come without their second axis, as [B] does for [B, 1], and which outputs
+// then lose theirs. Each is in a group, or in none, and a group must be flat as a whole.
+class FlatForms {
+ public:
+  // For each group, how many of a request's arguments are flat. Empty if none is.
+  using Counts = std::vector<int>;
+
+  absl::Status Read(tf::OpKernelConstruction* context, const Program& program) {
+    TF_RETURN_IF_ERROR(context->GetAttr("flat_inputs", &inputs_));
+    TF_RETURN_IF_ERROR(context->GetAttr("flat_outputs", &outputs_));
+    inputs_.resize(program.arguments.size(), kNone);
+    outputs_.resize(program.outputs.size(), kNone);
+    members_.resize(inputs_.size());
+    const auto fits = [&](int group, const std::vector<Size>& dims) {
+      return group == kNone ||
+             (static_cast<size_t>(group) < members_.size() && dims.size() > 1 && dims[1].word == 1);
+    };
+    bool is_valid = true;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      is_valid &= fits(outputs_[i], program.outputs[i].dims);
+    }
+    for (size_t i = 0; is_valid && i < inputs_.size(); ++i) {
+      is_valid = fits(inputs_[i], program.arguments[i].dims);
+      if (is_valid && inputs_[i] != kNone) ++members_[inputs_[i]];
+    }
+    return is_valid ? absl::OkStatus() : absl::InvalidArgumentError(kMismatch);
+  }
+
+  // For an argument that is one axis short. Returns whether it may be.
+  bool Admit(size_t argument, Counts& flat) const {
+    if (inputs_[argument] == kNone) return false;
+    flat.resize(members_.size());
+    ++flat[inputs_[argument]];
+    return true;
+  }
+
+  void RequireWholeGroups(const Counts& flat) const {
+    for (size_t group = 0; group < flat.size(); ++group) {
+      if (flat[group] && flat[group] != members_[group]) {
+        throw BadArgument("of several inputs that meet, only some lack their second axis");
+      }
+    }
+  }
+
+  bool IsFlatOutput(size_t output, const Counts& flat) const {
+    return !flat.empty() && outputs_[output] != kNone && flat[outputs_[output]];
+  }
+
+ private:
+  static constexpr int kNone = -1;
+
+  std::vector<int> inputs_, outputs_;
+  Counts members_;
+};
+
 class RegionOp : public tf::OpKernel {
  public:
   explicit RegionOp(tf::OpKernelConstruction* context) : OpKernel(context) {
@@ -243,20 +132,24 @@ class RegionOp : public tf::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("variables", &names));
     if (names.empty()) names.resize(num_inputs());
     for (const std::string& name : names) variables_.emplace_back(name);
-    bool matches = program_->arguments.size() == variables_.size() &&
+    bool matches = program_->arguments.size() <= variables_.size() &&
                    std::count(names.begin(), names.end(), "") == num_inputs() &&
                    program_->outputs.size() == static_cast<size_t>(num_outputs());
     for (int i = 0; matches && i < num_outputs(); ++i) {
       matches = program_->outputs[i].dtype == DTypeOf(output_type(i));
     }
-    OP_REQUIRES(context, matches,
-                absl::InvalidArgumentError("pengdnn: the node does not match its program"));
+    OP_REQUIRES(context, matches, absl::InvalidArgumentError(kMismatch));
+    OP_REQUIRES_OK(context, flat_forms_.Read(context, *program_));
   }
 
   void Compute(tf::OpKernelContext* context) override {
     try {
       context->SetStatus(Serve(context));
-    } catch (const std::logic_error& error) {  // BadArgument and BadId
+    } catch (const BadArgument& misfit) {  // The variables are unlocked again.
+      context->SetStatus(Fallback::Exists(def())
+                             ? fallback_.Serve(context, variables_, misfit.what())
+                             : absl::InvalidArgumentError(Message(misfit)));
+    } catch (const std::logic_error& error) {  // BadId
       context->SetStatus(absl::InvalidArgumentError(Message(error)));
     } catch (const std::bad_alloc& error) {
       context->SetStatus(absl::ResourceExhaustedError(Message(error)));
@@ -272,16 +165,23 @@ class RegionOp : public tf::OpKernel {
 
   absl::Status Serve(tf::OpKernelContext* context) {
     Arguments arguments;
-    TF_RETURN_IF_ERROR(arguments.Acquire(context, variables_));
+    TF_RETURN_IF_ERROR(arguments.Acquire(context, variables_, program_->arguments.size()));
     IntraOpThreads threads(context);
     Run run(*program_, threads);
-    int64_t dims[tf::TensorShape::MaxDimensions()];
+    int64_t dims[tf::TensorShape::MaxDimensions() + 1];
+    FlatForms::Counts flat;
     for (size_t i = 0; i < program_->arguments.size(); ++i) {
       const tf::Tensor& tensor = *arguments[i].tensor;
-      const size_t rank = tensor.dims();
+      size_t rank = tensor.dims();
       for (size_t axis = 0; axis < rank; ++axis) dims[axis] = tensor.dim_size(axis);
+      if (rank + 1 == program_->arguments[i].dims.size() && flat_forms_.Admit(i, flat)) {
+        std::copy_backward(dims + 1, dims + rank, dims + rank + 1);
+        dims[1] = 1;
+        ++rank;
+      }
       run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), rank, dims, nullptr});
     }
+    flat_forms_.RequireWholeGroups(flat);
     run.Plan();
 
     const auto weights = CurrentWeights(run, arguments);
@@ -291,6 +191,7 @@ class RegionOp : public tf::OpKernel {
       for (const Size dim : program_->outputs[i].dims) {
         TF_RETURN_IF_ERROR(shape.AddDimWithStatus(run.Value(dim)));
       }
+      if (flat_forms_.IsFlatOutput(i, flat)) shape.RemoveDim(1);
       tf::Tensor* output;
       TF_RETURN_IF_ERROR(context->allocate_output(i, shape, &output));
       run.SetOutput(i, output->data());
@@ -318,8 +219,20 @@ class RegionOp : public tf::OpKernel {
   }
 
   std::unique_ptr<const Program> program_;
+  // For the program's arguments, and then for the inputs that only the fallback reads.
   std::deque<NamedVariable> variables_;
   std::shared_ptr<const Weights> weights_;
+  FlatForms flat_forms_;
+  Fallback fallback_;
+};
+
+class FallbackCountOp : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* context) override {
+    context->set_output(0, tf::Tensor(Fallback::Count()));
+  }
 };
 
 absl::Status OutputShapes(tf::shape_inference::InferenceContext* context) {
@@ -338,7 +251,8 @@ absl::Status OutputShapes(tf::shape_inference::InferenceContext* context) {
 
 }  // namespace
 
-// Stored models name this op and these attributes, so none of them may change.
+// Stored models name this op and these attributes, so none may change, and a new one needs a
+// default.
 REGISTER_OP("PengDnnRegion")
     .Input("inputs: Tin")
     .Output("outputs: Tout")
@@ -347,9 +261,19 @@ REGISTER_OP("PengDnnRegion")
     .Attr("shapes: list(shape)")
     .Attr("programs: list(string)")
     .Attr("variables: list(string) = []")
+    .Attr("fallback: string = ''")
+    .Attr("flat_inputs: list(int) = []")
+    .Attr("flat_outputs: list(int) = []")
     .SetIsStateful()
     .SetShapeFn(OutputShapes);
 
 REGISTER_KERNEL_BUILDER(Name("PengDnnRegion").Device(tf::DEVICE_CPU), RegionOp);
+
+REGISTER_OP("PengDnnFallbackCount")
+    .Output("count: int64")
+    .SetIsStateful()
+    .SetShapeFn(tf::shape_inference::ScalarShape);
+
+REGISTER_KERNEL_BUILDER(Name("PengDnnFallbackCount").Device(tf::DEVICE_CPU), FallbackCountOp);
 
 }  // namespace pengdnn

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from pathlib import Path
 
 from pengdnn.bridges.tensorflow.plan import Plan
-from pengdnn.bridges.tensorflow.precision import storage
+from pengdnn.bridges.tensorflow.precision import rows, storage
 from pengdnn.bridges.tensorflow.precision.parts import Layer, Parts
 from pengdnn.bridges.tensorflow.precision.probe import joined, loaded_probe
 from pengdnn.bridges.tensorflow.precision.search import affordable
@@ -94,6 +95,10 @@ class Lowering:
                 place.add_input(place.add_constant(joined(self._ranges, layers)))
             else:
                 graph = replace(graph, inputs=graph.inputs[:-1])
+            for table in self._tables:
+                place.read_narrow(
+                    table.name, table.narrow_type, partial(rows.widen, dtype=table.dtype)
+                )
             graphs.append(graph)
         return graphs
 

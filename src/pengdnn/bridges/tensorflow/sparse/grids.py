@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.analysis import Analysis
 from pengdnn.bridges.tensorflow.body import Library, Tensor
+from pengdnn.bridges.tensorflow.reasons import Unfollowed
 from pengdnn.bridges.tensorflow.sparse.listed import Entries, Values
 from pengdnn.bridges.tensorflow.writer import Operand, Writer
 from pengdnn.graph import Unsupported
@@ -44,11 +45,17 @@ class GridWriter(Writer):
 
     def entries_counted_by(self, count: Size) -> Entries:
         if count not in self._counted:
-            raise Unsupported("not the length of a list")
+            raise Unfollowed("its size is not the number of a sparse tensor's entries")
         return self._counted[count]
 
     def dense_shape(self, tensor: Tensor) -> Tensor:
         return self.op("Shape", tensor, out_type=tf.int64.as_datatype_enum)
+
+    def exactly(self, tensor: Tensor, replacement: Tensor) -> Tensor:
+        """The two are equal whatever the request's shapes, so TensorFlow may read either."""
+        self.analysis.scope.exact[tensor] = replacement
+        self.analysis.scope.sound.add(replacement)
+        return replacement
 
     def regrid(self, x: Tensor, grid: Tensor, inner: Shape = ()) -> Tensor:
         """`x` in the shape of `grid`, followed by `inner`."""
@@ -56,7 +63,7 @@ class GridWriter(Writer):
         if self.shape(x) == goal:
             return x
         if product(self.shape(x)) != product(goal) or not all(isinstance(n, int) for n in inner):
-            raise Unsupported("the grids differ")
+            raise Unsupported("its entries are not known to have the shape of their grid")
         return self.op("Reshape", x, self.concat([self.dense_shape(grid), self.sizes(inner)], 0))
 
     def cut_to(self, x: Tensor, grid: Tensor) -> Tensor:

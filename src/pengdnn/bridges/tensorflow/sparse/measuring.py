@@ -23,4 +23,5 @@ def measured(write: GridWriter, shape: Tensor) -> Tensor:
     if write.analysis.known(shape) is not None or write.shape(shape) != (2,):
         return shape
     sizes = write.concat([shape, write.sizes([0])], 0)
-    return write.op("Slice", write.dense_shape(write.op("Fill", sizes, False, rank=3)), [0], [2])
+    empty = write.op("Fill", sizes, False, rank=3)
+    return write.exactly(shape, write.op("StridedSlice", write.dense_shape(empty), [0], [-1], [1]))

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from pengdnn.bridges.tensorflow.body import Node, Tensor
+from pengdnn.bridges.tensorflow.reasons import Unfollowed
 from pengdnn.bridges.tensorflow.sparse.grids import GridWriter
 from pengdnn.bridges.tensorflow.sparse.listed import Listed, Values
 from pengdnn.bridges.tensorflow.translate import Call
 from pengdnn.graph import Unsupported
 from pengdnn.jit.size import Shape
+
+OTHER_ENTRIES = "its inputs are not known to list the same entries"
+OTHER_SHAPE = "its dense shape is not known to be that of the grid that its indices come from"
+NOT_SCALARS = "its entries are not scalars"
 
 L = TypeVar("L", bound=Listed)
 
@@ -26,12 +31,14 @@ class Step:
 
     def listed(self, position: int, kind: type[L]) -> L:
         operand = self[position]
+        if operand is None:
+            raise Unfollowed(f"its input {position} is not known to list a grid's entries")
         if not isinstance(operand, kind):
-            raise Unsupported("not a list that is being followed")
+            raise Unsupported(f"its input {position} lists something else than it usually does")
         return operand
 
     def dense(self, position: int) -> Tensor:
-        require(self[position] is None)
+        require(self[position] is None, f"its input {position} is sparse")
         return self.node.inputs[position]
 
     def inner(self, values: Values) -> Shape:
@@ -42,6 +49,6 @@ class Step:
         return tuple(self.call.sizes(position)) == self.write.shape(grid)
 
 
-def require(condition: object) -> None:
+def require(condition: object, otherwise: str) -> None:
     if not condition:
-        raise Unsupported("not a form that is known to keep the entries in place")
+        raise Unsupported(otherwise)

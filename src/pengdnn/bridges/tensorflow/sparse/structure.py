@@ -6,6 +6,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.body import Tensor
+from pengdnn.bridges.tensorflow.reasons import Unfollowed
 from pengdnn.bridges.tensorflow.sparse.listed import (
     Coordinates,
     Entries,
@@ -17,7 +18,13 @@ from pengdnn.bridges.tensorflow.sparse.listed import (
     UniquePositions,
     Values,
 )
-from pengdnn.bridges.tensorflow.sparse.step import Step, require
+from pengdnn.bridges.tensorflow.sparse.step import (
+    NOT_SCALARS,
+    OTHER_ENTRIES,
+    OTHER_SHAPE,
+    Step,
+    require,
+)
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
 from pengdnn.bridges.translation import registrar
 from pengdnn.graph import ir
@@ -35,10 +42,16 @@ _MOST_PARTS = 8  # Each id is looked up in every part, which a few saved nodes r
 def _where(step: Step) -> list[Result]:
     if step[0] is not None:
         kept = step.listed(0, Values)
-        require(not step.inner(kept) and step.write.dtype(kept.dense) == tf.bool)
+        require(
+            not step.inner(kept) and step.write.dtype(kept.dense) == tf.bool,
+            "its condition is not one bool for each entry",
+        )
         return [Positions(_narrowed(step, kept.entries, kept.dense), kept.entries)]
     mask = step.dense(0)
-    require(step.write.dtype(mask) == tf.bool and step.write.shape(mask))
+    require(
+        step.write.dtype(mask) == tf.bool and step.write.shape(mask),
+        "its condition is not an array of bools",
+    )
     is_vector = len(step.write.shape(mask)) == 1
     entries = step.write.derived(None, Entries(mask))
     return [Positions(entries, None) if is_vector else Coordinates(entries, mask)]
@@ -57,12 +70,13 @@ def _parse_example(step: Step) -> list[Result]:
             write.op("SparseToDense", indices, shape, *fill, validate_indices=False, rank=2)
             for fill in ((True, False), (values, blank))
         )
+        write.analysis.scope.sound.add(dense)
         write.analysis.shapes[dense] = write.shape(mask)
         entries = Entries(mask)
         results[feature::count] = (
             Coordinates(entries, mask),
             Values(entries, dense),
-            write.dense_shape(mask),
+            write.exactly(shape, write.dense_shape(mask)),
         )
     return results
 
@@ -70,7 +84,9 @@ def _parse_example(step: Step) -> list[Result]:
 @follows("GatherNd")
 def _gather_nd(step: Step) -> list[Result]:
     write, where, x = step.write, step.listed(1, Coordinates), step.dense(0)
-    require(len(write.shape(x)) == len(write.shape(where.grid)))
+    require(
+        len(write.shape(x)) == len(write.shape(where.grid)), "it picks slices, and not elements"
+    )
     return [Values(where.entries, write.regrid(write.cut_to(x, where.grid), where.entries.mask))]
 
 
@@ -82,9 +98,12 @@ def _sparse_reshape(step: Step) -> list[Result]:
     if is_same and not _lists_whole_grid(step):
         return list(step.node.inputs[:2])
     where = coordinates(step)
-    require(step.has_shape_of(1, where.grid))
+    require(step.has_shape_of(1, where.grid), OTHER_SHAPE)
     grid = write.op("Reshape", where.grid, step.dense(2))
-    require(product(write.shape(grid)) == product(write.shape(where.grid)))
+    require(
+        product(write.shape(grid)) == product(write.shape(where.grid)),
+        "its new shape is not known to have as many elements",
+    )
     return [Coordinates(where.entries, grid), write.dense_shape(grid)]
 
 
@@ -95,8 +114,11 @@ def _fill_empty_rows(step: Step) -> list[Result]:
         where.entries is not values.entries
     ):
         return _fill_unordered_rows(step)
-    require(step.has_shape_of(2, where.grid))
-    require(len(write.shape(where.grid)) == 2 and not step.inner(values))
+    require(step.has_shape_of(2, where.grid), OTHER_SHAPE)
+    require(
+        len(write.shape(where.grid)) == 2 and not step.inner(values),
+        "it is not a matrix of scalars",
+    )
     mask, default = where.grid, step.dense(3)
     dense = write.op("SelectV2", mask, write.regrid(values.dense, mask), default)
     empty = write.op("LogicalNot", write.op("Any", mask, 1, keep_dims=True))
@@ -113,7 +135,10 @@ def _fill_empty_rows(step: Step) -> list[Result]:
 def _fill_unordered_rows(step: Step) -> list[Result]:
     """For coordinates from anywhere. Each row gets a spare entry, which counts if it is alone."""
     write, (where, values) = step.write, _flat_lists(step)
-    require(len(step.call.sizes(2)) == 2 and step.inner(where) == (2,) and not step.inner(values))
+    require(
+        len(step.call.sizes(2)) == 2 and step.inner(where) == (2,) and not step.inner(values),
+        "it is not a matrix of scalars",
+    )
     mask, count = where.entries.mask, write.op("GatherV2", write.origin(step.dense(2)), 0, 0)
     numbers = write.op("Range", 0, count, 1)
     first = write.op("Reshape", write.op("Slice", where.dense, [0, 0], [-1, 1]), [-1])
@@ -133,7 +158,10 @@ def _flat_lists(step: Step) -> tuple[Values, Values]:
     """A sparse tensor's indices and values, either both pruned alike, or as the host has them."""
     where, values = step[0], step[1]
     if isinstance(where, Values) and isinstance(values, Values) and where.entries is values.entries:
-        require(len(step.write.shape(where.entries.mask)) == 1 and not where.entries.rows)
+        require(
+            len(step.write.shape(where.entries.mask)) == 1 and not where.entries.rows,
+            "its indices are computed from another sparse tensor",
+        )
         return where, values
     write, (indices, numbers) = step.write, step.node.inputs[:2]
     length = write.op("Slice", write.dense_shape(indices), [0], [1])
@@ -144,18 +172,27 @@ def _flat_lists(step: Step) -> tuple[Values, Values]:
 @follows("StridedSlice")
 def _first_coordinate(step: Step) -> list[Result]:
     where = step.listed(0, Listed)
-    require(strided_index(step.call) == (slice(None, None, 1), 0))
+    require(
+        strided_index(step.call) == (slice(None, None, 1), 0),
+        "it takes another part of the indices than the rows",
+    )
     if isinstance(where, Coordinates):
-        require(step.write.shape(where.grid) == step.write.shape(where.entries.mask))
+        require(
+            step.write.shape(where.grid) == step.write.shape(where.entries.mask),
+            "its indices were reshaped",
+        )
     else:
-        require(isinstance(where, Scattered))
+        require(isinstance(where, Scattered), "it does not slice indices")
     return [RowNumbers(where.entries)]
 
 
 @follows("Unique")
 def _unique(step: Step) -> list[Result]:
     values = step.listed(0, Values) if step[0] else _ids_to_look_up_once(step)
-    require(not step.inner(values) and tf.as_dtype(step.write.dtype(values.dense)).is_integer)
+    require(
+        not step.inner(values) and tf.as_dtype(step.write.dtype(values.dense)).is_integer,
+        "its entries are not single integers",
+    )
     unique = Entries(values.entries.mask)
     return [Values(unique, values.dense), UniquePositions(values.entries, unique)]
 
@@ -164,13 +201,18 @@ def _ids_to_look_up_once(step: Step) -> Values:
     """A plain vector, if a gather goes on to put the results back in its order."""
     write, ids, places = step.write, step.dense(0), Tensor(step.node.name, 1)
     readers = {node.op for node in write.analysis.scope.served() if places in node.inputs}
-    require(readers == {"GatherV2"} and len(write.shape(ids)) == 1)
+    require(
+        readers == {"GatherV2"} and len(write.shape(ids)) == 1,
+        "it does more than spare repeated lookups",
+    )
     return Values(write.vector(ids), ids)
 
 
 @follows("Range")
 def _own_positions(step: Step) -> list[Result]:
-    require((step.call.number(0), step.call.number(2)) == (0, 1))
+    require(
+        (step.call.number(0), step.call.number(2)) == (0, 1), "it does not count from 0 in ones"
+    )
     (count,) = step.call.sizes(1)
     entries = step.write.entries_counted_by(count)
     return [Positions(entries, entries)]
@@ -180,8 +222,8 @@ def _own_positions(step: Step) -> list[Result]:
 def _partition(step: Step) -> list[Result]:
     write = step.write
     data, parts = (step.listed(0, Listed), step.listed(1, Values)) if step[1] else _vectors(step)
-    require(data.entries is parts.entries and isinstance(data, Values | Positions))
-    require(not step.inner(parts))
+    require(data.entries is parts.entries and isinstance(data, Values | Positions), OTHER_ENTRIES)
+    require(not step.inner(parts), NOT_SCALARS)
     # The lookup changes nothing, but rejects a number that is out of range, as the op does.
     numbers = write.op("Range", 0, len(step.node.ports), 1)
     part = write.op("GatherV2", numbers, write.masked(parts.entries.mask, parts.dense, 0), 0)
@@ -196,8 +238,11 @@ def _partition(step: Step) -> list[Result]:
 def _vectors(step: Step) -> tuple[Listed, Values]:
     """The plain operands of a lookup in a partitioned table, as lists that leave nothing out."""
     write, (data, parts) = step.write, step.node.inputs
-    require(len(write.shape(parts)) == 1 and write.shape(data)[:1] == write.shape(parts))
-    require(len(step.node.ports) <= _MOST_PARTS)
+    require(
+        len(write.shape(parts)) == 1 and write.shape(data)[:1] == write.shape(parts),
+        "it does not split a vector's elements or a tensor's rows",
+    )
+    require(len(step.node.ports) <= _MOST_PARTS, f"it has over {_MOST_PARTS} parts")
     entries = write.vector(parts)
     is_count = isinstance(step.call[0].op, ir.Iota)
     listed = Positions(entries, entries) if is_count else Values(entries, data)
@@ -210,7 +255,10 @@ def _stitch(step: Step) -> list[Result]:
     places = [step.listed(i, Positions) for i in range(count)]
     parts = [step.listed(count + i, Values) for i in range(count)]
     whole = step.write.partitions.get(tuple(part.entries for part in parts))
-    require(whole and places == [Positions(part.entries, whole) for part in parts])
+    require(
+        whole and places == [Positions(part.entries, whole) for part in parts],
+        "it does not undo a partition",
+    )
     assert whole
     dense = parts[0].dense
     for part in parts[1:]:
@@ -223,15 +271,15 @@ def picked(step: Step) -> Listed | Tensor:
     write, source, places = step.write, step[0], step[1]
     if isinstance(places, UniquePositions):
         unique = step.listed(0, Values)
-        require(unique.entries is places.unique)
+        require(unique.entries is places.unique, OTHER_ENTRIES)
         return write.plain_or_listed(Values(places.entries, unique.dense))
 
     places = step.listed(1, Positions)
-    require(len(step.call.shape(1)) == 1)
+    require(len(step.call.shape(1)) == 1, "its positions are not a vector")
     entries, mask = places.entries, places.entries.mask
     if not places.within and not (source and source.entries.is_full):
         return Values(entries, write.cut_to(step.node.inputs[0], mask))  # The host's own list.
-    require(source and (source.entries is places.within or not places.within))
+    require(source and (source.entries is places.within or not places.within), OTHER_ENTRIES)
     if isinstance(source, Coordinates):
         return Coordinates(entries, write.regrid(mask, source.grid))
     values = step.listed(0, Values)
@@ -251,7 +299,8 @@ def coordinates(step: Step) -> Coordinates:
     """The first input, if it is being followed or lists every element."""
     if step[0] is not None:
         return step.listed(0, Coordinates)
-    require(_lists_whole_grid(step))
+    if not _lists_whole_grid(step):
+        raise Unfollowed("its indices may be in any order, or repeat")
     entries = step.write.whole(step.dense(1))
     return Coordinates(entries, entries.mask)
 
