@@ -50,6 +50,10 @@ def _table(text: str, header: str) -> Any:
     names = csv.read_csv(pa.py_buffer(f"{header}\n".encode()), whole, options).column_names
     strings = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     table = csv.read_csv(content, whole, options, strings)
+    # Arrow takes all the rest of the file for such a cell.
+    last = table.columns[-1][-1].as_py() if len(table) else ""
+    if last.endswith("\n") and f"{text}\n".endswith('"' + last.replace('"', '""')):
+        raise PengDNNError(f"a quote in data row {len(table)} is never closed")
     if len(names) == 1:
         return table
     is_filled = np.zeros(len(table), bool)  # Spreadsheets save a blank row as its separators.
