@@ -13,18 +13,20 @@ from functools import partial, reduce
 from typing import Literal
 
 from pengdnn.jit import memory
-from pengdnn.jit.code import Code, Pointer, less
+from pengdnn.jit.code import Code, Condition, Pointer, less
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, maximum, minimum
 from pengdnn.jit.stack import local_array
 from pengdnn.jit.vector import Variable, Vec, constant, merge_each
 from pengdnn.kernels.loops import Spot, indices, strips
+from pengdnn.kernels.sums import Fold, in_pieces
 from pengdnn.kernels.view import View, collapse
 
 _ABREAST = 4  # Independent vectors in each step, to cover the latencies.
 _MOST_LINES = 64
-_PIECE = 64  # Steps between two moves of the running results into a sum of their own.
+_LONG_SUM = 512  # Elements. Up to here, a sum spends next to nothing on its accuracy.
+_PIECE, _PIECE_OF_LONG_SUM = 64, 16  # Steps.
 _LONG_VECTORS = 48  # From here on, one line fills the steps by itself. Measured on Zen 3.
 
 Form = Literal["partial", "short", "long", "across"]
@@ -35,44 +37,10 @@ Terms = Callable[[Sequence[Spot], Sequence[Sequence[Vec]]], Sequence[Vec]]
 """Takes spots, and for each of them its line's statistics. Gives a vector for each."""
 
 
-@dataclass(frozen=True)
-class Fold:
-    neutral: float
-    step: Callable[[Vec, Vec], Vec]
-    """Takes a partial result and a term."""
-    merge: Callable[[Vec, Vec], Vec]
-    dtype: DType = DType.F32
-
-
-class _Total:
-    """A running result. It is set aside now and then, or small terms would be lost in it."""
-
-    def __init__(self, code: Code, fold: Fold) -> None:
-        self._fold, self._neutral = fold, constant(code, fold.neutral, fold.dtype)
-        self._recent = Variable(code, fold.dtype)
-        self._recent.set(self._neutral)
-        self._earlier, self._has_earlier = Variable(code, fold.dtype), False
-        self._earlier.set(self._neutral)
-
-    def add(self, term: Vec) -> None:
-        self._recent.set(self._fold.step(self._recent.get(), term))
-
-    def set_aside(self) -> None:
-        self._has_earlier = True
-        self._earlier.set(self.get())
-        self._recent.set(self._neutral)
-
-    def get(self) -> Vec:
-        recent = self._recent.get()
-        return self._fold.merge(self._earlier.get(), recent) if self._has_earlier else recent
-
-
 def _larger(a: Vec, b: Vec) -> Vec:
     return a.maximum(b) if a.code.target.max_keeps_nan else (a > b).select(a, b)
 
 
-SUM = Fold(0, operator.add, operator.add)
-SUM_OF_SQUARES = Fold(0, lambda total, x: x.fma(x, total), operator.add)
 PEAK = Fold(-math.inf, _larger, _larger)
 """It may drop a NaN, which still spoils the sum that follows."""
 
@@ -119,24 +87,28 @@ class Block:
         fold: Fold,
         terms: Terms,
         given: Sequence[Statistic] = (),
-        finish: Callable[..., Vec] = lambda total: total,
+        finish: Callable[..., Vec] = lambda total, *_: total,
         keep: View | None = None,
+        into: Statistic | None = None,
     ) -> Statistic:
         """finish(a line's terms folded, its given statistics...). The terms go to `keep`."""
         code, lanes = self.code, self.code.target.lanes
-        result = local_array(code, fold.dtype, _MOST_LINES)
+        result = into or local_array(code, fold.dtype, _MOST_LINES)
         spread = 1 if self.form == "across" else lanes
         partials = local_array(code, fold.dtype, _MOST_LINES * spread)
         for heads in self._bundles():
             known = self._statistics(heads, given)
-            sums = [_Total(code, fold) for _ in known]
-            for spots, values, fresh in self._steps(heads, terms, known, keep is not None, sums):
+            sums = [Variable(code, fold.dtype) for _ in known]
+            for each in sums:
+                each.set(constant(code, fold.neutral, fold.dtype))
+            steps = self._steps(heads, terms, known, keep is not None, sums if fold.drifts else ())
+            for spots, values, fresh in steps:
                 for each, spot, value in zip(sums, spots, values, strict=False):
                     if keep:
                         spot.store(keep, value)
                     if fresh:
                         value = fresh.select(value, fold.neutral)
-                    each.add(value)
+                    each.set(fold.step(each.get(), value))
             totals = [each.get() for each in sums]
             totals = [reduce(fold.merge, totals)] if self.form == "long" else totals
             for head, total in zip(heads, totals, strict=True):
@@ -154,9 +126,28 @@ class Block:
     def firsts(self, x: View) -> Statistic:
         """Each line's first element."""
         result = local_array(self.code, DType.F32, _MOST_LINES)
-        for line in self.code.loop(0, self.count):
-            memory.store(result + line, cast(Spot(self.code, (line,), 0, 1).load(x), DType.F32), 1)
+        for ((first, count),) in strips(self.code, self.count):
+            memory.store(
+                result + first, cast(Spot(self.code, (first,), 0, count).load(x), DType.F32)
+            )
         return result
+
+    def each(self, function: Callable[..., Vec], *given: Statistic) -> Statistic:
+        """function(a line's given statistics...)"""
+        code, result = self.code, local_array(self.code, DType.F32, _MOST_LINES)
+        for first in code.loop(0, self.count, code.target.lanes):
+            memory.store(result + first, function(*(memory.load(code, x + first) for x in given)))
+        return result
+
+    def any(self, test: Callable[..., Vec], *given: Statistic) -> Condition:
+        """Whether some line's statistics pass the test."""
+        code, found = self.code, Variable(self.code, DType.I32)
+        found.set(constant(code, 0, DType.I32))
+        for first in code.loop(0, self.count, code.target.lanes):
+            passes = test(*(memory.load(code, x + first) for x in given))
+            is_line = memory.first_lanes(code, self.count - first)
+            found.set(is_line.select(cast(passes, DType.I32), 0) | found.get())
+        return less(0, found.get().across_lanes(operator.or_).first_lane())
 
     def write(self, out: View, terms: Terms, given: Sequence[Statistic]) -> None:
         """The terms may read `out` itself."""
@@ -209,7 +200,7 @@ class Block:
         terms: Terms,
         known: list[list[Vec]],
         is_stored: bool,
-        sums: Sequence[_Total] = (),
+        sums: Sequence[Variable] = (),
     ) -> Iterator[tuple[list[Spot], Sequence[Vec], Vec | None]]:
         """Spots, their terms, and the lanes that no earlier step had, unless that is all."""
         code, lanes = self.code, self.code.target.lanes
@@ -228,20 +219,30 @@ class Block:
                 fresh = None if seen == 0 else ~memory.first_lanes(code, seen)
             yield ends, last or terms(ends, known[: len(ends)]), fresh
 
-    def _body(self, heads: list[Spot], sums: Sequence[_Total]) -> Iterator[list[Spot]]:
+    def _body(self, heads: list[Spot], sums: Sequence[Variable]) -> Iterator[list[Spot]]:
         code, lanes = self.code, self.code.target.lanes
         if self.form == "across":
-            for at in _in_pieces(code, self.length, 1, sums):
+            for at in self._positions(self.length, 1, sums):
                 yield [_moved(head, at) for head in heads]
         elif self.form != "partial":
             stop = self._before_end()
             done: Size = 0
             if self.form == "long":
                 done = code.let(stop // (_ABREAST * lanes) * (_ABREAST * lanes))
-                for at in _in_pieces(code, done, _ABREAST * lanes, sums):
+                for at in self._positions(done, _ABREAST * lanes, sums):
                     yield [_moved(heads[0], at + i * lanes) for i in range(_ABREAST)]
             for at in code.loop(done, stop, lanes):
                 yield [_moved(head, at) for head in heads]
+
+    def _positions(self, stop: Size, step: int, sums: Sequence[Variable]) -> Iterator[Size]:
+        code = self.code
+        for is_long in code.branch(bool(sums) and less(_LONG_SUM, self.length)):
+            if is_long:
+                yield from in_pieces(code, stop, step, sums, _PIECE_OF_LONG_SUM, keeps_error=True)
+            elif not sums or _PIECE * step >= _LONG_SUM or less(_PIECE * step, stop) is False:
+                yield from code.loop(0, stop, step)
+            else:
+                yield from in_pieces(code, stop, step, sums, _PIECE, keeps_error=False)
 
     def _before_end(self) -> Size:
         return (self.length - 1) // self.code.target.lanes * self.code.target.lanes
@@ -278,16 +279,6 @@ def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
                 continue
             for is_short in code.branch(less(length, _LONG_VECTORS * lanes)):
                 yield "short" if is_short else "long"
-
-
-def _in_pieces(code: Code, stop: Size, step: int, sums: Sequence[_Total]) -> Iterator[Size]:
-    if not sums or less(stop, _PIECE * step + 1) is True:
-        yield from code.loop(0, stop, step)
-        return
-    for first in code.loop(0, stop, _PIECE * step):
-        yield from code.loop(first, code.let(minimum(first + _PIECE * step, stop)), step)
-        for each in sums:
-            each.set_aside()
 
 
 def _moved(head: Spot, position: Size) -> Spot:

@@ -9,25 +9,21 @@ from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.math import exp_below_peak, log
-from pengdnn.jit.size import Size, product
+from pengdnn.jit.size import Size, if_less, product
 from pengdnn.jit.vector import Vec, size_vector
-from pengdnn.kernels.blocks import (
-    PEAK,
-    SUM,
-    SUM_OF_SQUARES,
-    Block,
-    Statistic,
-    Terms,
-    blocks,
-    terms_of,
-)
+from pengdnn.kernels.blocks import PEAK, Block, Statistic, Terms, blocks, terms_of
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot
+from pengdnn.kernels.sums import SUM, SUM_OF_SQUARES
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 Kind = Literal["layer", "rms", "log_softmax"]
+
+# A first element can be sqrt(length) deviations out, and the mean is rounded on that scale. A
+# longer line measures again, from that mean.
+_LONG_LINE = 2048
 
 
 @dataclass(frozen=True)
@@ -69,8 +65,9 @@ class Norm(Kernel):
         # Sums are of distances, from the first element and then from the mean, so that an offset
         # costs no accuracy and a constant line gives exact zeros.
         deviations = terms_of(x, operator.sub)
-        origin = block.firsts(x)
-        mean = block.fold(SUM, deviations, [origin], lambda total, origin: origin + total / length)
+        mean = block.firsts(x)
+        for _ in code.loop(0, if_less(_LONG_LINE, block.length, 2, 1)):
+            block.fold(SUM, deviations, [mean], lambda total, at: at + total / length, into=mean)
         scale = block.fold(SUM_OF_SQUARES, deviations, [mean], inverse_root)
         return lambda x, mean, scale: (x - mean) * scale, [mean, scale]
 

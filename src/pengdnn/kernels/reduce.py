@@ -11,10 +11,11 @@ from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.jit.vector import Vec, constant, size_vector
-from pengdnn.kernels.blocks import Fold, blocks
-from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.blocks import blocks
+from pengdnn.kernels.formula import Apply, Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot, spots
+from pengdnn.kernels.sums import SUM_OF_SQUARES, Fold
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -65,12 +66,18 @@ class Reduce(Kernel):
         for _ in code.when(equal(length, 0)):
             for (spot,) in spots(code, self.out.shape[:-1] or (1,)):
                 spot.store(self.out, finish(constant(code, fold.neutral, fold.dtype)))
+        formula = self.formula
+        match formula.terms:
+            case (*earlier, Apply("square", (root,))) if fold.drifts and root == len(earlier) - 1:
+                # Squares do not cancel, so one FMA can take the place of two instructions.
+                fold, formula = SUM_OF_SQUARES, Formula(tuple(earlier))
         for block, (out, *operands) in blocks(code, self.out, self.operands):
-            block.store(out, block.fold(fold, partial(self._terms, operands), finish=finish))
-
-    def _terms(self, operands: Sequence[View], at: Sequence[Spot], _: object) -> list[Vec]:
-        return self.formula.evaluate_at(at, operands)
+            block.store(out, block.fold(fold, partial(_terms, formula, operands), finish=finish))
 
     def cycles(self, target: Target) -> Size:
         per_vector = 1 + len(self.operands) + self.formula.instructions // 2
         return product(self.out.shape) * per_vector // target.lanes
+
+
+def _terms(formula: Formula, operands: Sequence[View], at: Sequence[Spot], _: object) -> list[Vec]:
+    return formula.evaluate_at(at, operands)

@@ -3,8 +3,9 @@ from dataclasses import dataclass
 from pengdnn.jit.code import Code
 from pengdnn.jit.math import exp_below_peak
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.blocks import PEAK, SUM, blocks, terms_of
+from pengdnn.kernels.blocks import PEAK, blocks, terms_of
 from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.sums import SUM
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 

@@ -82,7 +82,9 @@ def group_norm(
             columns = build.reduce("mean", flat, 1)
             return build.reduce("mean", build.reshape(columns, (batch, 1, *terms.shape[2:])), 3)
 
+        # The second step takes out the first mean's rounding, so a constant group gives zeros.
         centred = build.apply("sub", grouped, mean(grouped))
+        centred = build.apply("sub", centred, mean(centred))
         variance = build.apply("add", mean(build.apply("square", centred)), eps)
         y = build.apply("mul", centred, build.apply("rsqrt", variance))
     else:
