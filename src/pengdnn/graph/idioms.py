@@ -14,6 +14,8 @@ from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 _MOST_STACKED = 8
 # With fewer rows or columns, a product's tile would be mostly idle.
 _LEAST_SIDE = 4
+# A product adds its terms in a chain, which beyond this would round much more than the sum does.
+_LONGEST_SUM = 512
 _SQRT = ir.Map(Formula((Input(0), Apply("sqrt", (0,)))))
 
 
@@ -39,7 +41,7 @@ def summed_broadcasts_as_product(build: Rewriter, value: Value) -> Value | None:
     kept = {a for a, size in enumerate(value.shape) if size != 1}
     if left | right != kept | {axis} or axis not in left & right:
         return None
-    if min(map(typical, sides)) < _LEAST_SIDE:
+    if min(map(typical, sides)) < _LEAST_SIDE or typical(terms.shape[axis]) > _LONGEST_SUM:
         return None
     factors = []
     for factor, axes in zip(terms.operands, (left, right), strict=True):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pengdnn.jit.code import Condition, less
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, maximum, round_up
 from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
 from pengdnn.kernels.view import CACHE_LINE
@@ -12,6 +14,9 @@ _WORD_BYTES = 4
 _ONE_ROW_VECTORS = 8
 # On Zen 3, prefetching gains up to 12% above this depth, and loses 2% well below it.
 _LONG_PANEL = 256
+LONGEST_CHAIN = 2048
+"""The longest K that is summed as one chain. The rounding of a chain grows with its length."""
+_BLOCK_OF_LONG_K = 512
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Blocking:
     n: Size
     multiplier: Multiplier = FMA
     is_packed_ahead: bool = True
+
+    @property
+    def is_one_chain(self) -> Condition:
+        """Otherwise each K block is summed by itself, and then added to those before it."""
+        return self.multiplier.sums is not DType.F32 or less(self.k, LONGEST_CHAIN + 1)
 
     @property
     def kc(self) -> int:
@@ -34,8 +44,10 @@ class Blocking:
             return most if self.is_packed_ahead else in_l1
         if self.k <= most:
             return -(-max(self.k, 1) // self.multiplier.depth) * self.multiplier.depth
+        # The blocks of a long K are whole numbers of those in which zeros are skipped.
+        most, unit = (most, 16) if self.is_one_chain else (min(most, _BLOCK_OF_LONG_K), 64)
         blocks = -(-self.k // most)
-        return -(-self.k // (blocks * 16)) * 16
+        return -(-self.k // (blocks * unit)) * unit
 
     @property
     def k_blocks(self) -> Size:

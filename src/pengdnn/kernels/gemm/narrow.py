@@ -1,25 +1,30 @@
 """Products with one or two columns, as dot products: vectors run along K, where there is work."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 from pengdnn.jit import memory
-from pengdnn.jit.code import Code
+from pengdnn.jit.code import Code, less
 from pengdnn.jit.convert import cast
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, product
 from pengdnn.jit.vector import Variable, Vec, constant, merge_each
 from pengdnn.kernels.formula import Formula
+from pengdnn.kernels.gemm.blocking import LONGEST_CHAIN
 from pengdnn.kernels.gemm.multipliers import SUMS, multiply_add
 from pengdnn.kernels.gemm.tile import Result
 from pengdnn.kernels.gemm.wide import matrices
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot, strips
+from pengdnn.kernels.sums import in_pieces
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 _ROWS = 4
 _SUMS_PER_ROW = 2
+_PIECE = 32  # Steps, of a long K.
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,8 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
         for i in range(rows)
         for j in range(columns)
     }
-    for partial in (partial for chain in sums.values() for partial in chain):
+    partials = [partial for chain in sums.values() for partial in chain]
+    for partial in partials:
         partial.set(constant(code, 0, kind))
 
     def load(view: View, spot: Spot) -> Vec:
@@ -62,7 +68,7 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
         is_whole = spot.count == code.target.lanes
         return vector if is_whole else memory.first_lanes(code, spot.count).select(vector, 0)
 
-    for group in strips(code, depth, chains):
+    for group in _steps(code, depth, chains, partials if kind is DType.F32 else ()):
         for chain, (k, count) in enumerate(group):
             weights = [load(b, Spot(code, (k, j), 0, count)) for j in range(columns)]
             for i in range(rows):
@@ -74,3 +80,19 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
     for j in range(columns):
         totals = [reduce(add, (partial.get() for partial in sums[i, j])) for i in range(rows)]
         result.finish([(Spot(code, (row, j), 0, rows), merge_each(totals, add))])
+
+
+def _steps(
+    code: Code, depth: Size, chains: int, sums: Sequence[Variable]
+) -> Iterator[list[tuple[Size, Size]]]:
+    """As `strips`, but a long K goes in pieces if there are `sums` that would drift."""
+    lanes = code.target.lanes
+    for is_long in code.branch(bool(sums) and less(LONGEST_CHAIN, depth), likely=False):
+        if not is_long:
+            yield from strips(code, depth, chains)
+            continue
+        done = code.let(depth // (chains * lanes) * (chains * lanes))
+        for k in in_pieces(code, done, chains * lanes, sums, _PIECE, keeps_error=True):
+            yield [(k + i * lanes, lanes) for i in range(chains)]
+        for ((k, count),) in strips(code, depth - done):
+            yield [(done + k, count)]

@@ -31,14 +31,18 @@ _MOST_ROWS = 120
 
 @dataclass(frozen=True)
 class SkippingGemm(Gemm):
-    """For f32, with K and N known and B packed. The workspace holds a bit for each element of A."""
+    """For f32, with K and N known and B packed.
+
+    The workspace holds a bit for each element of A, and for a long K, a group's open chains.
+    """
 
     is_finite: View
 
     def workspace_words(self, target: Target) -> int:
         blocking = self.blocking(target)
-        assert isinstance(blocking.k, int)
-        return _rows(blocking) * -(-blocking.k // _depth(blocking)) * _depth(blocking) // _WORD
+        return _flag_words(blocking) + _rows(blocking) * blocking.group * (
+            not blocking.is_one_chain
+        )
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
         assert self.workspace
@@ -61,6 +65,11 @@ class SkippingGemm(Gemm):
                 block.multiply(group * blocking.group)
             for _ in code.when(less(split, self.last_group)):
                 Gemm._product(replace(self, first_group=split), code, part, b, block.result)
+
+
+def _flag_words(blocking: Blocking) -> int:
+    assert isinstance(blocking.k, int)
+    return _rows(blocking) * -(-blocking.k // _depth(blocking)) * _depth(blocking) // _WORD
 
 
 def _rows(blocking: Blocking) -> int:
@@ -117,28 +126,46 @@ class _Rows:
         lanes, blocks = code.target.lanes, ceil_div(blocking.k, depth)
         sums = {at: Variable(code) for at in range(0, blocking.group, lanes)}
         c = code.pin(self.result.c.pointer(code, (0, column)))
+        chains = replace(self.flags, dtype=DType.F32) + _flag_words(blocking)
         for block in code.loop(0, blocks):
             a = code.pin(self.a.pointer(code, (0, block * depth)))
             b = code.pin(
                 self.b.pointer(code) + column * blocking.k + block * depth * code.target.nr
             )
             flags = code.pin(self._flags_of(block, 0))
+            place = block if blocking.is_one_chain else code.let(block % (blocking.kc // depth))
             for row in code.loop(0, self.a.shape[0]):
                 self._prefetch_next_block(b, row)
-                carried = code.pin(c + row * self.result.c.strides[0])
-                for first in code.branch(equal(block, 0)):
-                    for at, total in sums.items():
-                        total.set(constant(code, 0) if first else memory.load(code, carried + at))
+                total = code.pin(c + row * self.result.c.strides[0])
+                carried = (
+                    total if blocking.is_one_chain else code.pin(chains + row * blocking.group)
+                )
+                for first in code.branch(equal(place, 0)):
+                    for at, each in sums.items():
+                        each.set(constant(code, 0) if first else memory.load(code, carried + at))
                 word = code.address(flags + row * (depth // _WORD))
                 own = Pointer(word, DType.I32 if depth == _WORD else DType.I64)
                 self._add_terms(sums, code.pin(a + row * self.a.strides[0]), b, own)
+                if not blocking.is_one_chain:
+                    self._end_chains(sums, total, block, place)
                 for last in code.branch(equal(block + 1, blocks)):
                     if last:
                         spots = {at: Spot(code, (row, column + at), 1, lanes) for at in sums}
                         self.result.finish([(spots[at], sums[at].get()) for at in sums])
                     else:
-                        for at, total in sums.items():
-                            memory.store(carried + at, total.get())
+                        for at, each in sums.items():
+                            memory.store(carried + at, each.get())
+
+    def _end_chains(self, sums: dict[int, Variable], c: Pointer, block: Size, place: Size) -> None:
+        """Where the tiles' K block ends, the sums are added to C as theirs are."""
+        code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
+        end = minimum((block - place) * depth + blocking.kc, blocking.k)
+        for _ in code.when(less(end, (block + 1) * depth + 1)):
+            for _ in code.when(less(place, block)):
+                for at, each in sums.items():
+                    each.set(each.get() + memory.load(code, c + at))
+            for at, each in sums.items():
+                memory.store(c + at, each.get())
 
     def _prefetch_next_block(self, b: Pointer, row: Size) -> None:
         """Each of the first rows takes a share. The hardware cannot follow the skipping."""

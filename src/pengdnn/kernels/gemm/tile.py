@@ -2,7 +2,8 @@
 
 It adds one K block's products to a tile of C that it holds in registers. Every element is one
 chain of multiply-adds in the order of k, whatever the tile's shape, and blocks pass their sums on
-through C bit for bit. So a row's result does not depend on the rows around it.
+through C bit for bit. Where K is long, each block is a chain of its own, which is added to C.
+Either way, a row's result does not depend on the rows around it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -84,6 +85,7 @@ class Block:
     result: Result
     is_first: Condition
     is_last: Condition
+    is_one_chain: Condition
     multiplier: Multiplier = FMA
     upcoming: Pointer | None = None
     """Bytes to prefetch from, a cache line for each pass of the loop over K."""
@@ -112,14 +114,22 @@ class Block:
                     spots = (Spot(code, (row + i, column + offset), 1, count) for i in range(rows))
                     yield [(spot, line[j]) for spot, line in zip(spots, sums, strict=False)]
 
+        def earlier(if_one_chain: bool) -> Iterator[tuple[Vec, Variable]]:
+            """What the blocks before have left in C, for each sum."""
+            for first in code.branch(self.is_first):
+                for is_one_chain in () if first else code.branch(self.is_one_chain):
+                    if is_one_chain == if_one_chain:
+                        for spot, total in chain.from_iterable(places()):
+                            yield spot.load(carried.c), total
+
         for total in chain.from_iterable(sums):
             total.set(constant(code, 0, kind))
-        for first in code.branch(self.is_first):
-            for spot, total in () if first else chain.from_iterable(places()):
-                total.set(spot.load(carried.c))
-
+        for before, total in earlier(if_one_chain=True):
+            total.set(before)
         for run in self.runs(row, rows):
             (self._multiply if together == 1 else self._multiply_squares)(sums, run, column)
+        for before, total in earlier(if_one_chain=False):
+            total.set(total.get() + before)
 
         for last in code.branch(self.is_last):
             result = self.result if last else carried

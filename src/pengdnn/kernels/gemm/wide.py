@@ -7,7 +7,7 @@ from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum, product
 from pengdnn.kernels.formula import Formula
-from pengdnn.kernels.gemm.blocking import Blocking
+from pengdnn.kernels.gemm.blocking import LONGEST_CHAIN, Blocking
 from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.multipliers import multiplier_for
 from pengdnn.kernels.gemm.pack import pack_block
@@ -84,6 +84,8 @@ class Gemm(Divisible):
         if self.is_packed or b.strides[1] != 1 or isinstance(blocking.k, int):
             return blocking.kc
         shallow = if_less(2 * blocking.group, blocking.n, _STREAMS, blocking.kc)
+        # The blocks of a long K show in the result, so they must not follow the rows.
+        shallow = if_less(LONGEST_CHAIN, blocking.k, blocking.kc, shallow)
         return if_less(2 * blocking.target.mr, rows, blocking.kc, shallow)
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
@@ -97,7 +99,7 @@ class Gemm(Divisible):
             k = k_block * kc
             depth = kc if blocking.k % kc == 0 and blocking.k != 0 else minimum(kc, blocking.k - k)
             depth = code.let(depth)
-            is_first, is_last = equal(k_block, 0), equal(k_block + 1, k_blocks)
+            ends = equal(k_block, 0), equal(k_block + 1, k_blocks)
             for row in code.loop(0, m, blocking.mc):
                 row_end = code.let(minimum(row + blocking.mc, m))
                 words = a.slice(1, k, depth)
@@ -112,7 +114,9 @@ class Gemm(Divisible):
                         panels = _stage(code, part, column, row_end - row, packed, blocking)
                     else:
                         panels = Panels.packed(b.pointer(code), blocking, k)
-                    block = Block(code, words, panels, result, is_first, is_last, multiplier)
+                    block = Block(
+                        code, words, panels, result, *ends, blocking.is_one_chain, multiplier
+                    )
                     tiles(block, blocking, row, row_end, column, column + columns, panel_room)
 
 

@@ -113,9 +113,8 @@ class Dense(Windowed):
                 a = self.x.slice(self.x.rank - 1, group * self.channels, self.channels)
                 panels = Panels.packed(self.filters.pointer(code, [group]), blocking, k)
                 result = Result(c, self.formula, tuple(operands))
-                block = _Pixels(
-                    code, a, panels, result, *ends, table=table, room=room, depths=depths
-                )
+                common = code, a, panels, result, *ends, blocking.is_one_chain
+                block = _Pixels(*common, table=table, room=room, depths=depths)
                 column = code.let((strip - group * blocking.groups) * blocking.group)
                 column_end = code.let(minimum(column + blocking.group, blocking.n))
                 tiles(block, blocking, 0, c.shape[0], column, column_end)
