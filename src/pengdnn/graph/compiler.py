@@ -8,6 +8,7 @@ from pengdnn.graph.fusion import fuse
 from pengdnn.graph.idioms import IDIOMS
 from pengdnn.graph.ir import Graph
 from pengdnn.graph.layouts import layout_rules
+from pengdnn.graph.operations.moments import with_exact_centres
 from pengdnn.graph.operations.rectified import skip_zeros_after_relu
 from pengdnn.graph.rewriting import rewrite_graph
 from pengdnn.graph.rules import CANONICAL, reshape_before_matmul
@@ -23,7 +24,8 @@ from pengdnn.targets import Target
 
 def simplified(graph: Graph) -> Graph:
     """All that does not depend on the target, short of fusion."""
-    graph = rewrite_graph(unify_sizes(graph), [reshape_before_matmul, *SAVINGS, *IDIOMS])
+    graph = with_exact_centres(unify_sizes(graph))
+    graph = rewrite_graph(graph, [reshape_before_matmul, *SAVINGS, *IDIOMS])
     return rewrite_graph(graph, CANONICAL)
 
 

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -106,8 +107,9 @@ class Bags(Kernel):
             return results
         size = norm.get() if self.weights else cast(size_vector(code, stop - start), DType.F32)
         size = size.intrinsic("sqrt") if self.mode == "sqrtn" else size
-        scale = size.compare("==", 0.0).select(0.0, 1.0 / size)
-        return [result * scale for result in results]
+        # By a reciprocal, a mean that is a whole number could fall just short of it.
+        divisor = size.compare("==", 0.0).select(math.inf, size)
+        return [result / divisor for result in results]
 
     def _trailer(self, code: Code, row: View) -> list[Vec]:
         assert row.strides == (1,)

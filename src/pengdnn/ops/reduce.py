@@ -5,6 +5,7 @@ from typing import Literal, TypeVar, get_args
 from numpy.typing import DTypeLike
 
 from pengdnn.graph import Builder, Graph
+from pengdnn.graph.operations.totals import reduce_axes
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import FLOATS, INTEGERS, Array, as_dense, axis_of, one_of, result_type
@@ -61,8 +62,8 @@ def reduce_graph(
     source = input_of(build, "x", x)
     result = merged(build, source, [a for a in range(1, len(goes)) if goes[a] != goes[a - 1]])
     result = build.cast(result, DType.F32) if result.dtype.is_float else result
-    for axis, (is_reduced, _) in reversed(list(enumerate(groupby(goes)))):
-        result = build.reduce(function, result, axis) if is_reduced else result
+    axes = [axis for axis, (is_reduced, _) in enumerate(groupby(goes)) if is_reduced]
+    result = reduce_axes(build, function, result, axes)
     return finished(build, result, dtype, _reduced(source.shape, goes, keepdims))
 
 

@@ -1,10 +1,13 @@
-"""Running totals, and totals by row number."""
+"""Totals over several axes, running totals, and totals by row number."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pengdnn.graph.builder import Builder, Unsupported
 from pengdnn.graph.ir import Value
 from pengdnn.graph.operations.base import KernelOp, Site
+from pengdnn.graph.operations.numbers import scalar
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.formula import FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
@@ -16,10 +19,11 @@ from pengdnn.kernels.scatter import ScatterSum
 class RunningTotal(KernelOp):
     function: str
     axis: int
+    in_double: bool
 
     def kernel(self, site: Site) -> Kernel:
-        order = [self.axis, *(axis for axis in range(site.out.rank) if axis != self.axis)]
-        return Running(site.out.transpose(order), site.operands[0].transpose(order), self.function)
+        out, x = (view.move_last(self.axis) for view in (site.out, *site.operands))
+        return Running(out, x, self.function, self.in_double)
 
     def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
         return None if axis == self.axis else [axis]
@@ -34,10 +38,23 @@ class SegmentSum(KernelOp):
         return ScatterSum(site.out, values, rows, site.guard(self.name))
 
 
-def running_total(build: Builder, function: str, x: Value, axis: int) -> Value:
-    """`function` is one of `kernels.formula`, such as "add"."""
+def reduce_axes(build: Builder, reducer: str, x: Value, axes: Collection[int]) -> Value:
+    """The axes stay, with size 1. A mean divides once, so a whole one comes out whole."""
+    axes = sorted(axes, reverse=True)
+    if reducer == "mean" and x.dtype is DType.F32 and sum(x.shape[a] != 1 for a in axes) > 1:
+        count = scalar(build, product(x.shape[axis] for axis in axes), DType.F32)
+        return build.apply("div", reduce_axes(build, "sum", x, axes), count)
+    for axis in axes:
+        x = build.reduce(reducer, x, axis)
+    return x
+
+
+def running_total(
+    build: Builder, function: str, x: Value, axis: int, in_double: bool = False
+) -> Value:
+    """`function` is "add" or "mul"."""
     _check_type(function, x)
-    return build.make(RunningTotal(function, axis), (x,), x.dtype, x.shape)
+    return build.make(RunningTotal(function, axis, in_double), (x,), x.dtype, x.shape)
 
 
 def segment_sum(build: Builder, values: Value, rows: Value, count: Size) -> Value:

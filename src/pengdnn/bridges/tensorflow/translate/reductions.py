@@ -7,7 +7,7 @@ from pengdnn.bridges.tensorflow.translate.slices import padded, without_axis
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Builder, Unsupported, Value
 from pengdnn.graph.indexing import positions
-from pengdnn.graph.operations.totals import running_total
+from pengdnn.graph.operations.totals import reduce_axes, running_total
 from pengdnn.jit.dtypes import DType
 
 OPS: dict[str, Translator] = {}
@@ -32,8 +32,7 @@ def _length(call: Call) -> Value:
 
 def _reduced(call: Call, reducer: str, x: Value) -> Value:
     axes = axes_in(call.integers(1), x.rank)
-    for axis in sorted(axes, reverse=True):
-        x = call.build.reduce(reducer, x, axis)
+    x = reduce_axes(call.build, reducer, x, axes)
     if call.attr("keep_dims").b:
         return x
     return call.build.reshape(x, tuple(s for axis, s in enumerate(x.shape) if axis not in axes))
@@ -41,6 +40,7 @@ def _reduced(call: Call, reducer: str, x: Value) -> Value:
 
 @translates("Cumsum", "Cumprod")
 def _accumulate(call: Call) -> Value:
+    """In f32 and in order, which gives TensorFlow's bits, and its drift."""
     build, x, is_reversed = call.build, call[0], call.attr("reverse").b
     axis = axis_in(call.number(1), x.rank)
     function, neutral = ("add", 0) if call.node.op == "Cumsum" else ("mul", 1)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from math import inf
 
-from pengdnn.bridges.torch.translate.call import Call, Translator, whole_number
+from pengdnn.bridges.torch.translate.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.operations.totals import running_total
-from pengdnn.jit.size import product
+from pengdnn.graph.operations.moments import variance
+from pengdnn.graph.operations.totals import reduce_axes, running_total
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -37,6 +37,8 @@ def _norm(
 ) -> Value:
     if order not in (1, 2):
         raise Unsupported("only the norms of order 1 and 2 have a kernel")
+    if all(x.shape[axis] == 1 for axis in _axes(x, dim)):  # PyTorch squares nothing here either.
+        order = 1
     total = _reduced(call, "sum", call.apply("abs" if order == 1 else "square", x), dim)
     return call.build.reshape(total if order == 1 else call.apply("sqrt", total), call.shape)
 
@@ -49,11 +51,9 @@ def _variance(
     correction: float | None = None,
     keepdim: bool = False,
 ) -> Value:
-    centred = call.apply("sub", x, _reduced(call, "mean", call.operand(x), dim))
-    count = whole_number(product(x.shape[axis] for axis in _axes(x, dim)))
-    freedom = max(count - (1 if correction is None else correction), 0)
-    variance = call.apply("div", _reduced(call, "sum", call.apply("square", centred), dim), freedom)
-    result = variance if call.op == "var.correction" else call.apply("sqrt", variance)
+    if not isinstance(correction := 1 if correction is None else correction, int | float):
+        raise Unsupported("a setting depends on the request")
+    result = variance(call.build, x, _axes(x, dim), correction, call.op == "std.correction")
     return call.build.reshape(result, call.shape)
 
 
@@ -69,17 +69,16 @@ def _log_of_sum(call: Call, x: Value, dim: Sequence[int], keepdim: bool = False)
 @translates("cumsum", "cumprod")
 def _accumulate(call: Call, x: Value, dim: int) -> Value:
     function = "add" if call.op == "cumsum" else "mul"
-    return running_total(call.build, function, call.operand(x), axis_in(dim, x.rank))
+    axis = axis_in(dim, x.rank)
+    return running_total(call.build, function, call.operand(x), axis, in_double=True)
 
 
 def _reduced(call: Call, reducer: str, x: Value, dim: int | Sequence[int] | None) -> Value:
     """The axes stay, with size 1."""
-    for axis in _axes(x, dim):
-        x = call.build.reduce(reducer, x, axis)
-    return x
+    return reduce_axes(call.build, reducer, x, _axes(x, dim))
 
 
 def _axes(x: Value, dim: int | Sequence[int] | None) -> list[int]:
-    """Innermost first. Naming none means all."""
+    """Naming none means all."""
     named = [dim] if isinstance(dim, int) else dim or range(x.rank)
-    return sorted((axis_in(axis, x.rank) for axis in named), reverse=True)
+    return [axis_in(axis, x.rank) for axis in named]
