@@ -138,7 +138,14 @@ def assorted(tmp_path_factory):
 
         return tf.while_loop(lambda i, _: i < tf.shape(x)[1], step, (0, x[:, 0]))[1] * 2
 
+    def spelled(ids):  # The reshape does nothing to a column, but TensorFlow reads its result.
+        where, shape = tf.where(ids >= 0), tf.shape(ids, tf.int64)
+        sparse = tf.SparseTensor(where, tf.gather_nd(ids, where), shape)
+        rows = tf.sparse.reshape(sparse, [-1, 1]).indices[:, 0]
+        return [tf.strings.as_string(rows), tf.tanh(tf.gather(table, tf.sparse.to_dense(sparse)))]
+
     signatures = {
+        "spelled": (spelled, {"ids": numbers}),
         "pooled": (pooled, {"ids": numbers}),
         "broadcast": (broadcast, {"x": column, "y": rows}),
         "counted": (counted, {"x": rows, "y": rows}),
@@ -168,6 +175,7 @@ def assorted(tmp_path_factory):
         ("counted", {"x": floats(2, 4), "y": floats(2, 9)}, FALLBACK),
         ("measured", {"x": floats(2, 8)}, FALLBACK),
         ("stable", {"x": 100 * floats(2, 5)}, FALLBACK),
+        ("spelled", {"ids": ids(3, 2)}, FALLBACK),
         ("looped", {"x": floats(2, 3, 4)}, KERNELS),
         ("looped", {"x": floats(2, 7, 4)}, FALLBACK),
         ("looped", {"x": floats(2, 1, 4)}, FALLBACK),

@@ -35,7 +35,7 @@ def flat_groups(analysis: Analysis, region: Region) -> tuple[list[int], list[int
 
     for node in region.original:
         if group := frozenset[Tensor]().union(*(groups.get(t, ()) for t in node.inputs)):
-            whole = group.union(*(joined[tensor] for tensor in group))
+            whole = group.union(*{joined[tensor] for tensor in group})
             joined |= dict.fromkeys(whole, whole)
             try:
                 groups |= dict.fromkeys(flat.follow(node), group)
@@ -93,7 +93,8 @@ class _View:
     def _translate(self, node: Node, outputs: Sequence[Tensor]) -> None:
         usual, self.build = _View(self.analysis), Builder()
         expected, actual = translate(node, usual), translate(node, self)
-        if list(map(_elements, expected)) != list(map(_elements, actual)):
+        numbers = _numbered([*expected, *actual])
+        if [numbers[value] for value in expected] != [numbers[value] for value in actual]:
             raise Unsupported("it gives other elements")
         if not set(self.build.checks) <= set(usual.build.checks):
             raise Unsupported("it takes other sizes")
@@ -106,21 +107,32 @@ def _flattened(shape: Shape) -> Shape:
     return shape[:1] + shape[2:]
 
 
-def _elements(value: Value) -> Hashable:
-    """Equal for two values only if they have the same elements in row-major order."""
-    op, operands = value.op, tuple(map(_elements, value.operands))
-    if isinstance(op, ir.Reshape | ir.Assume):
-        return operands[0]
+def _numbered(results: Sequence[Value]) -> dict[Value, int]:
+    """Two values get one number only if they have the same elements in row-major order."""
+    numbers: dict[Value, int] = {}
+    recipes: dict[Hashable, int] = {}
+    for value in ir.in_order(results):
+        operands = tuple(numbers[operand] for operand in value.operands)
+        if isinstance(value.op, ir.Reshape | ir.Assume):
+            (numbers[value],) = operands
+        else:
+            numbers[value] = recipes.setdefault((_work(value), operands), len(recipes))
+    return numbers
+
+
+def _work(value: Value) -> Hashable:
+    """What is done to the operands' elements, with no more of the shapes than matters."""
+    op = value.op
     if isinstance(op, ir.Map):
-        return op, operands, value.dtype, product(value.shape)
+        return op, value.dtype, product(value.shape)
     shapes = [each.shape for each in (*value.operands, value)]
     if isinstance(op, ir.Expand):
-        return op, operands, tuple(pair for pair in zip(*shapes, strict=True) if pair != (1, 1))
+        return op, tuple(pair for pair in zip(*shapes, strict=True) if pair != (1, 1))
     if isinstance(op, ir.MatMul) and value.operands[1].rank == 2:
-        return op, operands, shapes[1]
+        return op, shapes[1]
     if isinstance(op, ir.Concat):  # Whole blocks are joined, however they are cut into axes.
-        return ir.Concat, operands, product(value.shape[: op.axis])
+        return ir.Concat, product(value.shape[: op.axis])
     if isinstance(op, ir.Gather | ir.Reduce | ir.Softmax | ir.Slice | ir.Repeat):
         along = product(shapes[0][: op.axis]), shapes[0][op.axis], product(value.shape)
-        return replace(op, axis=0), operands, along
-    return op, operands, tuple(shapes)
+        return replace(op, axis=0), along
+    return op, tuple(shapes)

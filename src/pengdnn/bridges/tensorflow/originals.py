@@ -4,8 +4,9 @@ Both reach beyond the region. A size may have been read off any earlier tensor w
 a stand-in's own nodes are no longer in the graph.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import Node, Tensor
@@ -35,25 +36,26 @@ class Originals:
     ) -> None:
         """For a region of `nodes`. `is_computed` says which other tensors exist at run time."""
         self._analysis, self._scope, self._stand_ins = analysis, analysis.scope, stand_ins
-        self._nodes, self._is_computed = nodes, is_computed
-        members = [node.name for node in nodes]
-        earlier = self._scope.body.walk(members, self._served_predecessors)
-        self._earlier = {node.name for node in earlier} - set(members)
-
-    def compiled(self) -> Ancestry:
+        self._members, self._is_computed = dict.fromkeys(node.name for node in nodes), is_computed
+        self.compiled = _ancestry(
+            list(map(Tensor, self._members)), self._is_given, self._scope.body.nodes.__getitem__
+        )
         """All that the program was made from, if only by its shape."""
-        roots = [Tensor(node.name) for node in self._nodes]
-        return _ancestry(roots, self._is_at_hand, self._scope.body.nodes.__getitem__)
 
-    def own(self, outputs: Sequence[Tensor], inputs: Container[Tensor]) -> Ancestry:
+    def own(self, outputs: Sequence[Tensor], inputs: Iterable[Tensor]) -> Ancestry:
         """What computes the outputs that the model has too, whatever the shapes."""
+        passed, near = set(inputs), set(self.compiled.leaves)
 
         def is_leaf(tensor: Tensor) -> bool:
             node = self._stand_ins.original(tensor.node)
             if self._constant(node) or tensor.node in self._stand_ins.invented:
                 return False
-            is_plain = tensor in inputs or tensor not in self._scope.followed
-            return node.op in SOURCES or (is_plain and self._is_at_hand(tensor))
+            if node.op in SOURCES or tensor in passed:
+                return True
+            # The dense form rests on the shapes before a sparse tensor, so those are to be checked.
+            if tensor in self._scope.followed or tensor.node not in self._scope.signatures:
+                return False
+            return tensor in near or (self._is_given(tensor) and tensor.node in self._earlier)
 
         def node_named(name: str) -> Node:
             node = self._stand_ins.original(name)
@@ -72,12 +74,13 @@ class Originals:
             or self._scope.has_effect(self._scope.body.nodes[node.name])
         )
 
-    def _served_predecessors(self, node: Node) -> list[str]:
-        return [name for name in node.predecessors if name in self._scope.signatures]
+    def _is_given(self, tensor: Tensor) -> bool:
+        return tensor.node not in self._members and self._is_computed(tensor)
 
-    def _is_at_hand(self, tensor: Tensor) -> bool:
-        """Only what the region waits for anyway, or the graph could get a cycle."""
-        return tensor.node in self._earlier and self._is_computed(tensor)
+    @cached_property
+    def _earlier(self) -> set[str]:
+        """What the region waits for anyway. Reading any other node could make a cycle."""
+        return {node.name for node in self._scope.body.ancestors(self._members, self._scope.fed)}
 
     def _constant(self, node: Node) -> Node | None:
         source = self._scope.source(node)

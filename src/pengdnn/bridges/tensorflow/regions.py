@@ -137,7 +137,7 @@ class _Draft:
         return self._values[tensor]
 
     def finish(self, outputs: list[Tensor], originals: Originals) -> Region:
-        own, compiled = originals.own(outputs, self.inputs), originals.compiled()
+        own, compiled = originals.own(outputs, self.inputs), originals.compiled
         # A size that was read off another region's tensor holds only if that region's checks do.
         members, roles = set(self.nodes), self.analysis.roles
         foreign = [n for n in compiled.nodes if n not in members and roles[n.name] is Role.FUSIBLE]
