@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from pengdnn.errors import PengDNNError
 from pengdnn.graph import ir
 from pengdnn.graph.builder import Builder
 from pengdnn.graph.ir import Graph, Value
 
-# Real models settle within ten. Every pass leaves a correct graph, so stopping early is safe.
-_MOST_PASSES = 40
+# Most graphs settle within ten passes, but a rule that enables itself may take one for each value.
+_SPARE_PASSES = 40
 
 
 class Rewriter(Builder):
@@ -35,8 +36,8 @@ Rule = Callable[[Rewriter, Value], Value | None]
 
 
 def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    builder = Rewriter()
-    for _ in range(_MOST_PASSES):
+    builder, most_passes = Rewriter(), _SPARE_PASSES + 2 * len(graph.values())
+    for _ in range(most_passes):
         builder.uses.clear()
         consumers, made = graph.consumers(), dict[Value, Value]()
         for value in graph.values():
@@ -47,6 +48,8 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
             made[value] = new
         outputs = tuple(made[output] for output in graph.outputs)
         if outputs == graph.outputs:
-            break
+            return graph
         graph = replace(graph, outputs=outputs)
-    return graph
+    raise PengDNNError(
+        f"the rewrite rules do not settle in {most_passes} passes, which is a fault in pengdnn"
+    )

@@ -93,6 +93,8 @@ class Steps:
                 gemm = Gemm(out, a, b, form == "packed", rest, formula, None, FIRST_UNIT, LAST_UNIT)
                 words = gemm.workspace_words(self.target)
                 yield replace(gemm, workspace=_workspace(words)) if words else gemm
+            case op:
+                raise NotImplementedError(f"{type(op).__name__} has no lowering to kernels")
 
     def _guard(self, site: str) -> Guard:
         self.sites.append(site)
