@@ -32,41 +32,46 @@ def test_a_difference_folds_into_the_weights_of_its_operands(function, order):
     q, k, w = floats(ROWS, 1, 12), floats(ROWS, 7, 12), floats(48, 10)
 
     def layer(b, q, k, w):
-        q = b.repeat(q, 1, 7)
+        q, k = b.repeat(b.apply("tanh", q), 1, 7), b.apply("tanh", k)
         parts = q, k, b.apply(function, k, q), b.apply("mul", q, k)
         return [b.matmul(b.concat([parts[i] for i in order], 2), w)]
 
     graph, result = traced(layer, [q, k], [w])
-    q = q.repeat(7, 1).astype(float)
+    q, k = np.tanh(q.repeat(7, 1).astype(float)), np.tanh(k)
     parts = q, k, k - q if function == "sub" else k + q, q * k
     assert_close(result, np.concatenate([parts[i] for i in order], 2) @ w)
     assert multiply_adds(graph) == ROWS * (12 + 7 * 24) * 10
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_scale_after_a_layer_goes_into_its_weights(order):
-    x, weights = floats(ROWS, 6), [floats(6, 11), floats(11), floats(11, seed=1)]
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda b, x: x,
+        lambda b, x: b.apply("relu", x),
+        lambda b, x: b.apply("mul", b.apply("tanh", b.apply("mul", x, 1e-7)), 1e7),
+        lambda b, x: b.cast(b.cast(x, DType.I32), DType.F32),
+    ],
+)
+def test_the_difference_of_large_values_is_not_lost(source):
+    early = np.float32(1e7 - np.arange(ROWS * 4).reshape(ROWS, 4))
+    w = floats(12, 10) * np.float32([1e-7] * 8 + [1] * 4)[:, None]
 
-    def layer(b, x, w, bias, scale):
-        biased = b.apply("add", *[b.matmul(x, w), bias][::order])
-        return [b.apply("mul", *[biased, scale][::order])]
+    def layer(b, q, k, w):
+        q, k = source(b, q), source(b, k)
+        joined = b.concat([q, k, b.apply("sub", q, k)], 1)
+        return [b.matmul(joined, w), b.concat([q, k], 1)]
 
-    graph, result = traced(layer, [x], weights)
-    assert_close(result, (x.astype(float) @ weights[0] + weights[1]) * weights[2])
-    (product,) = each_run(graph, ir.MatMul)
-    assert product.op.formula.instructions == 1
+    _, (result, parts) = traced(layer, [early + 3, early], [w])
+    q, k = np.split(parts.astype(float), 2, 1)
+    assert_close(result, np.hstack([q, k, q - k]) @ w)
 
 
-def test_a_scale_stays_apart_from_a_product_that_is_also_read_unscaled():
-    x, w, scale = floats(ROWS, 6), floats(6, 11), floats(11)
-
-    def layer(b, x, w, scale):
-        return [b.apply("mul", b.matmul(x, w), scale), b.matmul(x, w)]
-
-    graph, (scaled, plain) = traced(layer, [x], [w, scale])
-    assert_close(plain, x.astype(float) @ w)
-    assert_close(scaled, x.astype(float) @ w * scale)
-    assert multiply_adds(graph) == ROWS * 6 * 11
+def test_a_scale_after_a_layer_meets_the_finished_sum():
+    """Folded into the weights, infinity would give NaN, and 0.1 would round each large term."""
+    x = np.float32([[1e7 + row, 1e7 - 1] for row in range(ROWS)])
+    w, scale = np.float32([[1, 1, 1], [-1, -1, -1]]), np.float32([0.1, np.inf, 1e-3])
+    _, result = traced(lambda b, x, w, s: [b.apply("mul", b.matmul(x, w), s)], [x], [w, scale])
+    np.testing.assert_array_equal(result, (x @ w) * scale)
 
 
 def test_a_sum_after_a_concat_needs_no_concat():

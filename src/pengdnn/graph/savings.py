@@ -7,6 +7,7 @@ from itertools import accumulate
 from pengdnn.graph import ir
 from pengdnn.graph.builder import with_size
 from pengdnn.graph.ir import Value
+from pengdnn.graph.magnitudes import is_modest
 from pengdnn.graph.patterns import function_of, one_hot_ids, unexpanded
 from pengdnn.graph.rewriting import Rewriter, Rule
 from pengdnn.jit.dtypes import DType
@@ -63,11 +64,14 @@ def matmul_before_broadcast(build: Rewriter, value: Value) -> Value | None:
 
 
 def fold_dependent_parts(build: Rewriter, value: Value) -> Value | None:
-    """In a layer on concat(q, k, q - k, ...), the weights of q - k go to those of q and of k."""
+    """In a layer on concat(q, k, q - k, ...), the weights of q - k go to those of q and of k.
+
+    The layer then rounds at the size of q and k, which would lose the difference of large ones.
+    """
     blocks = _blocks(build, value)
     for part, weights in blocks.items():
         function = function_of(part) if weights.dtype is DType.F32 else None
-        if function in ("add", "sub") and all(operand in blocks for operand in part.operands):
+        if function in ("add", "sub") and set(part.operands) <= set(blocks) and is_modest(part):
             left, right = part.operands
             blocks[left] = build.apply("add", blocks[left], weights)
             blocks[right] = build.apply(function, blocks[right], weights)
@@ -110,20 +114,6 @@ def look_up_one_hot_parts(build: Rewriter, value: Value) -> Value | None:
     return build.add_all(terms) if terms else None
 
 
-def fold_scale_into_weights(build: Rewriter, value: Value) -> Value | None:
-    """(x @ W + b) * s is x @ (W * s) + b * s, which takes a batch norm out of every run."""
-    layer, scale = _with_constant_row(build, value, "mul")
-    product, bias = _with_constant_row(build, layer, "add") if layer else (None, None)
-    product = product or layer
-    if not (scale and product and isinstance(product.op, ir.MatMul) and build.has_one_use(product)):
-        return None
-    a, weights = product.operands
-    if not weights.is_static or weights.rank != 2 or weights.dtype is not DType.F32:
-        return None
-    scaled = build.matmul(a, build.apply("mul", weights, scale))
-    return build.apply("add", scaled, build.apply("mul", bias, scale)) if bias else scaled
-
-
 def sum_parts_in_place_of_concat(build: Rewriter, value: Value) -> Value | None:
     match value:
         case Value(ir.Reduce("sum", axis), (Value(ir.Concat(joined), parts) as whole,)) if (
@@ -140,7 +130,6 @@ SAVINGS: list[Rule] = [
     fold_dependent_parts,
     split_off_shared_parts,
     look_up_one_hot_parts,
-    fold_scale_into_weights,
     sum_parts_in_place_of_concat,
 ]
 
@@ -161,15 +150,3 @@ def _blocks(build: Rewriter, layer: Value) -> dict[Value, Value]:
 def _layer(build: Rewriter, blocks: Sequence[tuple[Value, Value]]) -> Value:
     parts, weights = zip(*blocks, strict=True)
     return build.matmul(build.concat(parts, parts[0].rank - 1), build.concat(weights, 0))
-
-
-def _with_constant_row(
-    build: Rewriter, value: Value, function: str
-) -> tuple[Value | None, Value | None]:
-    """If the value is function(x, row), with x used nowhere else: x, and the row as [1, N]."""
-    if function_of(value) == function and value.dtype is DType.F32 and value.rank:
-        for x, other in value.operands, value.operands[::-1]:
-            row = unexpanded(other)
-            if row.is_static and set(row.shape[:-1]) <= {1} and build.has_one_use(x):
-                return x, build.reshape(row, (1, row.shape[-1]))
-    return None, None
