@@ -56,6 +56,11 @@ _UNARY: dict[str, Apply] = {
     "linear": lambda f, *arguments: f("fma", *arguments),
     "clip": lambda f, *arguments: f("clip", *arguments),
 }
+# These have a correctly rounded form too, for a chain that goes on to round to whole numbers.
+_APPROXIMATE = (
+    *("elu", "sigmoid", "tanh", "gelu", "gelu_tanh"),
+    *("swish", "softplus", "mish", "exp", "log"),
+)
 # Each takes `apply`, x, the operand and alpha.
 _BINARY: dict[str, Apply] = {
     **{
@@ -84,6 +89,8 @@ def programs(target: Target) -> Iterator[tuple[str, Callable[[], Graph], Target]
 def _passes() -> Iterator[tuple[str, Callable[[], Graph]]]:
     for name in _UNARY:
         yield name, partial(_unary, name)
+    for name in _APPROXIMATE:
+        yield f"{name}.exact", partial(_unary, name, is_exact=True)
     for name in _BINARY:
         yield name, partial(_binary, name, 1)
         if name != "sum":
@@ -106,8 +113,9 @@ def _variants(target: Target, a: DType, b: DType) -> dict[Multiplier, Target]:
     return {multiplier_for(variant, a, b): variant for variant in variants}
 
 
-def _unary(name: str) -> Graph:
+def _unary(name: str, is_exact: bool = False) -> Graph:
     build = BlockBuilder()
+    build.is_exact = is_exact
     arguments = build.matrix("x"), build.number("alpha"), build.number("beta")
     return build.block(_UNARY[name](build.apply, *arguments))
 

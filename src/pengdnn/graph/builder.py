@@ -3,14 +3,23 @@
 Sizes that cannot be compared yet become checks, which the program makes on every run.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 
 from pengdnn.graph import ir
 from pengdnn.graph.ir import Check, Graph, Op, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, broadcast, product, total
-from pengdnn.kernels.formula import FUNCTIONS, Apply, Formula, FormulaBuilder, Input, Literal
+from pengdnn.kernels.formula import (
+    BEFORE_A_STEP,
+    FUNCTIONS,
+    Apply,
+    Formula,
+    FormulaBuilder,
+    Input,
+    Literal,
+)
 from pengdnn.kernels.gemm import SUMS
 from pengdnn.kernels.reduce import REDUCERS
 
@@ -29,10 +38,22 @@ class Builder:
         self.checks: list[Check] = []
         self.site = "the graph"
         """What errors call the operation being built."""
+        self.is_exact = False
+        """Whether the operation being built leads to a step, such as a floor or a comparison."""
         self._made: dict[object, Value] = {}
 
     def graph(self, *outputs: Value) -> Graph:
         return Graph(tuple(self.inputs), outputs, tuple(self.checks))
+
+    @contextmanager
+    def operation(self, site: str, is_exact: bool) -> Iterator[None]:
+        """One of a host's. Its operands may be built meanwhile."""
+        outer = self.site, self.is_exact
+        self.site, self.is_exact = site, is_exact
+        try:
+            yield
+        finally:
+            self.site, self.is_exact = outer
 
     def make(self, op: Op, operands: Iterable[Value], dtype: DType, shape: Shape) -> Value:
         operands = tuple(operands)
@@ -142,6 +163,8 @@ class Builder:
         kind = next(a.dtype for a in reversed(arguments) if isinstance(a, Value))
         if kind not in FUNCTIONS[function].takes:
             raise Unsupported(f"no {function} kernel for {kind.name.lower()}")
+        if self.is_exact and kind is DType.F32:
+            function = BEFORE_A_STEP.get(function, function)
         values = [a if isinstance(a, Value) else self.constant(a, kind) for a in arguments]
         shape = broadcast_shape([value.shape for value in values])
         terms, operands, positions = FormulaBuilder(), {}, []  # type: ignore[var-annotated]
@@ -155,6 +178,12 @@ class Builder:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self.apply(f"to_{dtype.name.lower()}", x)
+
+    def cast_as_hosts_do(self, x: Value, dtype: DType) -> Value:
+        """It differs from `cast` for a float that no such integer holds."""
+        if x.dtype.is_float and dtype.is_integer:
+            return self.apply(f"to_hosts_{dtype.name.lower()}", self.cast(x, DType.F32))
+        return self.cast(x, dtype)
 
     def add_all(self, values: Iterable[Value]) -> Value:
         return reduce(lambda a, b: self.apply("add", a, b), values)

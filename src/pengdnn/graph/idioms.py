@@ -113,7 +113,7 @@ def drop_peak_before_softmax(build: Rewriter, value: Value) -> Value | None:
 
 
 def scale_product_by_reciprocal(build: Rewriter, value: Value) -> Value | None:
-    """Only after a product, which is rounded anyway: elsewhere a floor may follow."""
+    """A division is slow enough to show as a post-op, and this adds half an ulp to a sum."""
     match value:
         case Value(
             ir.Map(Formula((Input(), Literal() as divisor, Apply("div", (0, 1))))),

@@ -6,6 +6,7 @@ from pengdnn.graph.builder import Builder
 from pengdnn.graph.ir import Value
 from pengdnn.graph.operations.numbers import scalar
 from pengdnn.jit.dtypes import DType
+from pengdnn.jit.program import MISFIT_MARK
 from pengdnn.jit.size import Shape, Size, product
 
 
@@ -18,6 +19,13 @@ def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64)
 def checked(build: Builder, ids: Value, limit: Size) -> Value:
     """The same ids. The lookup rejects one that is out of range."""
     return build.gather(build.iota(limit, DType.I64), ids)
+
+
+def unless(build: Builder, x: Value, condition: Value, what: str) -> Value:
+    """The floats `x`. Where the condition holds, the run ends as it does on sizes that misfit."""
+    with build.operation(f"{MISFIT_MARK}{build.site}: {what}", build.is_exact):
+        zeros = build.gather(build.constant(-0.0, shape=(1,)), build.cast(condition, DType.I32))
+    return build.apply("add", x, zeros)
 
 
 def gather_by_coordinates(

@@ -34,6 +34,18 @@ def cast(x: Vec, dtype: DType) -> Vec:
     return Vec(code, resize(x.value, kind), dtype)
 
 
+def cast_as_hosts_do(x: Vec, dtype: DType) -> Vec:
+    """From F32 to an integer by C++'s cast, which the CPU decides for NaN and for large values.
+
+    AArch64 saturates as `cast` does, and x86 gives the lowest integer.
+    """
+    if x.code.target.arch != "x86_64":
+        return cast(x, dtype)
+    lowest = np.iinfo(dtype.numpy.name).min
+    inside = (abs(x) < -float(lowest)).select(x, float(lowest))
+    return Vec(x.code, x.code.ir.fptosi(inside.value, vector_type(x.code, dtype)), dtype)
+
+
 def _widen(x: Vec) -> Vec:
     code, build, words = x.code, x.code.ir, vector_type(x.code, DType.I32)
     if x.dtype is DType.F16:

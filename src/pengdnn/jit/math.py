@@ -39,24 +39,24 @@ _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS
 
 
-class _Double(Vec):
+class Double(Vec):
     """The same lanes in f64, for the few steps at which f32 would lose the result."""
 
     @staticmethod
-    def of(x: Vec) -> "_Double":
+    def of(x: Vec) -> "Double":
         kind = ir.VectorType(ir.DoubleType(), x.code.target.lanes)
-        return _Double(x.code, x.code.ir.fpext(x.value, kind))
+        return Double(x.code, x.code.ir.fpext(x.value, kind))
 
     def like(self, other: Operand) -> Vec:
         if isinstance(other, Vec):
             return other
-        return _Double(self.code, self.value.type([other] * self.code.target.lanes))
+        return Double(self.code, self.value.type([other] * self.code.target.lanes))
 
     def _with(self, value: ir.Value, dtype: DType | None = None) -> Vec:
-        return Vec(self.code, value, dtype) if dtype else _Double(self.code, value)
+        return Vec(self.code, value, dtype) if dtype else Double(self.code, value)
 
 
-def _single(x: Vec) -> Vec:
+def single(x: Vec) -> Vec:
     return Vec(x.code, x.code.ir.fptrunc(x.value, vector_type(x.code, DType.F32)))
 
 
@@ -118,7 +118,7 @@ def expm1(x: Vec) -> Vec:
     return (x < 17.0).select(expm1_of_negative(x), exp(x))
 
 
-def _log_parts(x: Vec) -> tuple[Vec, Vec]:
+def log_parts(x: Vec) -> tuple[Vec, Vec]:
     """m within a factor sqrt(2) of 1, and n, such that x = 2^n m."""
     bits = x.bits_as(DType.I32)
     exponent = (bits - x.like(math.sqrt(0.5)).bits_as(DType.I32)) >> _MANTISSA_BITS
@@ -126,7 +126,7 @@ def _log_parts(x: Vec) -> tuple[Vec, Vec]:
 
 
 def log(x: Vec) -> Vec:
-    mantissa, n = _log_parts(x)
+    mantissa, n = log_parts(x)
     s = (mantissa - 1.0) / (mantissa + 1.0)
     near_one = (s * s * s).fma(polynomial(s * s, _LOG), s + s)
     result = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, near_one))
@@ -143,15 +143,15 @@ def log1p(x: Vec) -> Vec:
 def power(x: Vec, y: Vec) -> Vec:
     """With C's special cases. y log(x) is in f64, since exp magnifies its error by up to 88."""
     size = abs(x)
-    mantissa, n = _log_parts(size)
+    mantissa, n = log_parts(size)
     is_regular = (size > 0.0) & (size < math.inf)
     n = is_regular.select(n, size.compare("==", 0.0).select(-math.inf, size))
-    m = _Double.of(mantissa)
+    m = Double.of(mantissa)
     s = (m - 1.0) / (m + 1.0)
     near_one = s * polynomial(s * s, [2 / k for k in range(1, 15, 2)])
-    exponent = _Double.of(n).fma(math.log(2), near_one) * _Double.of(y)
-    high = _single(exponent)
-    low = (abs(high) < 128.0).select(_single(exponent - _Double.of(high)), 0.0)
+    exponent = Double.of(n).fma(math.log(2), near_one) * Double.of(y)
+    high = single(exponent)
+    low = (abs(high) < 128.0).select(single(exponent - Double.of(high)), 0.0)
     result = exp(high) * (low + 1.0)
     result = (size.compare("==", 1.0) & y.compare("==", y)).select(1.0, result)
 
@@ -164,25 +164,25 @@ def power(x: Vec, y: Vec) -> Vec:
 
 def floor_mod(x: Vec, y: Vec) -> Vec:
     """Exact for any quotient, of which each round takes 51 bits away. It has the sign of y."""
-    rest: Vec = _Double.of(x)
-    divisor = _Double.of(y)
+    rest: Vec = Double.of(x)
+    divisor = Double.of(y)
     inverse = 1.0 / divisor
     for bits in range(204, -1, -51):
         quotient = (rest * (inverse * 2.0**-bits)).intrinsic("roundeven")
         rest = quotient.fma(divisor * -(2.0**bits), rest)
-    rest = (abs(y).compare("==", math.inf) & (abs(x) < math.inf)).select(_Double.of(x), rest)
-    return _single((rest * divisor < 0.0).select(rest + divisor, rest)).intrinsic("copysign", y)
+    rest = (abs(y).compare("==", math.inf) & (abs(x) < math.inf)).select(Double.of(x), rest)
+    return single((rest * divisor < 0.0).select(rest + divisor, rest)).intrinsic("copysign", y)
 
 
 def sine(x: Vec, phase: float = 0.0) -> Vec:
     """sin(x + 2 pi phase), for x of any size: whole turns drop out of each exact product."""
-    wide = _Double.of(x)
+    wide = Double.of(x)
     parts = [wide * piece for piece in _TURNS]
     turns = reduce(operator.add, (part - part.intrinsic("roundeven") for part in parts))
     halves = turns.fma(2.0, 2 * phase).intrinsic("roundeven")
     angle = (turns - halves.fma(0.5, -phase)) * math.tau
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
-    result, count = _single(angle * polynomial(angle * angle, series)), _single(halves) * 0.5
+    result, count = single(angle * polynomial(angle * angle, series)), single(halves) * 0.5
     return (count.intrinsic("floor") < count).select(-result, result)
 
 

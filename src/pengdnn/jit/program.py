@@ -11,6 +11,8 @@ from pengdnn.jit.dtypes import DType
 
 MAGIC = b"PENGDNN\0"
 FORMAT_VERSION = 1
+MISFIT_MARK = "!"
+"""It starts a site whose fault is no bad id, but a request that the host must run."""
 
 SizeWord = int
 """A constant if it is not negative, and otherwise the complement of a slot in the run's sizes."""

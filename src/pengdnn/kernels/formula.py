@@ -3,12 +3,13 @@
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import partial
 
-from pengdnn.jit import math
+from pengdnn.jit import math, precise
 from pengdnn.jit.code import Code
-from pengdnn.jit.convert import cast
+from pengdnn.jit.convert import cast, cast_as_hosts_do
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.vector import Vec, constant
 from pengdnn.kernels.loops import Spot
@@ -21,6 +22,14 @@ _BOOLS = (DType.BOOL,)
 _ALL = _NUMBERS + _BOOLS + HALVES + BYTES
 
 
+class Bits(Enum):
+    EXACT = auto()
+    ROUNDED = auto()
+    """The nearest float to the true result, which IEEE 754 makes the same everywhere."""
+    APPROXIMATE = auto()
+    """Its last bits are those of our formula, and a host's may differ."""
+
+
 @dataclass(frozen=True)
 class Function:
     emit: Callable[..., Vec]
@@ -29,6 +38,22 @@ class Function:
     gives: DType | None = None
     """Where that differs from its last argument's type."""
     instructions: int = 1
+    bits: Bits = Bits.EXACT
+    """On floats."""
+    in_float64: Callable[[Vec], Vec] | None = None
+    """For an approximation that arrays or the C library can put before a step."""
+
+
+def _rounded(
+    emit: Callable[..., Vec], takes: tuple[DType, ...] = _FLOATS, instructions: int = 1
+) -> Function:
+    return Function(emit, takes, None, instructions, Bits.ROUNDED)
+
+
+def _approximate(
+    emit: Callable[..., Vec], instructions: int, in_float64: Callable[[Vec], Vec] | None = None
+) -> Function:
+    return Function(emit, _FLOATS, None, instructions, Bits.APPROXIMATE, in_float64)
 
 
 def _comparison(symbol: str) -> Function:
@@ -56,47 +81,47 @@ def _sign(x: Vec) -> Vec:
 
 
 FUNCTIONS = {
-    "add": Function(operator.add, _NUMBERS),
-    "sub": Function(operator.sub, _NUMBERS),
-    "mul": Function(operator.mul, _NUMBERS),
-    "div": Function(operator.truediv, instructions=8),
+    "add": _rounded(operator.add, _NUMBERS),
+    "sub": _rounded(operator.sub, _NUMBERS),
+    "mul": _rounded(operator.mul, _NUMBERS),
+    "div": _rounded(operator.truediv, instructions=8),
     "floor_div": Function(_floor_divide, _INTEGERS, instructions=40),
-    "floor_mod": Function(_floor_mod, _NUMBERS, instructions=60),
-    "fma": Function(Vec.fma),
-    "pow": Function(math.power, instructions=110),
+    "floor_mod": _rounded(_floor_mod, _NUMBERS, instructions=60),
+    "fma": _rounded(Vec.fma),
+    "pow": _approximate(math.power, 110),
     "sign": Function(_sign, _NUMBERS, instructions=4),
     "neg": Function(operator.neg, _NUMBERS),
     "abs": Function(abs, _NUMBERS),
     "maximum": Function(Vec.maximum, _NUMBERS),
     "minimum": Function(Vec.minimum, _NUMBERS),
     "clip": Function(lambda x, low, high: x.maximum(low).minimum(high), _NUMBERS, instructions=2),
-    "square": Function(lambda x: x * x, _NUMBERS),
-    "sqrt": Function(lambda x: x.intrinsic("sqrt"), instructions=10),
-    "rsqrt": Function(lambda x: 1.0 / x.intrinsic("sqrt"), instructions=18),
+    "square": _rounded(lambda x: x * x, _NUMBERS),
+    "sqrt": _rounded(lambda x: x.intrinsic("sqrt"), instructions=10),
+    "rsqrt": _approximate(lambda x: 1.0 / x.intrinsic("sqrt"), 18),
     "floor": Function(lambda x: x.intrinsic("floor")),
     "ceil": Function(lambda x: x.intrinsic("ceil")),
     "round": Function(lambda x: x.intrinsic("roundeven")),
-    "exp": Function(math.exp, instructions=20),
-    "expm1": Function(math.expm1, instructions=36),
-    "log": Function(math.log, instructions=30),
-    "log1p": Function(math.log1p, instructions=45),
-    "sin": Function(math.sine, instructions=90),
-    "cos": Function(partial(math.sine, phase=0.25), instructions=90),
-    "erf": Function(math.erf, instructions=42),
-    "erfc": Function(math.erfc, instructions=30),
+    "exp": _approximate(math.exp, 20, precise.exp),
+    "expm1": _approximate(math.expm1, 36),
+    "log": _approximate(math.log, 30, precise.log),
+    "log1p": _approximate(math.log1p, 45),
+    "sin": _approximate(math.sine, 90),
+    "cos": _approximate(partial(math.sine, phase=0.25), 90),
+    "erf": _approximate(math.erf, 42),
+    "erfc": _approximate(math.erfc, 30),
     "relu": Function(lambda x: x.maximum(0), _NUMBERS),
     "relu6": Function(lambda x: x.maximum(0).minimum(6), _NUMBERS, instructions=2),
-    "prelu": Function(lambda x, slope: (x < 0.0).select(x * slope, x), instructions=3),
-    "elu": Function(math.elu, instructions=16),
-    "sigmoid": Function(math.sigmoid, instructions=18),
-    "tanh": Function(math.tanh, instructions=25),
-    "softplus": Function(math.softplus, instructions=60),
-    "gelu": Function(math.gelu, instructions=31),
-    "gelu_tanh": Function(math.gelu_tanh, instructions=23),
-    "silu": Function(math.silu, instructions=19),
-    "mish": Function(math.mish, instructions=28),
-    "hardsigmoid": Function(math.hardsigmoid, instructions=4),
-    "hardswish": Function(lambda x: x * math.hardsigmoid(x), instructions=5),
+    "prelu": _rounded(lambda x, slope: (x < 0.0).select(x * slope, x), instructions=3),
+    "elu": _approximate(math.elu, 16, precise.elu),
+    "sigmoid": _approximate(math.sigmoid, 18, precise.sigmoid),
+    "tanh": _approximate(math.tanh, 25, precise.tanh),
+    "softplus": _approximate(math.softplus, 60, precise.softplus),
+    "gelu": _approximate(math.gelu, 31, precise.gelu),
+    "gelu_tanh": _approximate(math.gelu_tanh, 23, precise.gelu_tanh),
+    "silu": _approximate(math.silu, 19, precise.silu),
+    "mish": _approximate(math.mish, 28, precise.mish),
+    "hardsigmoid": _approximate(math.hardsigmoid, 4),
+    "hardswish": _approximate(lambda x: x * math.hardsigmoid(x), 5),
     "equal": _comparison("=="),
     "not_equal": _comparison("!="),
     "less": _comparison("<"),
@@ -111,7 +136,24 @@ FUNCTIONS = {
     "bitwise_xor": Function(operator.xor, _INTEGERS),
     "select": Function(Vec.select, _ALL),
     **{f"to_{goal.name.lower()}": Function(partial(cast, dtype=goal), _ALL, goal) for goal in _ALL},
+    **{
+        f"to_hosts_{goal.name.lower()}": Function(partial(cast_as_hosts_do, dtype=goal), gives=goal)
+        for goal in _INTEGERS
+    },
 }
+
+
+def _before_a_step(function: Function) -> Function:
+    if function.in_float64 is None:
+        return function
+    emit = precise.rounded_once(function.in_float64)
+    return replace(function, emit=emit, instructions=5 * function.instructions)
+
+
+BEFORE_A_STEP = {name: f"exact_{name}" for name, f in FUNCTIONS.items() if f.bits is not Bits.EXACT}
+"""The names of functions on the way to a floor, a comparison or the like. No rule matches these,
+so the chain stays as it was written. docs/numerics.md has the contract."""
+FUNCTIONS |= {exact: _before_a_step(FUNCTIONS[name]) for name, exact in BEFORE_A_STEP.items()}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The types, scales and zero points around a product, which `matmul` and `Linear` share."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from pengdnn.graph import Builder, Value
 from pengdnn.jit.dtypes import BYTES, DType
 from pengdnn.kernels.gemm import SUMS
+from pengdnn.log import verbose
 from pengdnn.ops.arrays import FLOATS, Array, as_array, result_type
 from pengdnn.ops.post_ops import Chain, apply_chain, as_operand
 
@@ -65,7 +66,7 @@ class Types:
         a: Value,
         b: Value,
         given: Mapping[str, Value],
-        functions: Iterable[str],
+        functions: Sequence[str],
     ) -> Value:
         """`given` has the scales and zero points by name, and the post-ops' operands in order."""
         rest = dict(given)
@@ -76,7 +77,9 @@ class Types:
         y = _centred_product(build, a, b, a_zero, b_zero)
         if self.result is DType.I32:
             return y
-        y = build.cast(y, DType.F32)
+        y, build.is_exact = build.cast(y, DType.F32), self.result in BYTES
+        if build.is_exact and functions:
+            verbose("the post-ops are correctly rounded, since their result is rounded to integers")
         both = a_scale and b_scale and build.apply("mul", a_scale, b_scale)
         if scale := both or a_scale or b_scale:
             y = build.apply("mul", y, scale)

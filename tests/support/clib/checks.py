@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 
+from support import functions
 from support.arrays import EDGES, assert_close, floats, guarded
 from support.clib import oracle
 from support.clib.binding import TYPES, Library, Tensor, Window, sizes
@@ -112,6 +113,17 @@ def check_bytes_do_not_saturate_or_round(library):
         operation = library.create("matmul", a, b, 1, out=out)
         operation.run([a, operation.pack(b)], out)
         assert (out == extreme * -127 * 2001).all()
+
+
+def check_functions_before_a_rounding_give_the_nearest_float(library):
+    x = np.linspace(0.6, 4, 3000, dtype=F32)
+    for name in "LOG", "EXP", "SIGMOID", "TANH", "GELU", "MISH":
+        nearest = functions.UNARY[name.lower()](x.astype(float)).astype(F32)
+        last_bit = [(name,), ("SUB", nearest), ("LINEAR", 2.0**30, 0.0)]
+        for out, ending in (np.ones(3000, S32), []), (np.ones(3000, F32), [("ROUND",)]):
+            operation = library.create("elementwise", x, out=out, post_ops=last_bit + ending)
+            operation.run([x], out)
+            assert not out.any(), name
 
 
 def check_packed_layout_is_as_documented(library):

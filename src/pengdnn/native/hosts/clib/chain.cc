@@ -16,6 +16,11 @@ constexpr const char* kWithOperand[] = {"add", "sub", "mul", "div", "max", "min"
 
 bool HasOperand(pengdnn_function function) { return function >= PENGDNN_ADD; }
 
+bool IsApproximate(pengdnn_function function) {
+  return (function >= PENGDNN_ELU && function <= PENGDNN_MISH) || function == PENGDNN_EXP ||
+         function == PENGDNN_LOG;
+}
+
 // Null for an unknown function.
 const char* ProgramOf(pengdnn_function function) {
   const size_t without = function - PENGDNN_RELU, with = function - PENGDNN_ADD;
@@ -93,9 +98,17 @@ void Chain::Finish(Matrix x) {
       operands.push_back(Operand(blocks_[op.tensor], kOperand));
     }
     x = Destination();
-    steps_.Map(ProgramOf(op.function), x, operands, {op.alpha, op.beta});
+    const std::string form = IsApproximate(op.function) && RoundsLater() ? ".exact" : "";
+    steps_.Map(ProgramOf(op.function) + form, x, operands, {op.alpha, op.beta});
   }
   if (x.place.buffer.kind != Buffer::kOutput) steps_.Copy(blocks_[0], x);
+}
+
+// If so, a function's last bit can decide between two whole numbers.
+bool Chain::RoundsLater() const {
+  const DType out = blocks_[0].dtype;
+  return out == DType::kI32 || out == DType::kI8 || out == DType::kU8 ||
+         std::any_of(next_, end_, [](const PostOp& op) { return op.function == PENGDNN_ROUND; });
 }
 
 // As f32. What is broadcast is converted once, and stays broadcast.

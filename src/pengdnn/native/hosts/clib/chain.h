@@ -43,6 +43,7 @@ class Chain {
 
  private:
   Matrix TakeRow(pengdnn_function function, float neutral, Room room);
+  bool RoundsLater() const;
   Matrix Operand(const Matrix& y, Room room);
 
   Steps& steps_;
