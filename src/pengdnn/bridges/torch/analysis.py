@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import torch
 
+from pengdnn.bridges.torch.chains import chains, holds_floats, is_sum
 from pengdnn.bridges.torch.tensors import dtype_of, memory_order, shape_of, size_of, strides_of
 from pengdnn.bridges.torch.translate import TRANSLATORS, Call
 from pengdnn.bridges.torch.translate.call import op_name
-from pengdnn.bridges.translation import Role
+from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
 from pengdnn.graph import Builder, Unsupported, Value
 from pengdnn.graph.builder import is_constant
 from pengdnn.jit.dtypes import HALVES, DType
@@ -25,13 +26,13 @@ _SETTLED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blo
 class Translation:
     """The values of nodes in one neutral graph. A node that it has not translated is an input."""
 
-    def __init__(self, weights: Container[Node]) -> None:
+    def __init__(self, weights: Container[Node], exact: Container[Node]) -> None:
         self.build = Builder()
         self.inputs: list[Node] = []
         self.sizes: list[Size] = []
         """Those that ops took as arguments."""
         self.results: dict[Node, Sequence[Value]] = {}
-        self._weights = weights
+        self._weights, self._exact = weights, exact
 
     def value(self, node: Node) -> Value:
         if node not in self.results:
@@ -52,16 +53,16 @@ class Translation:
             raise Unsupported("there is no kernel for this op")
         named = {name: value for name, value in node.kwargs.items() if name not in _SETTLED}
         arguments, keywords = torch.fx.map_arg((node.args, named), self._argument)
-        self.build.site = _site(node)
-        results = _called(translator, Call(node, self.build), *arguments, **keywords)
         traced = node.meta["val"]
-        self.results[node] = list(
-            map(
-                self._as_traced,
-                [results] if isinstance(results, Value) else results,
-                traced if isinstance(traced, tuple | list) else [traced],
+        with self.build.operation(_site(node), is_exact=node in self._exact):
+            results = _called(translator, Call(node, self.build), *arguments, **keywords)
+            self.results[node] = list(
+                map(
+                    self._as_traced,
+                    [results] if isinstance(results, Value) else results,
+                    traced if isinstance(traced, tuple | list) else [traced],
+                )
             )
-        )
 
     def _argument(self, node: Node) -> Value | Size:
         traced = node.meta.get("val")
@@ -101,10 +102,15 @@ class Analysis:
         self.reasons: dict[Node, str] = {}
         self.origins: dict[Atom, tuple[Node, int | None]] = {}
         """For each symbol, the first of the host's nodes that is it, or has it along an axis."""
-        self._trial = Translation(weights)
+        self.exact = chains(nodes)
+        """The nodes that lead to a step."""
+        self._hosts_chains: set[Node] = set()
+        self._trial = Translation(weights, self.exact)
         for node in nodes:
             self.roles[node] = self._role(node)
             if self.roles[node] is Role.HOST:
+                if node.op == "call_function" and node in self.exact and not is_sum(node):
+                    self._hosts_chains.add(node)
                 for atom, axis in _symbols_of(node):
                     self.origins.setdefault(atom, (node, axis))
 
@@ -118,6 +124,8 @@ class Analysis:
                 return Role.FREE
             self._trial.add(node)
             self._check_results(node)
+            if node in self.exact and not is_sum(node):
+                self._check_bits(node)
             return Role.FREE if self._is_free(node) else Role.FUSIBLE
         except Unsupported as refusal:
             self._trial.results.pop(node, None)
@@ -133,6 +141,17 @@ class Analysis:
             user.target is not operator.getitem or user.args[1] >= count for user in node.users
         ):
             raise Unsupported("a result without a kernel is used")
+
+    def _check_bits(self, node: Node) -> None:
+        """What follows such an op stays too, as it may give denormals, which we take for zero."""
+        results = self._trial.results
+        operands = {value for each in node.all_input_nodes for value in results.get(each, ())}
+        if (
+            _is_approximated(node)
+            or not has_the_hosts_bits(results[node], operands)
+            or self._hosts_chains.intersection(filter(holds_floats, node.all_input_nodes))
+        ):
+            raise Unsupported(OTHER_BITS)
 
     def _is_free(self, node: Node) -> bool:
         """An op with several results is free too: the nodes that pick them stand for its work.
@@ -163,6 +182,12 @@ def inverse(order: list[int]) -> list[int]:
 
 def is_size(node: Node) -> bool:
     return isinstance(node.meta.get("val"), torch.SymInt | torch.SymBool | torch.SymFloat | int)
+
+
+def _is_approximated(node: Node) -> bool:
+    """One rounding would do for a square root, but PyTorch's comes from MKL, which may be off."""
+    name = op_name(node)
+    return name == "sqrt" or (name == "pow.Tensor_Scalar" and node.args[1] == 0.5)
 
 
 def _is_view(node: Node) -> bool:

@@ -53,7 +53,7 @@ def _with_free(analysis: Analysis, nodes: Iterable[Node]) -> list[Node]:
 
 def _translated(analysis: Analysis, nodes: list[Node]) -> Translation:
     """Again, now with inputs wherever a tensor comes from outside."""
-    draft = Translation(analysis.weights)
+    draft = Translation(analysis.weights, analysis.exact)
     for node in _with_free(analysis, nodes):
         if not is_size(node):
             draft.add(node)

@@ -8,8 +8,9 @@ from pengdnn.bridges.torch.tensors import neutral_type
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Unsupported, Value
+from pengdnn.graph.patterns import unexpanded
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Poly
+from pengdnn.jit.size import Poly, product
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -17,9 +18,9 @@ translates = registrar(OPS)
 _SAME_NAME = (
     *("neg", "abs", "sqrt", "rsqrt", "floor", "ceil", "round", "exp", "expm1", "log", "log1p"),
     *("erf", "erfc", "relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"),
-    *("sin", "cos", "maximum", "minimum", "mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar"),
+    *("sin", "cos", "maximum", "minimum"),
 )
-_FUNCTIONS = {op: op.partition(".")[0] for op in _SAME_NAME} | {
+_FUNCTIONS = {op: op for op in _SAME_NAME} | {
     **dict.fromkeys(("clamp_min", "clamp_min.Tensor"), "maximum"),
     **dict.fromkeys(("clamp_max", "clamp_max.Tensor"), "minimum"),
     "_prelu_kernel": "prelu",
@@ -42,7 +43,15 @@ _COMPARISONS = {
 
 @translates(*_FUNCTIONS)
 def _elementwise(call: Call, *operands: Operand) -> Value:
-    return call.apply(_FUNCTIONS[call.op], *operands)
+    return call.apply(_FUNCTIONS[call.op], *map(call.operand, operands))
+
+
+@translates("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar")
+def _scale(call: Call, a: Operand, b: Operand) -> Value:
+    """One number on the right is the only operand that ATen does not round to a 16-bit type."""
+    is_one_number = not isinstance(b, Value) or product(unexpanded(b).shape) == 1
+    factor = b if is_one_number else call.operand(b)
+    return call.apply(call.op.partition(".")[0], call.operand(a), factor)
 
 
 @translates(*(f"{op}.{form}" for op in _COMPARISONS for form in ("Tensor", "Scalar")))
@@ -51,8 +60,6 @@ def _compare(call: Call, a: Value, b: Operand) -> Value:
         raise Unsupported("it takes a size as data")
     traced = torch.fx.map_arg(call.node.args, lambda node: node.meta["val"])
     common = neutral_type(torch.result_type(*traced))
-    if not isinstance(b, Value):
-        b = call.operand(b, common)  # Then rounded to a half, if that is what it meets.
     sides = (call.operand(x, common) for x in (a, b))
     return call.build.apply(_COMPARISONS[call.op.partition(".")[0]], *sides)
 
@@ -65,17 +72,21 @@ def _is_nan(call: Call, x: Value) -> Value:
 
 @translates("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar")
 def _add(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
-    scaled = b if alpha == 1 else call.apply("mul", b, alpha)
-    return call.apply(call.op.partition(".")[0], a, scaled)
+    return call.apply(call.op.partition(".")[0], call.operand(a), _times(call, b, alpha))
 
 
 @translates("rsub.Scalar", "rsub.Tensor")
 def _subtract_from(call: Call, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
-    return call.apply("sub", b, a if alpha == 1 else call.apply("mul", a, alpha))
+    return call.apply("sub", call.operand(b), _times(call, a, alpha))
+
+
+def _times(call: Call, x: Operand, alpha: Operand) -> Value:
+    return call.operand(x) if alpha == 1 else call.apply("mul", *map(call.operand, (x, alpha)))
 
 
 @translates("addcmul")
 def _add_product(call: Call, x: Value, a: Value, b: Value, value: Operand = 1) -> Value:
+    x, a, b = map(call.operand, (x, a, b))
     scaled = a if value == 1 else call.apply("mul", a, value)
     return call.apply("add", x, call.apply("mul", scaled, b))
 
@@ -90,17 +101,20 @@ def _floor_divide(call: Call, x: Value, divisor: Operand, rounding_mode: str = "
     """PyTorch raises on a division by 0, which a kernel cannot."""
     if rounding_mode != "floor" or not isinstance(divisor, int) or divisor <= 0:
         raise Unsupported("it does not round down, or the divisor is not a positive constant")
-    return call.apply("floor_mod" if call.op == "remainder.Scalar" else "floor_div", x, divisor)
+    function = "floor_mod" if call.op == "remainder.Scalar" else "floor_div"
+    return call.apply(function, x, call.operand(divisor))
 
 
 @translates("pow.Tensor_Scalar")
 def _power(call: Call, x: Value, exponent: Operand) -> Value:
     if exponent in (2, 3):
         square = call.apply("square", x)
+        if call.dtype is DType.BF16:  # Unlike a float16's, its square is rounded on the way.
+            square = call.operand(square)
         return square if exponent == 2 else call.apply("mul", square, x)
     if exponent in (0.5, -0.5):
         return call.apply("sqrt" if exponent == 0.5 else "rsqrt", x)
-    return call.apply("pow", x, exponent)
+    return call.apply("pow", x, call.operand(exponent))
 
 
 @translates("log2", "log10")

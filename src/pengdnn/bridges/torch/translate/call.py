@@ -8,7 +8,7 @@ import numpy as np
 
 from pengdnn.bridges.torch.tensors import dtype_of, shape_of
 from pengdnn.graph import Builder, Unsupported, Value
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Poly, Shape
 
 Translator: TypeAlias = Callable[..., Value | Sequence[Value]]
@@ -39,10 +39,14 @@ class Call:
         working = DType.F32 if dtype.is_float else dtype
         if isinstance(x, Value):
             if x.dtype.is_float and not dtype.is_float and dtype is not DType.BOOL:
-                x = self.build.cast(x, DType.I64 if dtype.itemsize == 1 else dtype)  # To wrap.
+                wide = DType.I64 if dtype.itemsize == 1 else dtype  # A byte wraps.
+                x = self.build.cast_as_hosts_do(x, wide)
             return self.build.cast(self.build.cast(x, dtype), working)
         if isinstance(x, Poly):
             raise Unsupported("it takes a size as data")
+        if dtype in HALVES:
+            with np.errstate(over="ignore"):
+                x = float(np.array(x, np.float32).astype(dtype.numpy))
         if dtype.is_float or dtype is DType.BOOL:
             return self.build.constant(x if dtype.is_float else bool(x), working)
         limits = np.iinfo(dtype.numpy.name)
@@ -51,7 +55,7 @@ class Call:
         return self.build.constant(int(x), dtype)
 
     def apply(self, function: str, *operands: Operand) -> Value:
-        """Converts the operands first, as ATen's type promotion does."""
+        """A step inside an op. A number, or another step's result, is not rounded to a half."""
         return self.build.apply(function, *(self._worked_on(x) for x in operands))
 
     def _worked_on(self, x: Operand) -> Value:

@@ -1,0 +1,63 @@
+"""Finds the nodes whose last bits decide a step: a floor, a comparison, a bucket, an argmax.
+
+They are the step's ancestors back to an input or a sum. docs/numerics.md has the contract.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from pengdnn.bridges.torch.translate.call import op_name
+
+_SUMS = {
+    *("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "convolution"),
+    *("sum", "nansum", "mean", "prod", "cumsum", "cumprod", "var", "std", "var_mean", "std_mean"),
+    *("linalg_vector_norm", "_embedding_bag", "_embedding_bag_forward_only"),
+    *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"),
+    "_scaled_dot_product_flash_attention_for_cpu",
+}
+_STEPS_TO_FLOATS = (
+    *("floor", "ceil", "round", "trunc", "frac", "sign", "sgn", "remainder", "fmod", "heaviside"),
+    *("div.Tensor_mode", "div.Scalar_mode", "threshold", "hardshrink", "histc", "histogram"),
+    *("fake_quantize", "_fake_quantize", "quantize", "unique", "_unique", "mode", "bernoulli"),
+)
+# They read a tensor's shape or type, or give flags that no float's last bits decide.
+_NEVER_STEPS = ("sym_", "new_", "_assert", "isnan", "isinf", "isfinite")
+
+
+def is_sum(node: Any) -> bool:
+    return op_name(node).partition(".")[0] in _SUMS
+
+
+def chains(nodes: Sequence[Any]) -> set[Any]:
+    """The steps, and all that leads to them."""
+    found = set(filter(_is_step, nodes))
+    for node in reversed(nodes):
+        if node in found and not is_sum(node):
+            found.update(filter(holds_floats, node.all_input_nodes))
+    return found
+
+
+def holds_floats(node: Any) -> bool:
+    return any(
+        isinstance(leaf, float | torch.SymFloat)
+        or (isinstance(leaf, torch.Tensor) and (leaf.is_floating_point() or leaf.is_complex()))
+        for leaf in tree_leaves(node.meta.get("val"))
+    )
+
+
+def _is_step(node: Any) -> bool:
+    if node.op != "call_function" or not any(map(holds_floats, node.all_input_nodes)):
+        return False
+    if not isinstance(node.target, torch._ops.OpOverload):
+        # A branch or a loop may hold any step. Picking positions out of a result is one.
+        is_pick = node.target is operator.getitem
+        return not holds_floats(node) if is_pick else True
+    name = op_name(node)
+    if name.startswith(_NEVER_STEPS) or name.partition(".")[0].endswith("_like"):
+        return False
+    is_unknown = node.target.namespace != "aten"
+    return is_unknown or name.startswith(_STEPS_TO_FLOATS) or not holds_floats(node)
