@@ -68,6 +68,17 @@ class Loaded:
         return Counter(step.timeline_label.partition(" = ")[2].partition("(")[0] for step in steps)
 
 
+def as_a_function(path):
+    """Through `tf.saved_model.load`, where Grappler knows more shapes than in a session."""
+    model = tf.saved_model.load(str(path))
+
+    def call(inputs):
+        results = model.signatures["serving_default"](**inputs)
+        return [results[name].numpy() for name in sorted(results)]
+
+    return call
+
+
 @dataclass
 class Pair:
     report: pengdnn.tensorflow.Report

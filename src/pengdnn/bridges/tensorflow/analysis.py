@@ -1,6 +1,6 @@
 """Tries to translate every served node, to learn its shapes and what can be done with it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -9,18 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.body import ARGUMENT, CALLS, Node, Tensor
+from pengdnn.bridges.tensorflow.chains import is_sum
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.scopes import Scope
 from pengdnn.bridges.tensorflow.translate import DTYPES, FOLDERS, KEEP_BITS, TRANSLATORS, Call
 from pengdnn.bridges.tensorflow.translate.call import Known, Tensors, our_dtype
-from pengdnn.bridges.tensorflow.translate.sizes import MOST_ELEMENTS
+from pengdnn.bridges.tensorflow.translate.sizes import MOST_ELEMENTS, SEE_WRAPPING, fits_in_a_tensor
 from pengdnn.bridges.tensorflow.variables import VARIABLES
-from pengdnn.bridges.translation import Role
+from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
 from pengdnn.graph import Builder, Unsupported, Value, ir
 from pengdnn.graph.builder import is_constant
 from pengdnn.graph.operations.numbers import listed
 from pengdnn.jit.dtypes import BYTES, HALVES
-from pengdnn.jit.size import Atom, Shape, symbol
+from pengdnn.jit.size import Atom, Poly, Shape, symbol, terms_of
 
 SOURCES = (ARGUMENT, "Placeholder", "Const", *VARIABLES)
 # Elementwise, and often on strings. Knowing their shapes keeps the batch one symbol across them.
@@ -28,10 +29,16 @@ SHAPE_KEEPING = (
     *("Equal", "NotEqual", "AsString", "StringLower", "LookupTableFindV2"),
     *("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"),
 )
+# One rounding would do for these, but TensorFlow's kernels may take a shortcut.
+_APPROXIMATED = ("Reciprocal", "Inv", "Pow")
 
 
 class Analysis:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(
+        self, scope: Scope, exact: Container[str] = (), left: Mapping[str, str] | None = None
+    ) -> None:
+        """The nodes in `exact` lead to a step. Those in `left` stay, for the reason given."""
+        self.exact, self._left = exact, left or {}
         self.scope, self.nodes = scope, scope.body.nodes
         self.build = Builder()
         self.roles: dict[str, Role] = {}
@@ -146,7 +153,11 @@ class Analysis:
             return Role.FREE
         if node.op not in TRANSLATORS:
             raise Unsupported("its inputs are not known while compiling")
-        results = translate(node, self)
+        results = translate(node, self, self.exact)
+        if reason := self._left.get(node.name) or self._doubt_about_bits(node, results):
+            # With its shapes, the batch stays one symbol across it.
+            self.shapes |= {Tensor(node.name, port): x.shape for port, x in enumerate(results)}
+            raise Unsupported(reason)
         if any(
             Tensor(node.name, port) in self._read for port in range(len(results), len(node.ports))
         ):
@@ -154,6 +165,13 @@ class Analysis:
         is_free = not node.controls and all(self._is_free(value, node) for value in results)
         self.values |= {Tensor(node.name, port): value for port, value in enumerate(results)}
         return Role.FREE if is_free else Role.FUSIBLE
+
+    def _doubt_about_bits(self, node: Node, results: Sequence[Value]) -> str | None:
+        if node.name not in self.exact or is_sum(node):
+            return None
+        operands = {self.values[tensor] for tensor in node.inputs if tensor in self.values}
+        is_alike = node.op not in _APPROXIMATED and has_the_hosts_bits(results, operands)
+        return None if is_alike else OTHER_BITS
 
     def _check_eligible(self, node: Node) -> None:
         if node.op in CALLS:
@@ -184,12 +202,24 @@ class Analysis:
             call.check_attributes()
         except (ValueError, IndexError):  # Unsupported, or what NumPy and TensorFlow both reject.
             return False
-        limit = 2 ** (8 * call.dtype.itemsize - 1)
-        if any(isinstance(number, int) and not -limit <= number < limit for number in result.flat):
+        if self._may_wrap(call, result):
             return False
         for port, part in enumerate(result if node.op == "Unpack" else [result]):
             self.folded[Tensor(node.name, port)] = np.array(part, object)
         return True
+
+    def _may_wrap(self, call: Call, result: Known) -> bool:
+        """TensorFlow's integers wrap, and sizes do not. A kernel then does the arithmetic."""
+        limit = 2 ** (8 * call.dtype.itemsize - 1)
+        factors = (factor for size in result.flat for _, factor in terms_of(size))
+        if not all(-limit <= factor < limit for factor in factors):
+            return True
+        if call.node.op not in SEE_WRAPPING:
+            return False
+        operands = (known for known in map(self.known, call.node.inputs) if known is not None)
+        sizes = {size for known in operands for size in known.flat if isinstance(size, Poly)}
+        shapes = {*self.shapes.values(), *(x.shape for x in self.values.values())} if sizes else ()
+        return not all(fits_in_a_tensor(size, shapes) for size in sizes)
 
     def _is_free(self, value: Value, node: Node) -> bool:
         if is_constant(value):
@@ -200,9 +230,9 @@ class Analysis:
         return not reads_region and (value.is_static or isinstance(value.root.op, ir.Input))
 
 
-def translate(node: Node, tensors: Tensors) -> Sequence[Value]:
+def translate(node: Node, tensors: Tensors, exact: Container[str] = ()) -> Sequence[Value]:
     call = Call(node, tensors)
-    tensors.build.site = f"{node.op} {node.name!r}"
-    results = TRANSLATORS[node.op](call)
+    with tensors.build.operation(f"{node.op} {node.name!r}", is_exact=node.name in exact):
+        results = TRANSLATORS[node.op](call)
     call.check_attributes()
     return [results] if isinstance(results, Value) else results

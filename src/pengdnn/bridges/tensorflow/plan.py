@@ -8,6 +8,8 @@ from tensorflow.python.framework import op_def_registry
 
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
+from pengdnn.bridges.tensorflow.chains import Chains
+from pengdnn.bridges.tensorflow.grappler import BY_SHAPES, follow_grappler
 from pengdnn.bridges.tensorflow.limits import bounded_chains, check_limits, check_paths
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.places import Place
@@ -16,7 +18,7 @@ from pengdnn.bridges.tensorflow.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.rewrite import replace_regions
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
-from pengdnn.bridges.tensorflow.session_graph import streamline
+from pengdnn.bridges.tensorflow.session_graph import is_never_inlined, streamline
 from pengdnn.bridges.tensorflow.sparse import densify
 from pengdnn.bridges.tensorflow.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.unrolling import unroll
@@ -63,6 +65,8 @@ class Plan:
         self._allowed = model.signatures if signatures is None else signatures
         self._scopes = list(scopes_of(model, self._library))
         self._edited: list[Scope] = []
+        self._whole_calls: set[str] = set()
+        self._chains = Chains(self._library)
         for scope in self._scopes:
             check_paths(scope)
             with bounded_chains():
@@ -104,7 +108,8 @@ class Plan:
             else:
                 write_function(scope.body, functions[scope.name])
         if meta_graph.HasField("object_graph_def"):
-            streamline(meta_graph, [name for scope in self._edited for name in scope.callers])
+            calls = [name for scope in self._edited for name in scope.callers]
+            streamline(meta_graph, calls, self._whole_calls)
         if self.regions and not model.uses(OP_NAME):
             meta_graph.meta_info_def.stripped_op_list.op.append(op_def_registry.get(OP_NAME))
         return model
@@ -116,12 +121,16 @@ class Plan:
             unroll(scope, self._library, allowed)
             densify(scope, self._library, allowed)
         while True:
-            analysis = Analysis(scope)
+            exact, left = follow_grappler(scope, self._library, self._chains, stand_ins.tensors)
+            analysis = Analysis(scope, exact, left)
             for node in scope.served():
                 analysis.visit(node)
             if (regions := regions_of(analysis, stand_ins, allowed)) is not None:
                 break
         self._note_id_limits(analysis)
+        function = scope.body.function
+        if function and BY_SHAPES in left.values() and is_never_inlined(function, self._library):
+            self._whole_calls.update(scope.callers)
 
         after = before
         if regions:

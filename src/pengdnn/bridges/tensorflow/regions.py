@@ -126,9 +126,7 @@ class _Draft:
         if tensor not in self._values:
             analysis = self.analysis
             if analysis.roles[tensor.node] is Role.FREE and tensor not in analysis.folded:
-                site = self.build.site
                 self._translate(analysis.nodes[tensor.node])
-                self.build.site = site
             else:
                 self._values[tensor] = analysis.outside_value(
                     self.build, tensor, self._name(tensor)
@@ -172,7 +170,7 @@ class _Draft:
         return shape
 
     def _translate(self, node: Node) -> None:
-        for port, value in enumerate(translate(node, self)):
+        for port, value in enumerate(translate(node, self, self.analysis.exact)):
             self._values[Tensor(node.name, port)] = value
 
     def _source(self, tensor: Tensor) -> str:

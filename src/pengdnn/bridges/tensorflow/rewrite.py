@@ -72,12 +72,20 @@ def _region_node(analysis: Analysis, region: Region, name: str) -> Node:
         if declared := analysis.nodes[tensor.node].declared_shape(tensor.port):
             shape = tf.TensorShape(declared) if not declared.unknown_rank else shape
         proto.attr["_output_shapes"].list.shape.append(shape.as_proto())
-        # Grappler folds what it finds here into the nodes that follow, whatever the request.
-        proto.attr["shapes"].list.shape.add(unknown_rank=True)
+        proto.attr["shapes"].list.shape.append(_certain_shape(analysis, tensor).as_proto())
     for side, groups in zip(("inputs", "outputs"), flat_groups(analysis, region), strict=True):
         proto.attr[f"flat_{side}"].list.i.extend(groups)
     controls = [name for member in region.nodes for name in member.controls]
     return Node(proto, _DEFINITION, inputs, controls)
+
+
+def _certain_shape(analysis: Analysis, tensor: Tensor) -> Any:
+    """What holds for any request, since Grappler folds it into the nodes that follow."""
+    node = analysis.nodes[tensor.node]
+    if node.op != "MatMul":
+        return tf.TensorShape(None)
+    has_weights = analysis.value(node.inputs[1]).is_static
+    return tf.TensorShape([None, analysis.shape(tensor)[1] if has_weights else None])
 
 
 def _sweep(analysis: Analysis, fused: set[str], meta_graph: Any) -> None:

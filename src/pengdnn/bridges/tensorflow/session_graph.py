@@ -6,7 +6,7 @@ and two for each variable's handle, on every request, which can be more than the
 never runs the top graph. So there the calls are inlined, and regions find their variables by name.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -26,15 +26,30 @@ from pengdnn.bridges.tensorflow.op_library import OP_NAME
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # ResourceHandle::ANONYMOUS_NAME
 
 
-def streamline(meta_graph: Any, calls: Iterable[str]) -> None:
-    """`calls` are the top graph's nodes that call a function with regions."""
+def is_never_inlined(function: Any, library: Library) -> bool:
+    """Grappler keeps a call whose function has a stateful node that nothing waits for.
+
+    It then knows the declared shapes of the arguments, unlike those of a session's feeds.
+    """
+    body = read_function(function, library)
+    needed = set(body.ancestors([*(tensor.node for tensor in body.results), *body.must_run]))
+    callees = filter(None, map(library.callee, body.nodes.values()))
+    return any(n.definition.is_stateful and n not in needed for n in body.nodes.values()) or any(
+        is_never_inlined(callee, library) for callee in callees
+    )
+
+
+def streamline(meta_graph: Any, calls: Iterable[str], whole: Container[str]) -> None:
+    """`calls` are the top graph's nodes that call a function with regions. Some stay `whole`."""
     library = Library(meta_graph)
     top = read_graph(meta_graph.graph_def, library)
     if has_v1_control_flow(top):
         return
     for call in [top.nodes[name] for name in calls]:
         callee = read_function(library.callee(call), library)
-        if call.ports and not has_v1_control_flow(callee):
+        if call.name in whole:
+            call.proto.attr["_noinline"].b = True
+        elif call.ports and not has_v1_control_flow(callee):
             _inline(top, call, callee, library)
     for node in top.nodes.values():
         if node.op == OP_NAME and not node.attr("variables").list.s:

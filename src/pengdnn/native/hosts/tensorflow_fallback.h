@@ -46,7 +46,10 @@ class Fallback {
     options.step_container = context->step_container();
     std::vector<tf::Tensor> outputs;
     TF_RETURN_IF_ERROR(runtime_->RunSync(options, function_, Inputs(context, named), &outputs));
-    for (size_t i = 0; i < outputs.size(); ++i) context->set_output(i, std::move(outputs[i]));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      delete context->release_output(i).tensor;  // The program may have given up halfway.
+      context->set_output(i, std::move(outputs[i]));
+    }
     return absl::OkStatus();
   }
 

@@ -11,6 +11,8 @@ namespace {
 using std::to_string;
 
 constexpr int64_t kUnbound = -1;
+// It starts a site whose fault is no bad id, but a request that the host must run.
+constexpr char kMisfitMark = '!';
 
 thread_local Scratch::Kept shared_scratch;
 
@@ -153,7 +155,9 @@ void Run::RunPhases() {
 
 void Run::Raise(const Fault& fault) const {
   if (fault.site == Fault::kNone) return;
-  throw BadId(program_.sites[fault.site] + ": indices[" + to_string(fault.position) +
+  const std::string& site = program_.sites[fault.site];
+  if (!site.empty() && site.front() == kMisfitMark) throw BadArgument(site.substr(1));
+  throw BadId(site + ": indices[" + to_string(fault.position) +
               "] = " + to_string(fault.value) + " is not in [0, " + to_string(fault.limit) + ")");
 }
 

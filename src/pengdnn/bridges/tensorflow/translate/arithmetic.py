@@ -3,6 +3,8 @@
 from functools import reduce
 from math import inf
 
+import numpy as np
+
 from pengdnn.bridges.tensorflow.translate.call import Call, Translator
 from pengdnn.bridges.translation import registrar
 from pengdnn.graph import Unsupported, Value
@@ -18,8 +20,6 @@ _SAME_NAME = (
 )
 _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "AddV2": "add",
-    "RealDiv": "div",
-    "Div": "div",
     "Rint": "round",
     "LessEqual": "less_equal",
     "GreaterEqual": "greater_equal",
@@ -38,6 +38,16 @@ _POWERS = {0.5: "sqrt", -0.5: "rsqrt"}
 @translates(*_FUNCTIONS)
 def _elementwise(call: Call) -> Value:
     return call.build.apply(_FUNCTIONS[call.node.op], *call.values())
+
+
+@translates("RealDiv", "Div")
+def _divide(call: Call) -> Value:
+    """Grappler multiplies by a constant's reciprocal, in training too."""
+    known = call.tensors.known(call.node.inputs[1])
+    if known is None or known.ndim or call.dtype is not DType.F32:
+        return call.build.apply("div", *call.values())
+    with np.errstate(divide="ignore", over="ignore"):
+        return call.build.apply("mul", call[0], float(1 / np.float32(known.item())))
 
 
 @translates("Equal", "NotEqual")
@@ -69,7 +79,7 @@ def _select(call: Call) -> Value:
 def _cast(call: Call) -> Value:
     if call[0].dtype.is_float and call.dtype in BYTES:
         raise Unsupported("TensorFlow wraps what does not fit, where our kernel saturates")
-    return call.build.cast(call[0], call.dtype)
+    return call.build.cast_as_hosts_do(call[0], call.dtype)
 
 
 @translates("IsNan")

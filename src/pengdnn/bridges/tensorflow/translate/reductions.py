@@ -1,12 +1,10 @@
 """Ops that sum, accumulate or rank along an axis."""
 
-from math import inf
-
 from pengdnn.bridges.tensorflow.translate.call import Call, Translator, axes_in
 from pengdnn.bridges.tensorflow.translate.slices import padded, without_axis
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Builder, Unsupported, Value
-from pengdnn.graph.indexing import positions
+from pengdnn.graph import Unsupported, Value
+from pengdnn.graph.indexing import positions, unless
 from pengdnn.graph.operations.totals import reduce_axes, running_total
 from pengdnn.jit.dtypes import DType
 
@@ -18,6 +16,7 @@ _REDUCERS = {op: op.lower() for op in ("Sum", "Mean", "Max", "Min", "All", "Any"
 }
 _LONGEST_RANKED = 64  # Every pair is compared, which beats TensorFlow's heap only on short rows.
 _EXACT_IN_A_FLOAT = 2**24
+_LOWEST = -(2 - 2**-23) * 2**127
 
 
 @translates(*_REDUCERS)
@@ -54,11 +53,12 @@ def _accumulate(call: Call) -> Value:
 
 @translates("ArgMax", "ArgMin")
 def _position_of_extreme(call: Call) -> Value:
-    """The first of equals. NaN loses to everything, as in TensorFlow."""
+    """The first of equals. To TensorFlow, NaN and -inf equal the lowest finite float."""
     build, x = call.build, call[0]
     axis = axis_in(call.number(1), x.rank)
     size = _rankable(x, axis, _EXACT_IN_A_FLOAT)
-    x = _without_nan(build, x if call.node.op == "ArgMax" else build.apply("neg", x), -inf)
+    x = x if call.node.op == "ArgMax" else build.apply("neg", x)
+    x = build.apply("select", build.apply("greater", x, _LOWEST), x, _LOWEST)
     is_best = build.apply("equal", x, build.reduce("max", x, axis))
     places = positions(build, (size,), x.rank - axis, DType.F32)
     first = build.reduce("min", build.apply("select", is_best, places, size), axis)
@@ -67,13 +67,15 @@ def _position_of_extreme(call: Call) -> Value:
 
 @translates("TopKV2")
 def _top(call: Call) -> list[Value]:
-    """An element's rank is how many are ahead of it. Equals keep their order, and NaN leads."""
+    """An element's rank is how many are ahead of it. Equals keep their order."""
     build, apply, x, k = call.build, call.build.apply, call[0], call.number(1)
     last = axis_in(-1, x.rank)
     size = _rankable(x, last, _LONGEST_RANKED)
     if not 0 < k <= size:
         raise Unsupported("k is out of range")
-    keys = _without_nan(build, x, inf)
+    # Where NaN goes depends on TensorFlow's heap and on its vector length, so only it can tell.
+    has_nan = build.reduce("any", apply("not_equal", x, x), last)
+    keys = unless(build, x, has_nan, "a row holds NaN")
     rival, own = build.insert_axis(keys, last + 1), build.insert_axis(keys, last)
     places, rival_places = (positions(build, (size,), rank, DType.F32) for rank in (1, 2))
     wins_tie = apply("and", apply("equal", rival, own), apply("less", rival_places, places))
@@ -93,7 +95,3 @@ def _rankable(x: Value, axis: int, limit: int) -> int:
     if x.dtype is not DType.F32 or not isinstance(size, int) or not 0 < size <= limit:
         raise Unsupported(f"only a known number of floats, up to {limit}, has a kernel")
     return size
-
-
-def _without_nan(build: Builder, x: Value, substitute: float) -> Value:
-    return build.apply("select", build.apply("equal", x, x), x, substitute)

@@ -1,7 +1,8 @@
 """Integer arithmetic on shapes, done on symbols while compiling, so that none is left to run."""
 
 import operator
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from math import inf, prod
 from typing import Any
 
@@ -11,12 +12,15 @@ from pengdnn.bridges.tensorflow.translate.call import Call
 from pengdnn.bridges.tensorflow.translate.slices import strided_index
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.graph import Unsupported, Value, ir
-from pengdnn.jit.size import maximum, minimum, product
+from pengdnn.jit.size import Monomial, Shape, Size, maximum, minimum, product, terms_of
 from pengdnn.kernels.formula import Apply, Literal
 
 MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
 folds = registrar(FOLDERS)
+SEE_WRAPPING = ("FloorDiv", "FloorMod", "Maximum", "Minimum", "Max", "Min", "Cast")
+"""Sums and products wrap to the same result whenever they do it. These ops do not."""
+_SMALL_FACTOR = 16
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
@@ -169,6 +173,20 @@ def _range(call: Call) -> Any:
     if len(numbers) > MOST_ELEMENTS or (numbers.stop - numbers.start) * numbers.step < 0:
         raise Unsupported("not a list of axes")
     return list(numbers)
+
+
+def fits_in_a_tensor(size: Size, shapes: Iterable[Shape]) -> bool:
+    """Whether it can overflow int32 only if a tensor of one of these shapes has 2^27 elements."""
+    counts = [(Counter(atoms), n) for shape in shapes for atoms, n in terms_of(product(shape))]
+
+    def is_small(atoms: Monomial, factor: int) -> bool:
+        if not atoms:
+            return factor < 2**30
+        if len(atoms) == 1 and factor <= _SMALL_FACTOR:  # Arguments were checked in their turn.
+            return True
+        return any(Counter(atoms) <= own and factor <= n for own, n in counts)
+
+    return all(is_small(atoms, abs(factor)) for atoms, factor in terms_of(size))
 
 
 def _floor_of(x: Value) -> float:

@@ -1,0 +1,28 @@
+"""Grappler rewrites a graph's arithmetic when it is loaded, and cannot see inside a region.
+
+`mirror` makes the rewrites that can be foreseen. `doubts` finds those that cannot, whose nodes
+then stay where Grappler sees them. docs/numerics.md lists both.
+"""
+
+from collections.abc import Container
+
+from pengdnn.bridges.tensorflow.body import Library
+from pengdnn.bridges.tensorflow.chains import Chains
+from pengdnn.bridges.tensorflow.grappler import doubts, mirror
+from pengdnn.bridges.tensorflow.grappler.doubts import BY_SHAPES
+from pengdnn.bridges.tensorflow.scopes import Scope
+
+__all__ = ["BY_SHAPES", "follow_grappler"]
+
+
+def follow_grappler(
+    scope: Scope, library: Library, chains: Chains, sealed: Container[str]
+) -> tuple[set[str], dict[str, str]]:
+    """Gives the nodes that lead to a step, and those that must stay, with the reason.
+
+    It edits the scope, but bypasses no node in `sealed`.
+    """
+    mirror.mirror_rewrites(mirror.Editor(scope, library, sealed))
+    exact = chains.of(scope)
+    mirror.stabilise_near_one(mirror.Editor(scope, library, sealed), exact)
+    return exact, doubts.left_to_grappler(scope, exact)
