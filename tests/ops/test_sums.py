@@ -74,6 +74,12 @@ def test_a_long_sum_of_broadcast_factors_is_no_product():
     assert functions.ulps(sums, 2000 * float(x.flat[0]) ** 2).max() <= 4
 
 
+def test_a_short_constant_row_less_its_mean_is_zero():
+    x = floats(ROWS, 300, 1).repeat(16, 2)
+    _, centred = traced(lambda b, x: [b.apply("sub", x, b.reduce("mean", x, 2))], [x], [])
+    assert not centred.any()
+
+
 def test_a_row_that_is_measured_again_changes_no_other():
     def moments(b, x):
         return [variance(b, x, [1], 1), b.apply("sub", x, b.reduce("mean", x, 1))]

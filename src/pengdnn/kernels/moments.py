@@ -25,6 +25,8 @@ _RESCALE = 2.0**84
 _COARSE = 2.0**-7
 # Relative to the mean, and more than its sum can be off by.
 _NEAR = 2.0**-16
+# So many equal terms are 1, 2 or 4 to a lane on every target, and then add up exactly.
+_EXACT_LENGTHS = (2, 4, 8, 16)
 # With a variance above this share of the mean's square, the mean's rounding does not show in it.
 _WIDE = 2.0**-14
 
@@ -49,10 +51,11 @@ class Centre(Kernel):
         length = _length(code, self.x)
         for block, (out, x) in _blocks(code, self.out, self.x):
             mean = block.fold(SUM, terms_of(x), [], lambda total: total / length)
-            first = block.firsts(x)
-            for _ in code.when(block.any(is_in_doubt, mean, first), likely=False):
-                deviations = terms_of(x, lambda x, mean, _: x - mean)
-                block.fold(SUM, deviations, [mean, first], corrected, into=mean)
+            if block.form == "across" or block.length not in _EXACT_LENGTHS:
+                first = block.firsts(x)
+                for _ in code.when(block.any(is_in_doubt, mean, first), likely=False):
+                    deviations = terms_of(x, lambda x, mean, _: x - mean)
+                    block.fold(SUM, deviations, [mean, first], corrected, into=mean)
             block.store(out, mean)
 
     def cycles(self, target: Target) -> Size:

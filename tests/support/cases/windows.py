@@ -135,6 +135,7 @@ _SAME = Geometry.of((3, 3), stride=2, padding="same")
 CASES = {
     "convolution 3x3": partial(layer, Geometry.of((3, 3), padding=1), 19, 33),
     "convolution deep": partial(layer, Geometry.of((5,), padding=2), 301, 8),
+    "convolution with a long sum": partial(layer, Geometry.of((5,), padding=2), 431, 3),
     "convolution grouped 3D": partial(layer, _UNEVEN, 9, 15, groups=3),
     "convolution bf16": partial(layer, _SAME, 3, 7, dtype=DType.BF16),
     "convolution changing weights": partial(changing_weights, False),

@@ -126,6 +126,15 @@ def check_functions_before_a_rounding_give_the_nearest_float(library):
             assert not out.any(), name
 
 
+def check_long_products_do_not_drift(library):
+    for (rows, columns), packed in product([(1, 1), (2, 20), (20, 5)], (0, 1)):
+        a, b = np.full((rows, 30_000), 0.1, F32), np.ones((30_000, columns), F32)
+        out = np.zeros((rows, columns), F32)
+        operation = library.create("matmul", a, b, packed, out=out)
+        operation.run([a, operation.pack(b) if packed else b], out)
+        assert_close(out, np.full(out.shape, 3000))
+
+
 def check_packed_layout_is_as_documented(library):
     for a_type, b_type in PRODUCTS:
         b = Maker(0).array((2, 13, 37), b_type)

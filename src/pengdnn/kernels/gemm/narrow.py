@@ -40,17 +40,21 @@ class NarrowGemm(Kernel):
     formula: Formula
 
     def emit(self, code: Code) -> None:
+        drifts = SUMS[self.a.dtype, self.b.dtype] is DType.F32
         for a, b, result in matrices(code, self.a, self.b, self.out, self.formula, self.operands):
             whole = code.let(a.shape[0] // _ROWS * _ROWS)
-            for start, stop, rows in (0, whole, _ROWS), (whole, a.shape[0], 1):
-                for row in code.loop(start, stop, rows):
-                    _dot_products(code, a, b, result, row, rows)
+            for is_long in code.branch(drifts and less(LONGEST_CHAIN, b.shape[0]), likely=False):
+                for start, stop, rows in (0, whole, _ROWS), (whole, a.shape[0], 1):
+                    for row in code.loop(start, stop, rows):
+                        _dot_products(code, a, b, result, row, rows, is_long)
 
     def cycles(self, target: Target) -> Size:
         return product(self.out.shape) * (4 + ceil_div(self.a.shape[-1], target.lanes))
 
 
-def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows: int) -> None:
+def _dot_products(
+    code: Code, a: View, b: View, result: Result, row: Size, rows: int, is_long: bool
+) -> None:
     depth, columns = b.shape
     assert isinstance(columns, int)
     chains, kind = _SUMS_PER_ROW // columns, SUMS[a.dtype, b.dtype]
@@ -68,7 +72,9 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
         is_whole = spot.count == code.target.lanes
         return vector if is_whole else memory.first_lanes(code, spot.count).select(vector, 0)
 
-    for group in _steps(code, depth, chains, partials if kind is DType.F32 else ()):
+    for group in (
+        _long_strips(code, depth, chains, partials) if is_long else strips(code, depth, chains)
+    ):
         for chain, (k, count) in enumerate(group):
             weights = [load(b, Spot(code, (k, j), 0, count)) for j in range(columns)]
             for i in range(rows):
@@ -82,17 +88,13 @@ def _dot_products(code: Code, a: View, b: View, result: Result, row: Size, rows:
         result.finish([(Spot(code, (row, j), 0, rows), merge_each(totals, add))])
 
 
-def _steps(
+def _long_strips(
     code: Code, depth: Size, chains: int, sums: Sequence[Variable]
 ) -> Iterator[list[tuple[Size, Size]]]:
-    """As `strips`, but a long K goes in pieces if there are `sums` that would drift."""
+    """As `strips`, but in pieces."""
     lanes = code.target.lanes
-    for is_long in code.branch(bool(sums) and less(LONGEST_CHAIN, depth), likely=False):
-        if not is_long:
-            yield from strips(code, depth, chains)
-            continue
-        done = code.let(depth // (chains * lanes) * (chains * lanes))
-        for k in in_pieces(code, done, chains * lanes, sums, _PIECE, keeps_error=True):
-            yield [(k + i * lanes, lanes) for i in range(chains)]
-        for ((k, count),) in strips(code, depth - done):
-            yield [(done + k, count)]
+    done = code.let(depth // (chains * lanes) * (chains * lanes))
+    for k in in_pieces(code, done, chains * lanes, sums, _PIECE, keeps_error=True):
+        yield [(k + i * lanes, lanes) for i in range(chains)]
+    for ((k, count),) in strips(code, depth - done):
+        yield [(done + k, count)]

@@ -157,8 +157,8 @@ void Run::Raise(const Fault& fault) const {
   if (fault.site == Fault::kNone) return;
   const std::string& site = program_.sites[fault.site];
   if (!site.empty() && site.front() == kMisfitMark) throw BadArgument(site.substr(1));
-  throw BadId(site + ": indices[" + to_string(fault.position) +
-              "] = " + to_string(fault.value) + " is not in [0, " + to_string(fault.limit) + ")");
+  throw BadId(site + ": indices[" + to_string(fault.position) + "] = " + to_string(fault.value) +
+              " is not in [0, " + to_string(fault.limit) + ")");
 }
 
 }  // namespace pengdnn
