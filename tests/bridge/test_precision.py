@@ -200,6 +200,32 @@ def test_a_tf1_graph_with_lookups_of_lists(tmp_path):
     np.testing.assert_array_equal(eager, pair.fast(given)[0])
 
 
+def test_the_gate_limits_every_float_type(tmp_path):
+    tracked = [named(name, 3, 16, scale=30) for name in ("bfloat16", "float16", "float64")]
+    tracked.append(named("float32", 3, 16, scale=1e-3))
+
+    def model(x):
+        return [tf.cast(x @ w, w.name.removesuffix(":0")) for w in tracked]
+
+    given = {"x": floats(200, 3)}
+    pair = optimized(export(tmp_path, model, {"x": SPECS["x"]}, tracked), given, precision="int8")
+    assert {name for name, form in forms(pair.report).items() if form != "f32"} == {"float32"}
+    assert all(change.rank_correlation > 0.999 for change in pair.report.outputs)
+
+
+def test_only_a_class_that_the_scores_decide_may_change(tmp_path):
+    shown, hidden = named("shown", 3, 300), named("hidden", 3, 300)
+
+    def model(x):
+        logits = x @ shown
+        return [tf.nn.softmax(logits), tf.argmax(logits, 1), tf.argmax(x @ hidden, 1)]
+
+    source = export(tmp_path, model, {"x": SPECS["x"]}, [shown, hidden])
+    report = optimized(source, {"x": floats(3000, 3)}, precision="int8").report
+    assert forms(report) == {"shown": "int8", "hidden": "f32"}
+    assert [change.changed > 0 for change in report.outputs] == [True, True, False]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

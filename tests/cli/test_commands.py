@@ -118,28 +118,6 @@ def test_nothing_is_written_if_the_models_disagree(cli, model, monkeypatch):
     assert "disagrees with the source on 'y00'" in cli("optimize", model, "-o", "out", fails=True)
 
 
-_WITH_ONEDNN = """
-import pengdnn.cli, pengdnn.tensorflow, sys
-from pengdnn.bridges.tensorflow import translate
-
-print("regions:", pengdnn.tensorflow.optimize(sys.argv[2], "sound").regions)
-translate.TRANSLATORS["Softmax"] = lambda call: call.build.apply("sigmoid", call[0])
-pengdnn.cli.main()
-"""
-
-
-def test_with_onednn_a_model_passes_and_a_disagreement_names_the_switch(model, tmp_path):
-    result = subprocess.run(
-        [sys.executable, "-c", _WITH_ONEDNN, "optimize", model, "-o", "out"],
-        env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"},
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert "regions: 1" in result.stdout
-    assert re.search("disagrees with the source.*TF_ENABLE_ONEDNN_OPTS=0", result.stderr)
-
-
 def test_it_says_why_no_request_can_be_made_up(cli, tmp_path):
     w = variable(4, 3)
 

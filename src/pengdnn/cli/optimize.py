@@ -56,6 +56,8 @@ def optimize(
         _show_parts(report)
     if report.parts or labels:
         show_changes(report.outputs)
+    for note in report.notes:
+        output.say(note)
     output.say(f"Largest error: {report.max_abs_error:.2g}")
     if (before := report.latency_before_us) and (after := report.latency_after_us):
         output.say(

@@ -44,6 +44,8 @@ def verify(
         state = f"checked on {count} request{'s' * (count > 1)}"
         output.say(f"Signature {name!r}: {state if count else 'not checked, as no request fits'}")
     limit = f"{result.max_error:g}" if result.max_error else "float32's rounding"
+    for note in result.notes:
+        output.say(note)
     output.say(f"Largest error: {result.max_abs_error:.2g}")
     output.say(f"The models agree within {limit} on this {cpu_name()}.")
     output.write_json(json, asdict(result))

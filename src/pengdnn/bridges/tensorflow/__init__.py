@@ -2,7 +2,7 @@
 
 `saved_model` reads the protobuf and `body` makes its graphs editable. `analysis` translates the
 nodes, `regions` groups them, and `rewrite` puts one op in each group's place, with a `fallback` for
-other shapes. `optimizer` runs it all, with `requests`, `serving` and `verify` to check the result.
+other shapes. `optimizer` runs it all, with `requests`, `serving` and `check` to test the result.
 `precision` narrows tables and layers, and `op_library` and `warm_up` give a server the rest.
 """
 

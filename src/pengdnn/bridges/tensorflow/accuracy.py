@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pengdnn.bridges.tensorflow.check.answers import Answer, largest_error, widened
 from pengdnn.bridges.tensorflow.labels import Labels
-from pengdnn.bridges.tensorflow.verify import Answer
 from pengdnn.errors import PengDNNError
 
 
@@ -47,19 +47,20 @@ def changes(answers: Iterable[Answer], labels: Labels) -> list[Change]:
 def _change(
     signature: str, output: str, answers: list[Answer], truth: NDArray[np.bool_] | None
 ) -> Change:
-    old = np.concatenate([answer.old.ravel() for answer in answers])
-    new = np.concatenate([answer.new.ravel() for answer in answers])
-    if not answers[0].is_score:
-        return Change(signature, output, old.size, int(np.sum(old != new)), None, None, None, None)
-    errors = np.concatenate([answer.errors().ravel() for answer in answers])
+    # Where a threshold keeps another number of rows, no value has a counterpart.
+    values, alike = sum(a.old.size for a in answers), [a for a in answers if a.is_alike]
+    changed = values - sum(int(np.sum(answer.errors() == 0)) for answer in alike)
+    if not (alike and answers[0].is_score):
+        return Change(signature, output, values, changed, None, None, None, None)
+    old = widened(np.concatenate([answer.old.ravel() for answer in alike]))
+    new = widened(np.concatenate([answer.new.ravel() for answer in alike]))
     areas: list[float | None] = [None, None]
     # Of two classes, the second is the positive one.
     step = 2 if answers[0].old.ndim > 1 and answers[0].old.shape[-1] == 2 else 1
     if truth is not None and old.size in (len(truth), step * len(truth)):
         areas = [auc(scores.reshape(len(truth), -1)[:, -1], truth) for scores in (old, new)]
-    counts = old.size, int(np.count_nonzero(errors))
-    largest = float(errors.max(initial=0))
-    return Change(signature, output, *counts, largest, rank_correlation(old, new), *areas)
+    largest, correlation = largest_error(alike), rank_correlation(old, new)
+    return Change(signature, output, values, changed, largest, correlation, *areas)
 
 
 def auc(scores: NDArray[Any], is_positive: NDArray[np.bool_]) -> float:

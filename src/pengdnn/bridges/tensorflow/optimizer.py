@@ -1,12 +1,13 @@
 """The main job: plan, compile, write a copy, check it, and only then let it appear."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.accuracy import Change, changes
+from pengdnn.bridges.tensorflow.check import Transcript, largest_error
 from pengdnn.bridges.tensorflow.labels import read_labels
 from pengdnn.bridges.tensorflow.limits import bounded_chains
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
@@ -21,7 +22,6 @@ from pengdnn.bridges.tensorflow.saved_model import (
     write_protobuf,
 )
 from pengdnn.bridges.tensorflow.serving import Request, Server
-from pengdnn.bridges.tensorflow.verify import Transcript, largest_error
 from pengdnn.bridges.tensorflow.warm_up import write_warm_up
 from pengdnn.errors import PengDNNError
 from pengdnn.graph import Graph, compile_graph
@@ -84,6 +84,8 @@ class Report:
     latency_rows: int | None = None
     latency_before_us: float | None = None
     latency_after_us: float | None = None
+    notes: list[str] = field(default_factory=list)
+    """On differences from the source that the check let pass."""
 
 
 @bounded_chains()
@@ -100,7 +102,7 @@ def optimize(
 
     progress("Reading the model: loading it in TensorFlow")
     with Server(source) as stock:
-        transcript = Transcript(stock)
+        transcript = Transcript(model, stock)
         requests, skipped = _requests(transcript, plan, given)
         if skipped:
             plan = Plan(model, requests)
@@ -133,12 +135,14 @@ def optimize(
                 if any(map(runs_here, chosen)):
                     progress(f"Checking against the source: {', '.join(t.name for t in chosen)}")
                     with Server(staged) as optimized:
-                        answers = transcript.check(optimized, gate)
-                        errors.append(largest_error(answers))
-                        outputs = changes(answers, labels)
+                        replay = transcript.replay(optimized, gate)
                         if chosen is targets and requests:
                             progress("Measuring latency")
                             latency = _latency(stock, optimized, next(iter(requests)), transcript)
+                    del optimized  # Its weights make room for those that judging may load.
+                    answers = transcript.judge(replay)
+                    errors.append(largest_error(answers))
+                    outputs = changes(answers, labels)
             smallest = {
                 name: min(transcript.accepted(name), key=_warming_cost) for name in requests
             }
@@ -160,6 +164,7 @@ def optimize(
         max_abs_error=max(errors),
         outputs=outputs,
         source=str(source),
+        notes=transcript.notes,
         **latency,
     )
 
@@ -186,7 +191,9 @@ def _requests(
         else:
             transcript.run_variations(name, requests[name][0])
     if skipped and not set(requests) & set(given or requests):
-        raise PengDNNError(next(iter(skipped.values())))
+        raise PengDNNError(next(iter(skipped.values())) + transcript.cause_of_rejection())
+    for name, (first, *_) in requests.items():
+        transcript.run_probes(name, first)
     return requests, skipped
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.accuracy import Change, changes
+from pengdnn.bridges.tensorflow.check import Transcript, largest_error
 from pengdnn.bridges.tensorflow.labels import read_labels
+from pengdnn.bridges.tensorflow.limits import check_limits
 from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.bridges.tensorflow.saved_model import EXTRA_ASSETS, SavedModel, read_model
 from pengdnn.bridges.tensorflow.serving import Server
-from pengdnn.bridges.tensorflow.verify import Transcript, largest_error
 from pengdnn.errors import PengDNNError
 
 _GATE = Path(EXTRA_ASSETS, "pengdnn.json")
@@ -25,6 +26,8 @@ class Recheck:
     """The limit. None stands for float32's rounding."""
     max_abs_error: float
     outputs: list[Change]
+    notes: list[str]
+    """On differences from the source that the check let pass."""
 
 
 def write_gate(folder: Path, precision: str, max_error: float) -> None:
@@ -48,6 +51,7 @@ def recheck(
 ) -> Recheck:
     check_limit(max_error)
     old, new = read_model(source), read_model(optimized)
+    check_limits(old)
     _check_pair(old, new)
     given, truth = read_requests(inputs, old.signatures), read_labels(labels)
     max_error = max_error or _read_gate(optimized)
@@ -55,15 +59,23 @@ def recheck(
 
     progress("Running the source model")
     with Server(source) as stock:
-        transcript = Transcript(stock)
+        transcript = Transcript(old, stock)
         for name, requests in given.items():
-            transcript.run_given(name, requests)
+            try:
+                transcript.run_given(name, requests)
+            except PengDNNError as error:
+                raise PengDNNError(f"{error}{transcript.cause_of_rejection()}") from error
             transcript.run_variations(name, requests[0])
+        for name, (first, *_) in given.items() if max_error is None else ():
+            transcript.run_probes(name, first)
         progress("Running the optimized model")
         with Server(optimized) as fast:
-            answers = transcript.check(fast, max_error)
+            replay = transcript.replay(fast, max_error)
+        del fast  # Its weights make room for those that judging may load.
+        answers = transcript.judge(replay)
     counts = {name: len(given.get(name, ())) for name in old.signatures}
-    return Recheck(counts, max_error, largest_error(answers), changes(answers, truth))
+    outputs = changes(answers, truth)
+    return Recheck(counts, max_error, largest_error(answers), outputs, transcript.notes)
 
 
 def _check_pair(old: SavedModel, new: SavedModel) -> None:

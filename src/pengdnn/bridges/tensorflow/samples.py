@@ -38,17 +38,22 @@ def sample_request(
 
 
 def variations(request: Request, signature: Any) -> Iterator[Request]:
-    """The request cut and repeated to other batch sizes, which take other paths in the kernels."""
+    """The request at other batch sizes, which take other paths in the kernels."""
+    return filter(None, (with_rows(request, signature, rows) for rows in (131, 11, 1)))
+
+
+def with_rows(request: Request, signature: Any, rows: int) -> Request | None:
+    """The request cut or repeated, if its batch size is free."""
     if set(request) != set(signature.inputs):  # A sparse input's parts have no rows.
-        return
+        return None
     dims = {key: signature.inputs[key].tensor_shape.dim for key in request}
     free = [
         key for key, x in request.items() if x.ndim and (not dims[key] or dims[key][0].size < 0)
     ]
-    batch = max((len(request[key]) for key in free), default=0)
-    for size in (131, 11, 1) if batch else ():
-        rows = np.arange(size) % batch
-        yield {k: x[rows] if k in free and len(x) == batch else x for k, x in request.items()}
+    if not (batch := max((len(request[key]) for key in free), default=0)):
+        return None
+    picks = np.arange(rows) % batch
+    return {k: x[picks] if k in free and len(x) == batch else x for k, x in request.items()}
 
 
 def _sample(

@@ -3,9 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod
+from math import inf, prod
 from pathlib import Path
 
+import numpy as np
+
+from pengdnn.bridges.tensorflow.check import Answer, Transcript
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.precision import rows, storage
 from pengdnn.bridges.tensorflow.precision.parts import Layer, Parts
@@ -14,7 +17,6 @@ from pengdnn.bridges.tensorflow.precision.search import affordable
 from pengdnn.bridges.tensorflow.precision.storage import Table
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.serving import Request
-from pengdnn.bridges.tensorflow.verify import Transcript, largest_error
 from pengdnn.errors import PengDNNError
 from pengdnn.graph import Graph, precision
 from pengdnn.graph.precision import Form
@@ -25,6 +27,7 @@ _NAMES = {dtype: name for name, dtype in PRECISIONS.items()}
 # The final program orders some sums differently from the probe, which can flip a rounding.
 _SHARE_OF_LIMIT = 0.95
 _SENSITIVE = "the scores would change by more than the limit"
+_UNBOUNDED = "a score is no longer finite, or an output changes that no score decides"
 
 Saving = Table | tuple[Layer, Form]
 
@@ -67,18 +70,23 @@ class Lowering:
 
         with loaded_probe(parts) as probe:
             self._ranges = probe.calibrate(requests)
+            probe.choose({}, ())
+            # So that the limit hides no fault of the fusion.
+            in_f32 = transcript.judge(transcript.replay(probe.server))
 
             def error_with(savings: Collection[Saving]) -> float:
                 probe.choose(*_sorted(savings))
-                return largest_error(transcript.answers(probe.server))
+                pairs = zip(transcript.replay(probe.server, max_error).answers, in_f32, strict=True)
+                errors = (_error(*pair) for pair in pairs if transcript.is_limited(pair[0]))
+                return max(errors, default=0.0)
 
-            probe.choose({}, ())
-            transcript.check(probe.server)  # So that the limit hides no fault of the fusion.
             chosen = affordable(worth, error_with, _SHARE_OF_LIMIT * max_error)
             if not chosen:
+                error = error_with(worth)
                 raise PengDNNError(
                     f"no table or layer can be in {name} within --max-error {max_error:g}. "
-                    f"With all of them, a score changes by {error_with(worth):.2g}"
+                    "With all of them, "
+                    + (f"a score changes by {error:.2g}" if error < inf else _UNBOUNDED)
                 )
         self._forms, self._tables = _sorted(chosen)
 
@@ -128,6 +136,16 @@ class Lowering:
             if form := self._forms.get(layer):
                 part = narrow(part, self._parts.dtype, layer.shape)
             yield replace(part, int8_activations=form is Form.ACTIVATIONS_TOO)
+
+
+def _error(narrow: Answer, in_f32: Answer) -> float:
+    """A near-tie that falls the other way even in f32 is not the doing of any narrow part."""
+    errors = narrow.errors()
+    if not in_f32.is_alike:
+        errors = replace(narrow, old=in_f32.new).errors()
+    elif narrow.is_alike and (ties := in_f32.differing()).size:
+        errors[ties] = np.minimum(errors, replace(narrow, old=in_f32.new).errors())[ties]
+    return float(errors.max(initial=0))
 
 
 def _sorted(savings: Collection[Saving]) -> tuple[dict[Layer, Form], list[Table]]:
