@@ -52,3 +52,10 @@ def test_the_norm_of_a_one_hot_row_is_its_element():
     x = F.one_hot(torch.arange(200) % 41) * torch.randn(200, 1) * 1000
     lone = torch.tensor([[1e30], [-1e-30]])
     assert_like_eager(compiled(norms), norms, x, lone, rtol=0, atol=0)
+
+
+def test_a_constant_equals_its_mean(our_kernel_runs):
+    def is_level(x):
+        return x == x.mean(2, keepdim=True), x == x.mean((1, 2), keepdim=True)
+
+    assert all(each.all() for each in compiled(is_level)(torch.rand(200, 1, 1).repeat(1, 7, 41)))

@@ -9,7 +9,7 @@ from pengdnn.graph.operations.base import KernelOp, Site
 from pengdnn.graph.operations.numbers import scalar
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.formula import FUNCTIONS
+from pengdnn.kernels.formula import BEFORE_A_STEP, FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.running import Running
 from pengdnn.kernels.scatter import ScatterSum
@@ -43,7 +43,7 @@ def reduce_axes(build: Builder, reducer: str, x: Value, axes: Collection[int]) -
     axes = sorted(axes, reverse=True)
     if reducer == "mean" and x.dtype is DType.F32 and sum(x.shape[a] != 1 for a in axes) > 1:
         count = scalar(build, product(x.shape[axis] for axis in axes), DType.F32)
-        return build.apply("div", reduce_axes(build, "sum", x, axes), count)
+        return build.apply(BEFORE_A_STEP["div"], reduce_axes(build, "sum", x, axes), count)
     for axis in axes:
         x = build.reduce(reducer, x, axis)
     return x
