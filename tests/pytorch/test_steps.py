@@ -22,6 +22,11 @@ def test_a_count_picks_the_same_row(log):
     assert set(log.left_to_pytorch) == {"log2", "_to_copy"}
 
 
+def test_logarithms_of_powers_are_whole_for_a_floor_outside_the_graph():
+    twos, tens = 2.0 ** torch.arange(-30, 31), 10.0 ** torch.arange(11)
+    assert_exact(lambda a, b: (a.log2(), b.log10()), twos, tens)
+
+
 def test_a_quotient_of_a_product_is_whole_and_fuses(log):
     x, ones = torch.zeros(200, 8), torch.ones(8, 2)
     x[:, 0] = torch.arange(200.0) * 41 * 7

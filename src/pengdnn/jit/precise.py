@@ -1,6 +1,6 @@
 """Math functions in float64, so that one rounding to float32 gives the nearest value.
 
-They are several times slower than those of `math`, and serve only before a floor or the like.
+They are several times slower than those of `math`, and serve where a floor or the like follows.
 """
 
 import math
@@ -67,6 +67,11 @@ def log(x: Vec) -> Vec:
     result = n.fma(math.log(2), _twice_atanh((mantissa - 1.0) / (mantissa + 1.0), 11))
     special = x.compare("==", 0.0).select(x.like(-math.inf), (x < 0.0).select(math.nan, x))
     return ((x > 0.0) & (x < math.inf)).select(result, special)
+
+
+def log_to(base: int) -> Callable[[Vec], Vec]:
+    """Rounded to float32, it is whole for every power of the base."""
+    return lambda x: log(x) * (1 / math.log(base))
 
 
 def sigmoid(x: Vec) -> Vec:

@@ -105,6 +105,9 @@ FUNCTIONS = {
     "expm1": _approximate(math.expm1, 36),
     "log": _approximate(math.log, 30, precise.log),
     "log1p": _approximate(math.log1p, 45),
+    # Their results tend to be floored, also where we cannot see it.
+    "log2": _approximate(precise.rounded_once(precise.log_to(2)), 80),
+    "log10": _approximate(precise.rounded_once(precise.log_to(10)), 80),
     "sin": _approximate(math.sine, 90),
     "cos": _approximate(partial(math.sine, phase=0.25), 90),
     "erf": _approximate(math.erf, 42),

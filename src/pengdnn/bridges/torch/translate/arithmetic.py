@@ -18,7 +18,7 @@ translates = registrar(OPS)
 _SAME_NAME = (
     *("neg", "abs", "sqrt", "rsqrt", "floor", "ceil", "round", "exp", "expm1", "log", "log1p"),
     *("erf", "erfc", "relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"),
-    *("sin", "cos", "maximum", "minimum"),
+    *("log2", "log10", "sin", "cos", "maximum", "minimum"),
 )
 _FUNCTIONS = {op: op for op in _SAME_NAME} | {
     **dict.fromkeys(("clamp_min", "clamp_min.Tensor"), "maximum"),
@@ -115,11 +115,6 @@ def _power(call: Call, x: Value, exponent: Operand) -> Value:
     if exponent in (0.5, -0.5):
         return call.apply("sqrt" if exponent == 0.5 else "rsqrt", x)
     return call.apply("pow", x, call.operand(exponent))
-
-
-@translates("log2", "log10")
-def _logarithm(call: Call, x: Value) -> Value:
-    return call.apply("div", call.apply("log", x), math.log(int(call.op.removeprefix("log"))))
 
 
 @translates("clamp", "clamp.Tensor")
