@@ -174,9 +174,15 @@ def test_agrees_with_stock(seed, weights, tmp_path):
         (2, 3, 4),
         (60, 60, 60, 2),
         (6, 6, 6, 6),
+        (0, 0, 0),
+        (1, 0, 0),
+        (2, 2, 2, 0),
     ):
         assert_same_outcome(pair, request(*sizes))
     assert_same_outcome(pair, request(1, 1, 1, 1, bad_id=True))
+    spoiled = request(5, 5, 5)
+    spoiled["a"][1, 2] = spoiled["sequence"][3, 0, 4] = np.nan
+    assert_same_outcome(pair, spoiled)
 
 
 class _Recording(dict):

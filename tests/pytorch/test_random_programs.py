@@ -1,5 +1,6 @@
 """Random mixtures of our ops, PyTorch's, views and writes, which try the cutting into regions."""
 
+import os
 import random
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 from support.pytorch import assert_like_eager, compiled
 
+SEEDS = range(*map(int, os.environ.get("GRAPH_SEEDS", "0:2").split(":")))
 WIDTH = 6
 WEIGHTS = torch.nn.Parameter(torch.linspace(-1, 1, WIDTH * WIDTH).view(WIDTH, WIDTH))
 STEPS = [
@@ -28,7 +30,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program(seed):
     rng = random.Random(seed)
     plan = [(rng.choice(STEPS), rng.randrange(-2, 0), rng.randrange(i + 2)) for i in range(10)]
@@ -43,6 +45,7 @@ def test_a_random_program(seed):
     fast = compiled(program)
     for rows in 7, 40:
         arguments = torch.randn(rows, WIDTH), torch.randn(WIDTH, rows).T
+        arguments[0][rows // 2, 1] = torch.nan if rows == 40 and seed % 2 else 0
         for argument in arguments:
             torch._dynamo.mark_dynamic(argument, 0)
         assert_like_eager(fast, program, *arguments)
