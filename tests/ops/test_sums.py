@@ -1,4 +1,4 @@
-"""The accuracy that docs/sums.md states, on arrays, and that it costs no row its own bits."""
+"""The accuracy that docs/numerics.md states, on arrays, and that it costs no row its own bits."""
 
 import numpy as np
 import pytest
