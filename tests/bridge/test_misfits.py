@@ -270,6 +270,9 @@ def test_the_fallback_reads_a_narrow_table(tmp_path):
     table, w = variable(9, 32), variable(32, 3)
 
     def model(ids):
+        # Untrue at the other batch sizes that the search for narrow parts tries.
+        ids = tf.bitwise.invert(-1 - ids)
+        ids.set_shape([40, 2])
         return tf.reduce_mean(tf.gather(table, ids), 1) @ w
 
     source = export(tmp_path, model, {"ids": spec(None, 2, dtype=tf.int64)}, [table, w])
@@ -278,3 +281,35 @@ def test_the_fallback_reads_a_narrow_table(tmp_path):
     before, request = fallback_count(), {"ids": ids(6, 5)}
     replies = [unchecked(model)(request)[0] for model in (pair.fast, pair.stock)]
     assert 0 < np.abs(np.subtract(*replies)).max() < 0.02 and fallback_count() == before + 1
+
+
+def test_a_dense_form_that_tensorflow_would_run_is_withdrawn(tmp_path):
+    table = variable(2, 4)
+
+    def model(ids, a, b):
+        where = tf.where(ids > 2)
+        are_equal = tf.cast(tf.equal(tf.gather_nd(a, where), tf.gather_nd(b, where)), tf.int64)
+        matches = tf.sparse.to_dense(tf.SparseTensor(where, are_equal, tf.shape(ids, tf.int64)))
+        return tf.tanh(tf.gather(table, matches) * 2)
+
+    texts = spec(3, 2, dtype=tf.string)
+    specs = {"ids": spec(3, 2, dtype=tf.int64), "a": texts, "b": texts}
+    pair = optimized(export(tmp_path, model, specs, [table]))
+    reasons = {stay.op: stay.reason for stay in pair.report.left}
+    assert reasons["Where"].startswith("in its fused form, Equal stays")
+    # The grids would not broadcast, and stock compares only what it picks from them.
+    assert outcome(pair, {"ids": ids(3, 2), "a": words(3, 4), "b": words(5, 3)}) == KERNELS
+
+
+def test_regions_in_a_tf1_loop(tmp_path):
+    v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default():
+            x, w = v1.placeholder(tf.float32, (None, 3)), v1.get_variable("w", ())
+            loop = (lambda i, _: i < 3), lambda i, y: (i + 1, tf.tanh(y * w + x) * 2)
+            source = saved(tmp_path / "model", {"x": x}, tf.while_loop(*loop, (0, x))[1])
+    finally:
+        v1.enable_control_flow_v2()
+    pair = optimized(source)
+    assert outcome(pair, {"x": floats(2, 3)}) == KERNELS
+    assert outcome(pair, {"x": floats(2, 4, 5)}) == FALLBACK
