@@ -286,19 +286,19 @@ def test_the_fallback_reads_a_narrow_table(tmp_path):
 def test_a_dense_form_that_tensorflow_would_run_is_withdrawn(tmp_path):
     table = variable(2, 4)
 
-    def model(ids, a, b):
-        where = tf.where(ids > 2)
-        are_equal = tf.cast(tf.equal(tf.gather_nd(a, where), tf.gather_nd(b, where)), tf.int64)
-        matches = tf.sparse.to_dense(tf.SparseTensor(where, are_equal, tf.shape(ids, tf.int64)))
-        return tf.tanh(tf.gather(table, matches) * 2)
+    def model(mask, numbers):
+        where = tf.where(mask > 2)
+        texts = tf.strings.as_string(tf.gather_nd(numbers, where))
+        hashed = tf.strings.to_hash_bucket_fast(texts, 2)
+        grid = tf.sparse.to_dense(tf.SparseTensor(where, hashed, tf.shape(mask, tf.int64)))
+        return tf.tanh(tf.gather(table, grid) * 2)
 
-    texts = spec(3, 2, dtype=tf.string)
-    specs = {"ids": spec(3, 2, dtype=tf.int64), "a": texts, "b": texts}
+    specs = {"mask": spec(3, 2, dtype=tf.int64), "numbers": spec(3, 5, dtype=tf.int64)}
     pair = optimized(export(tmp_path, model, specs, [table]))
     reasons = {stay.op: stay.reason for stay in pair.report.left}
-    assert reasons["Where"].startswith("in its fused form, Equal stays")
-    # The grids would not broadcast, and stock compares only what it picks from them.
-    assert outcome(pair, {"ids": ids(3, 2), "a": words(3, 4), "b": words(5, 3)}) == KERNELS
+    assert reasons["Where"].startswith("in its fused form, TensorFlow would run")
+    # No slice as large as the mask exists, but every number that is picked does.
+    assert outcome(pair, {"mask": [[3, 0], [4, 0], [0, 0]], "numbers": ids(2, 1)}) == KERNELS
 
 
 def test_regions_in_a_tf1_loop(tmp_path):

@@ -16,6 +16,8 @@ from pengdnn.bridges.tensorflow.writer import alias
 from pengdnn.bridges.translation import Role
 from pengdnn.graph import Unsupported
 
+_UNCHECKED = "TensorFlow would run nodes that hold only for the declared shapes"
+
 
 class StandIns:
     def __init__(self, scope: Scope, library: Library) -> None:
@@ -74,12 +76,19 @@ class StandIns:
             # Regions make their own copy of a free node, and may go on doing so.
             are_free = all(analysis.roles[name] is Role.FREE for name in read)
             readers = hosted if are_free else self._scope.served()
-            return self.withdraw(read, "what reads it stays", readers)
-        causes = {name: blamed(analysis, node) for name, node in unguarded.items()}
+            return self.withdraw(
+                read, "TensorFlow would read its fused form, and cannot check the shapes", readers
+            )
+        causes: dict[str, str] = {}
         for node in self._scope.served():
-            if node.name in self.invented or node.name in self.tensors:
-                cause = next((causes[n] for n in node.predecessors if n in causes), "")
-                causes |= {node.name: cause} if cause else {}
+            if node.name in unguarded and analysis.roles[node.name] is Role.HOST:
+                own = blamed(analysis, node)
+            else:
+                own = _UNCHECKED if node.name in unguarded else ""
+            is_made = node.name in self.invented or node.name in self.tensors
+            earlier = (causes[name] for name in node.predecessors if is_made and name in causes)
+            if cause := next(earlier, own):
+                causes[node.name] = cause
         spoiled = sorted(causes.keys() & self.tensors)
         for name in spoiled:
             self.withdraw({name}, f"in its fused form, {causes[name]}", self._scope.served())
