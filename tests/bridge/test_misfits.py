@@ -122,12 +122,8 @@ def assorted(tmp_path_factory):
     def counted(x, y):  # The width of y is a constant in the program, which never reads y.
         return tf.tanh(x @ w) / tf.cast(tf.shape(y)[1], tf.float32)
 
-    def measured(x):  # Grappler would fold the shape, if our op promised one.
-        y = tf.tanh(tf.exp(x) + 1)
-        return [
-            tf.strings.as_string(tf.shape(y)[1]),
-            tf.strings.as_string(tf.reshape(y, [-1, 4]), 2),
-        ]
+    def mirrored(x):  # Grappler would drop the reversal, if our op promised it a column.
+        return tf.reverse(tf.asinh(tf.tanh(tf.exp(x) + 1)), [1])
 
     def stable(x):
         return tf.math.log(tf.nn.softmax(x * 2 + 1))
@@ -149,7 +145,7 @@ def assorted(tmp_path_factory):
         "pooled": (pooled, {"ids": numbers}),
         "broadcast": (broadcast, {"x": column, "y": rows}),
         "counted": (counted, {"x": rows, "y": rows}),
-        "measured": (measured, {"x": rows}),
+        "mirrored": (mirrored, {"x": column}),
         "stable": (stable, {"x": spec(None, 3)}),
         "looped": (looped, {"x": spec(None, 3, 4)}),
     }
@@ -173,7 +169,7 @@ def assorted(tmp_path_factory):
         ("broadcast", {"x": 2.0, "y": floats(5, 4)}, FALLBACK),
         ("counted", {"x": floats(2, 4), "y": floats(7, 4)}, KERNELS),
         ("counted", {"x": floats(2, 4), "y": floats(2, 9)}, FALLBACK),
-        ("measured", {"x": floats(2, 8)}, FALLBACK),
+        ("mirrored", {"x": floats(2, 8)}, FALLBACK),
         ("stable", {"x": 100 * floats(2, 5)}, FALLBACK),
         ("spelled", {"ids": ids(3, 2)}, FALLBACK),
         ("looped", {"x": floats(2, 3, 4)}, KERNELS),

@@ -89,9 +89,9 @@ def regions_of(
         if outputs := [tensor for tensor in draft.produced if tensor in read]:
             originals = Originals(analysis, stand_ins, draft.nodes, is_computed)
             regions.append(region := draft.finish(outputs, originals))
-            if once := next((n for n in region.original if not originals.can_run_twice(n)), None):
-                names = [each.name for each in region.original if each.name in stand_ins.tensors]
-                stand_ins.withdraw(names, f"it depends on a {once.op}", scope.served())
+            once = next((n.op for n in region.original if not originals.can_run_twice(n)), None)
+            used = {node.name for node in region.original} & stand_ins.tensors.keys()
+            if once and stand_ins.withdraw(used, f"it depends on a {once}", scope.served()):
                 return None
     return regions
 
