@@ -142,7 +142,8 @@ def _powers(use: Use, _: float) -> NDArray[np.float64]:
 
 def _multiples(use: Use, _: float) -> NDArray[np.float64]:
     units = _units(use)
-    counts = np.arange(1, 2 + 512 // max(len(units), 1))
+    each = 1 + 256 // max(len(units), 1)
+    counts = np.union1d(np.arange(1, each + 1), np.geomspace(each, 2**20, each).round())
     return np.concatenate([np.outer(units, counts).ravel(), np.arange(1, 513)])
 
 
