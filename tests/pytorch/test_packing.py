@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.optim.sgd import sgd
 
+from pengdnn.bridges.torch import packing
 from pengdnn.native._runtime import completed_packs
 from pengdnn.torch import optimize
 from support.pytorch import assert_like_eager, compiled
@@ -154,7 +155,7 @@ def test_a_layer_tied_through_data_to_a_table():
     assert [packs_of(fast, model, ids) for _ in range(2)] == [1, 0]
 
 
-def test_models_that_share_a_graph_and_their_memory_take_turns():
+def test_models_that_share_a_graph_and_their_memory_take_turns(monkeypatch):
     first, second, x = layers(1), layers(1), torch.randn(4, WIDTH)
     second[0].weight.data = first[0].weight.data
     call = compiled(lambda model: model(x))
@@ -166,6 +167,8 @@ def test_models_that_share_a_graph_and_their_memory_take_turns():
     assert packs_in_turn() == [0, 0]
     first[0].weight[ROWS] += 1
     assert packs_in_turn() == [1, 0]
+    monkeypatch.delattr(packing, "watch")  # An ordinary call never comes to Python.
+    assert packs_in_turn() == [0, 0]
 
 
 def test_following_a_weight_neither_keeps_it_nor_stops_a_swap():

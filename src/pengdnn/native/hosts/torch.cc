@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 #include <thread>
+#include <unordered_map>
 #include <utility>
 
 #include "hosts/python.h"
@@ -168,11 +169,19 @@ struct Packed {
   bool is_current = true;
 };
 
-// What a program last used for a preparation, and how to tell quickly that it still may.
-struct LastUse {
-  uint64_t fingerprint = 0;
-  nb::object packed;
+// What a program has used for a preparation, and how to tell quickly that it still may.
+struct Use {
+  Packed& packed() const { return *nb::inst_ptr<Packed>(object); }
+
+  uint64_t AliasVersions() const {
+    Fingerprint versions;
+    for (const nb::handle alias : aliases) versions.AddVersion(alias);
+    return versions.hash();
+  }
+
+  nb::object object;
   nb::tuple aliases;  // Count the writes that other weights make to the sources' memory.
+  uint64_t alias_versions = AliasVersions();
 };
 
 // Takes its weights on every call, as Dynamo passes them, and packs them again when they change.
@@ -184,7 +193,7 @@ class TorchProgram {
         program_({std::string_view(program.c_str(), program.size())}),
         allocators_(std::move(allocators)),
         find_packed_(std::move(find_packed)),
-        last_used_(program_.preparations.size()) {
+        uses_(program_.preparations.size()) {
     if (allocators_.size() != program_.outputs.size()) throw BadArgument("too few allocators");
   }
 
@@ -195,7 +204,7 @@ class TorchProgram {
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Bind(run, i, arguments[i]);
     run.Plan();
 
-    std::vector<std::shared_ptr<const Pages>> prepared(last_used_.size());
+    std::vector<std::shared_ptr<const Pages>> prepared(uses_.size());
     for (size_t i = 0; i < prepared.size(); ++i) {
       prepared[i] = Prepared(run, i, arguments, tensors);
       run.SetPrepared(i, *prepared[i]);
@@ -239,30 +248,26 @@ class TorchProgram {
       own.AddIdentity(arguments[source]);
       own.AddVersion(arguments[source]);
     }
-    const auto with_versions = [&own](const nb::tuple& aliases) {
-      Fingerprint all = own;
-      for (const nb::handle alias : aliases) all.AddVersion(alias);
-      return all.hash();
-    };
-    if (const LastUse last = last_used_[index]; last.packed) {
-      const bool is_unchanged = last.fingerprint == with_versions(last.aliases);
-      const Packed& packed = *nb::inst_ptr<Packed>(last.packed);
-      if (is_unchanged && packed.is_current) return packed.pages;
+    auto& uses = uses_[index];
+    if (const auto known = uses.find(own.hash()); known != uses.end()) {
+      const Use use = known->second;  // A copy, as reading a version may let another thread in.
+      const bool is_unchanged = use.alias_versions == use.AliasVersions();
+      if (is_unchanged && use.packed().is_current) return use.packed().pages;
     }
 
     nb::list sources;
     for (const size_t source : recipe.sources) sources.append(arguments[source]);
     const nb::object found = find_packed_(recipe.key, sources, contents.hash());
-    const nb::tuple aliases = nb::cast<nb::tuple>(found[1]);
-    const LastUse now{with_versions(aliases), found[0], aliases};
-    auto& pages = nb::cast<Packed&>(now.packed).pages;
-    if (!pages) {
-      pages = std::make_shared<const Pages>(run.Prepare(index));
+    const Use use{found[0], nb::cast<nb::tuple>(found[1])};
+    if (!use.packed().pages) {
+      use.packed().pages = std::make_shared<const Pages>(run.Prepare(index));
       ++completed_packs;
     }
-    const auto result = pages;
-    last_used_[index] = now;
-    return result;
+    for (auto each = uses.begin(); each != uses.end();) {
+      each = each->second.packed().is_current ? std::next(each) : uses.erase(each);
+    }
+    uses.insert_or_assign(own.hash(), use);
+    return use.packed().pages;
   }
 
   nb::object Output(Run& run, size_t index) const {
@@ -277,7 +282,8 @@ class TorchProgram {
   const Program program_;
   const std::vector<nb::callable> allocators_;
   const nb::callable find_packed_;
-  std::vector<LastUse> last_used_;  // Guarded by the GIL.
+  // By the sources' fingerprint, as layers or models may share a program. Guarded by the GIL.
+  std::vector<std::unordered_map<uint64_t, Use>> uses_;
 };
 
 }  // namespace
