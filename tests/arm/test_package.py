@@ -7,12 +7,23 @@ import pytest
 
 from arm.emulator import CPUS, run_python
 from support.arrays import assert_close, floats
+from support.llvm import UNSELECTABLE
 
 LINEAR = """
 import sys, numpy, pengdnn
 given = numpy.load(sys.argv[1])
 layer = pengdnn.Linear(given["weights"], given["bias"], post_ops=["relu"])
 numpy.save(sys.argv[2], pengdnn.softmax(layer(given["x"])))
+"""
+AFTER_A_FATAL_ERROR = """
+import sys, numpy, pengdnn
+from pengdnn.jit import llvm
+from pengdnn.targets import TARGETS
+try:
+    llvm.object_code(sys.argv[1], TARGETS["avx2"])
+except pengdnn.PengDNNError as error:
+    print(error)
+print(pengdnn.sigmoid(numpy.zeros(1, "float32")))
 """
 
 
@@ -36,6 +47,13 @@ def test_operators_compile_and_run(target, tmp_path):
     assert f"ran a program for {target} " in process.stderr
     exponentials = np.exp(np.maximum(x.astype(float) @ weights + bias, 0))
     assert_close(np.load(files[1]), exponentials / exponentials.sum(1, keepdims=True))
+
+
+def test_it_outlives_a_fatal_error_in_llvm(tmp_path):
+    arguments = "-c", AFTER_A_FATAL_ERROR, UNSELECTABLE
+    process = run_python(CPUS["neon"], *arguments, PENGDNN_CACHE_DIR=str(tmp_path))
+    assert process.returncode == 0, process.stderr
+    assert re.search(r"Cannot select.*\n\[0.5\]", process.stdout)
 
 
 @pytest.mark.parametrize("forced", ["sve512", "avx2"])
