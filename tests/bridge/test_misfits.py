@@ -309,3 +309,9 @@ def test_regions_in_a_tf1_loop(tmp_path):
     pair = optimized(source)
     assert outcome(pair, {"x": floats(2, 3)}) == KERNELS
     assert outcome(pair, {"x": floats(2, 4, 5)}) == FALLBACK
+
+
+def test_the_report_says_when_a_checked_request_fell_back(tmp_path):
+    source = export(tmp_path, lambda x: tuple(tf.math.top_k(x * 2 + 1, 2)), {"x": spec(None, 4)})
+    (note,) = optimized(source, {"x": np.float32([[1, np.nan, 3, 2]])}).report.notes
+    assert "did not check our kernels" in note

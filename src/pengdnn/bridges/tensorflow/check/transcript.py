@@ -1,6 +1,6 @@
 """What the source model answers, and the verdict on another model's answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -15,6 +15,7 @@ from pengdnn.bridges.tensorflow.check import plain, ties
 from pengdnn.bridges.tensorflow.check.answers import Answer, Call, as_arrays
 from pengdnn.bridges.tensorflow.check.flow import Flow
 from pengdnn.bridges.tensorflow.check.probes import probes
+from pengdnn.bridges.tensorflow.op_library import fallback_count
 from pengdnn.bridges.tensorflow.samples import variations
 from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
@@ -35,6 +36,10 @@ _ONEDNN_REMAINS = (
 )
 _ONEDNN_REJECTS = ". Only oneDNN's kernels fail on it: set TF_ENABLE_ONEDNN_OPTS=0"
 _TIES = "Some values of {!r} differ where the order of a sum decides them, as at a near-tie."
+_FALLS_BACK = (
+    "A region left some of the requests to TensorFlow's own kernels, as their shapes are not the "
+    "declared ones or a top-k met NaN. Those gain no speed, and did not check our kernels."
+)
 _REJECTS = "Unlike the source, the optimized {!r} rejects {}: {}"
 
 
@@ -123,8 +128,18 @@ class Transcript:
 
     def replay(self, optimized: Server, max_error: float | None = None) -> Replay:
         """A `max_error` is for requests like the user's, so with one the probes are left out."""
-        replay = Replay()
-        for call in (each for each in self._calls if not (each.probe and max_error)):
+        replay, fallbacks = Replay(), fallback_count()
+        self._replay((call for call in self._calls if not call.probe), optimized, max_error, replay)
+        if fallback_count() > fallbacks:
+            self._notes[_FALLS_BACK] = None
+        if not max_error:
+            self._replay((call for call in self._calls if call.probe), optimized, None, replay)
+        return replay
+
+    def _replay(
+        self, calls: Iterable[Call], optimized: Server, max_error: float | None, replay: Replay
+    ) -> None:
+        for call in calls:
             try:
                 results = optimized.run(call.signature, call.request)
             except tf.errors.OpError as error:
@@ -135,7 +150,6 @@ class Transcript:
             else:
                 answers = self._paired(call, results, max_error)
                 replay.answers += (each for each in answers if not (call.probe and each.agrees))
-        return replay
 
     def is_limited(self, answer: Answer) -> bool:
         """Under a `max_error`, a class or an index may follow the scores that decide it."""
