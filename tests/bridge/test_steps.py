@@ -60,6 +60,10 @@ def test_chains_that_only_tensorflow_can_match(has_layer, tmp_path):
         lambda x: tf.round((x + 0.1) + 0.4),
         lambda x: x / tf.sqrt(tf.square(x)) >= 1,
         lambda x: tf.strings.to_hash_bucket_fast(tf.as_string(tf.sigmoid(x / 100), 8), 1000),
+        lambda x: tf.argmin(tf.exp(x) - 1, 1),
+        lambda x: tf.argmax(math.log(1 + x / 1e9), 1),
+        lambda x: tf.argmax(x**0.5, 1),
+        lambda x: tf.floor(tf.abs(x) / tf.sqrt(x) * 1e6 + tf.maximum(tf.sqrt(x), 0)),
         lambda x: math.top_k(tf.sigmoid(x), 2).indices,
         lambda x: floor_in_a_branch(math.log(x) * 1e6),
     ]
@@ -93,6 +97,14 @@ def test_a_monotonic_function_before_an_extreme(tmp_path):
         lambda x: (y := tf.sigmoid(x), tf.argmax(y, 1)),
     ]
     assert "ArgMin" not in compare(tmp_path, tails, AWKWARD[:-2], 1e-5, has_layer=False)
+
+
+def test_grappler_keeps_the_right_result_of_a_region_under_an_extreme(tmp_path):
+    """It moves the functions that stay, and left alone would connect the region's first result."""
+    extremes = tf.argmax, tf.argmin, tf.reduce_max
+    tails = [lambda x, k=k: extremes[k % 3](tf.atan(tf.roll(x, k, 1) * 2), 1) for k in range(4)]
+    tails += [lambda x, k=k: tf.argmax(tf.exp(tf.roll(x, k, 1)) - 1, 1) for k in range(3)]
+    compare(tmp_path, tails, AWKWARD[:-2], 1e-6)
 
 
 def test_what_grappler_stabilises(tmp_path):

@@ -9,7 +9,7 @@ from tensorflow.python.framework import op_def_registry
 from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
 from pengdnn.bridges.tensorflow.chains import Chains
-from pengdnn.bridges.tensorflow.grappler import BY_SHAPES, follow_grappler
+from pengdnn.bridges.tensorflow.grappler import BY_SHAPES, follow_grappler, guard_ports
 from pengdnn.bridges.tensorflow.limits import bounded_chains, check_limits, check_paths
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.places import Place
@@ -25,7 +25,7 @@ from pengdnn.bridges.tensorflow.unrolling import unroll
 from pengdnn.bridges.tensorflow.variables import VARIABLES
 from pengdnn.graph import ir
 
-_PLUMBING = (*SOURCES, "NoOp", "Identity", OP_NAME)
+_PLUMBING = (*SOURCES, "NoOp", "Identity", "Snapshot", OP_NAME)
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,7 @@ class Plan:
         if regions:
             names = [f"pengdnn/region{len(self.regions) + i + 1}" for i in range(len(regions))]
             nodes = replace_regions(analysis, regions, names, self._library, self.model.meta_graph)
+            guard_ports(scope, self._library, {node.name for node in nodes})
             self.places += [
                 Place(scope, *pair, self._library) for pair in zip(nodes, regions, strict=True)
             ]

@@ -1,7 +1,7 @@
 """Grappler rewrites a graph's arithmetic when it is loaded, and cannot see inside a region.
 
 `mirror` makes the rewrites that can be foreseen. `doubts` finds those that cannot, whose nodes
-then stay where Grappler sees them. docs/numerics.md lists both.
+then stay where Grappler sees them. docs/numerics.md lists both. `ports` averts one of its faults.
 """
 
 from collections.abc import Container
@@ -10,9 +10,10 @@ from pengdnn.bridges.tensorflow.body import Library
 from pengdnn.bridges.tensorflow.chains import Chains
 from pengdnn.bridges.tensorflow.grappler import doubts, mirror
 from pengdnn.bridges.tensorflow.grappler.doubts import BY_SHAPES
+from pengdnn.bridges.tensorflow.grappler.ports import guard_ports
 from pengdnn.bridges.tensorflow.scopes import Scope
 
-__all__ = ["BY_SHAPES", "follow_grappler"]
+__all__ = ["BY_SHAPES", "follow_grappler", "guard_ports"]
 
 
 def follow_grappler(

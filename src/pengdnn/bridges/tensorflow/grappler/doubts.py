@@ -37,7 +37,10 @@ def left_to_grappler(scope: Scope, exact: Container[str]) -> dict[str, str]:
         return [each.name for each in operands if each.op not in _SHAPE_SOURCES]
 
     left |= {node.name: _BEFORE_A_STEP for node in nodes}
-    return left | {node.name: BY_SHAPES for node in scope.body.walk(by_shapes, sources)}
+    left |= {node.name: BY_SHAPES for node in scope.body.walk(by_shapes, sources)}
+    # A twin's readers count too, so Grappler must see them.
+    reasons = {doubts.merged_into.get(name): reason for name, reason in left.items()}
+    return {name: reasons[first] for name, first in doubts.merged_into.items() if first in reasons}
 
 
 class _Doubts(Sight):
@@ -62,12 +65,20 @@ class _Doubts(Sight):
                     yield from (node, *path)
 
     def around_an_argmax(self) -> Iterator[Node]:
-        """With other readers, a monotonic function is dropped only if those are not fetched."""
+        """With other readers, a monotonic function is dropped only if those are not fetched.
+
+        Other nodes turn into such a function first, or do not.
+        """
         for node in self.on_floats(["ArgMax", "ArgMin"]):
             between = [node]
-            while self.is_monotonic((path := self.path(between[-1].inputs[0]))[-1]):
+            while self._may_be_dropped((path := self.path(between[-1].inputs[0]))[-1]):
                 between += path
             yield from between if len(between) > 1 else ()
+
+    def _may_be_dropped(self, node: Node) -> bool:
+        is_negation = node.op == "Sub" and self.may_equal(node.inputs[0], 0)
+        may_turn = is_negation or node.op == "Pow" or self.may_be_stabilised(node)
+        return may_turn or self.is_monotonic(node)
 
     def rewritten_with(self, node: Node) -> Iterator[Node]:
         """The node and its partners, if their last bits may change whatever the shapes."""
@@ -78,19 +89,17 @@ class _Doubts(Sight):
             *_, divisor = path = self.path(node.inputs[1])
             is_one_number = divisor.op == "Const" and not divisor.declared_shape(0).dim
             is_foreseen = is_one_number and len(path) == 1 and node.op in DIVISIONS
-            if divisor.op in ("Sqrt", "Pow") or (divisor.name in self.may_fold and not is_foreseen):
+            is_root = divisor.op in ("Sqrt", "Pow") and self.uses[divisor.name] == 1
+            if is_root or (divisor.name in self.may_fold and not is_foreseen):
                 yield from (node, *path)
 
     def depends_on_shapes(self, node: Node) -> bool:
         """Whether its last bits change with what Grappler knows of its operands' shapes."""
-        first = self.path(node.inputs[0])[-1]
-        if node.op == "Log":
-            return first.op in ADDITIONS and any(self.may_equal(t, 1) for t in first.inputs)
-        if node.op == "Sub" and first.op == "Exp" and self.may_equal(node.inputs[1], 1):
+        is_inverse = node.op in DIVISIONS and self.may_equal(node.inputs[0], 1)
+        if is_inverse or self.may_be_stabilised(node):
             return True
-        if node.op in DIVISIONS and self.may_equal(node.inputs[0], 1):
-            return True
-        return node.name not in self._learned and any(
+        is_one_sum = node.op in _TERMS and node.name in self._learned
+        return not is_one_sum and any(
             inner.op == "Pow" or not all(map(self._has_constant, (node, inner)))
             for *_, inner in self._regrouped(node)
         )

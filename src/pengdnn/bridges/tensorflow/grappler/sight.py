@@ -23,6 +23,7 @@ RISING = (
 FALLING = ("Acos", "Erfc", "Neg", "Rsqrt")
 _COPIES = ("Identity", "StopGradient", "PreventGradient", "Snapshot")
 _NEUTRAL = {"Mul": 1, "Sub": 0, **dict.fromkeys(ADDITIONS, 0), **dict.fromkeys(DIVISIONS, 1)}
+IDLE_AT_TIMES = (*_COPIES, "Cast", *_NEUTRAL)
 _MOST_ELEMENTS = 1 << 16  # A larger constant is a table, and is not worth reading here.
 
 
@@ -30,9 +31,9 @@ class Sight:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.nodes = scope, scope.body.nodes
         served = scope.served()
-        self.uses = Counter(
-            t.node for t in (*scope.results, *(t for n in served for t in n.inputs))
-        )
+        self.merged_into: dict[str, str] = {}
+        """Grappler first merges the nodes that compute the same. Each maps to the first of them."""
+        self.uses = self._merge(served)
         self.may_fold: set[str] = set()
         """Nodes that depend only on constants and shapes."""
         for node in served:
@@ -67,11 +68,9 @@ class Sight:
             value = self.constant(node.inputs[0])
             dtype = tf.as_dtype(node.ports[0].dtype).as_numpy_dtype
             return None if value is None else value.astype(dtype)
-        if (source := self.scope.source(node)).op != "Const":
+        if (source := self.scope.source(node)).op != "Const" or not _is_small(source):
             return None
-        proto = source.attr("value").tensor
-        is_small = prod(dim.size for dim in proto.tensor_shape.dim) <= _MOST_ELEMENTS
-        return np.asarray(tf.make_ndarray(proto)) if is_small else None
+        return np.asarray(tf.make_ndarray(source.attr("value").tensor))
 
     def may_equal(self, tensor: Tensor, number: float) -> bool:
         """Whether it may fold to a constant that is this number throughout."""
@@ -86,7 +85,31 @@ class Sight:
         """A ReLU that can fuse with the bias or norm before it is kept for that."""
         if node.op in ("Relu", "Relu6"):
             return not self.path(node.inputs[0])[-1].op.startswith(("BiasAdd", "FusedBatchNorm"))
-        return node.op in RISING + FALLING
+        return node.op in RISING + FALLING and not self.may_be_stabilised(node)
+
+    def may_be_stabilised(self, node: Node) -> bool:
+        """log(1 + x) or exp(x) - 1, which become one op if Grappler knows the shape of x."""
+        if node.op not in ("Log", "Sub"):
+            return False
+        inner = self.path(node.inputs[0])[-1]
+        if node.op == "Log":
+            return inner.op in ADDITIONS and any(self.may_equal(t, 1) for t in inner.inputs)
+        return inner.op == "Exp" and self.may_equal(node.inputs[1], 1)
+
+    def _merge(self, served: list[Node]) -> Counter[str]:
+        """Gives the number of each node's readers afterwards."""
+        merged, firsts, uses = self.merged_into, dict[object, str](), Counter[str]()
+        for node in served:
+            inputs = tuple((merged.get(t.node, t.node), t.port) for t in node.inputs)
+            key: object = node.name
+            is_pure = not (node.definition.is_stateful or node.name in self.scope.fed)
+            if is_pure and (inputs or (node.op == "Const" and _is_small(node))):
+                settings = (each for each in node.proto.attr.items() if each[0][0] != "_")
+                key = node.op, inputs, frozenset((k, v.SerializeToString()) for k, v in settings)
+            merged[node.name] = firsts.setdefault(key, node.name)
+            uses.update(name for name, _ in inputs if merged[node.name] == node.name)
+        uses.update(merged.get(tensor.node, tensor.node) for tensor in self.scope.results)
+        return Counter({name: uses[first] for name, first in merged.items()})
 
     def _passed_on(self, node: Node) -> Tensor | None:
         if node.name in self.scope.fed or not node.inputs:
@@ -99,3 +122,7 @@ class Sight:
         if node.op in ("Mul", *ADDITIONS) and self.is_number(first, _NEUTRAL[node.op]):
             return last
         return None
+
+
+def _is_small(constant: Node) -> bool:
+    return bool(prod(dim.size for dim in constant.declared_shape(0).dim) <= _MOST_ELEMENTS)
