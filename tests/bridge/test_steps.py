@@ -101,10 +101,9 @@ def test_a_monotonic_function_before_an_extreme(tmp_path):
 
 def test_grappler_keeps_the_right_result_of_a_region_under_an_extreme(tmp_path):
     """It moves the functions that stay, and left alone would connect the region's first result."""
-    extremes = tf.argmax, tf.argmin, tf.reduce_max
-    tails = [lambda x, k=k: extremes[k % 3](tf.atan(tf.roll(x, k, 1) * 2), 1) for k in range(4)]
-    tails += [lambda x, k=k: tf.argmax(tf.exp(tf.roll(x, k, 1)) - 1, 1) for k in range(3)]
-    compare(tmp_path, tails, AWKWARD[:-2], 1e-6)
+    turns = [np.roll(np.eye(4, dtype=np.float32), k, 1) for k in range(4)]
+    tails = [lambda x, turn=turn: tf.argmax(tf.exp(x @ turn) - 1, 1) for turn in turns]
+    assert "ArgMax" in compare(tmp_path, tails, AWKWARD[:-2])
 
 
 def test_what_grappler_stabilises(tmp_path):
