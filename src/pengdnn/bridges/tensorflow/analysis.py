@@ -1,7 +1,8 @@
 """Tries to translate every served node, to learn its shapes and what can be done with it."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
@@ -218,8 +219,13 @@ class Analysis:
             return False
         operands = (known for known in map(self.known, call.node.inputs) if known is not None)
         sizes = {size for known in operands for size in known.flat if isinstance(size, Poly)}
-        shapes = {*self.shapes.values(), *(x.shape for x in self.values.values())} if sizes else ()
-        return not all(fits_in_a_tensor(size, shapes) for size in sizes)
+        return not all(fits_in_a_tensor(size, self._shapes_so_far) for size in sizes)
+
+    def _shapes_so_far(self) -> Iterator[Shape]:
+        """The latest first, among which a size's own tensor nearly always is."""
+        computed = (value.shape for value in reversed(self.values.values()))
+        for pair in zip_longest(computed, reversed(self.shapes.values()), fillvalue=()):
+            yield from pair
 
     def _is_free(self, value: Value, node: Node) -> bool:
         if is_constant(value):

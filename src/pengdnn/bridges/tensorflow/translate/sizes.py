@@ -175,16 +175,16 @@ def _range(call: Call) -> Any:
     return list(numbers)
 
 
-def fits_in_a_tensor(size: Size, shapes: Iterable[Shape]) -> bool:
+def fits_in_a_tensor(size: Size, shapes: Callable[[], Iterable[Shape]]) -> bool:
     """Whether it can overflow int32 only if a tensor of one of these shapes has 2^27 elements."""
-    counts = [(Counter(atoms), n) for shape in shapes for atoms, n in terms_of(product(shape))]
 
     def is_small(atoms: Monomial, factor: int) -> bool:
         if not atoms:
             return factor < 2**30
         if len(atoms) == 1 and factor <= _SMALL_FACTOR:  # Arguments were checked in their turn.
             return True
-        return any(Counter(atoms) <= own and factor <= n for own, n in counts)
+        counts = (term for shape in shapes() for term in terms_of(product(shape)))
+        return any(factor <= n and Counter(atoms) <= Counter(own) for own, n in counts)
 
     return all(is_small(atoms, abs(factor)) for atoms, factor in terms_of(size))
 
