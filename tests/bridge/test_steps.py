@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.grappler.sight import FALLING, RISING
-from support.models import as_a_function, export, optimized, spec
+from support.models import as_a_function, export, optimized, spec, v1
 
 nn, math = tf.nn, tf.math
 MONOTONIC = [op for op in RISING + FALLING if op != "Neg"] + ["Negative"]
@@ -124,6 +124,31 @@ def test_nan_is_ordered_and_compared_as_in_tensorflow(tmp_path):
         lambda x: tf.cast(x, tf.int32),
     ]
     assert "TopKV2" not in compare(tmp_path, tails, WITH_NAN, has_layer=False)
+
+
+def test_a_tf1_output_node_is_not_rewritten(tmp_path):
+    """Grappler spares a node that is fetched by name, and rewrites the same node elsewhere."""
+    tails = [
+        lambda x: tf.argmax(tf.sigmoid(x), 1),
+        lambda x: tf.reduce_max(math.log(x - 2), 1),
+        lambda x: tf.logical_not(x < 5),
+        lambda x: math.log(nn.softmax(x)),
+        lambda x: tf.floor(x / 41),
+    ]
+    with v1.Session(graph=tf.Graph()) as session:
+        x = v1.placeholder(tf.float32, [None, 4])
+        results = [
+            ending(tail(x @ v1.Variable(np.eye(4, dtype=np.float32))))
+            for tail in tails
+            for ending in (lambda y: y, tf.identity)
+        ]
+        session.run(v1.global_variables_initializer())
+        outputs = {f"y{i}": y for i, y in enumerate(results)}
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, outputs)
+    pair = optimized(tmp_path / "model", {"x": np.float32([[3, 5, 700, 11]])})
+    request = {"x": np.vstack([AWKWARD[:-2], WITH_NAN])}
+    pair.assert_agree(request)
+    assert pair.fast.executed_ops(request)["PengDnnRegion"]
 
 
 def test_arithmetic_on_a_size_wraps(tmp_path):

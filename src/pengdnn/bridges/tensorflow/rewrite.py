@@ -82,8 +82,10 @@ def _region_node(analysis: Analysis, region: Region, name: str) -> Node:
 def _certain_shape(analysis: Analysis, tensor: Tensor) -> Any:
     """What holds for any request, since Grappler folds it into the nodes that follow."""
     node = analysis.nodes[tensor.node]
-    if node.op != "MatMul":
+    if node.op not in ("MatMul", "BiasAdd") or analysis.roles[node.name] is Role.HOST:
         return tf.TensorShape(None)
+    if node.op == "BiasAdd":
+        return _certain_shape(analysis, node.inputs[0])
     has_weights = analysis.value(node.inputs[1]).is_static
     return tf.TensorShape([None, analysis.shape(tensor)[1] if has_weights else None])
 

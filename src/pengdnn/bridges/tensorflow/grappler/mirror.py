@@ -23,10 +23,13 @@ def mirror_rewrites(editor: "Editor") -> None:
     for node in editor.on_floats(["Log"]):
         if softmax := editor.private_source(node, ["Softmax"]):
             editor.replace(node, "LogSoftmax", softmax.inputs, softmax)
-    for node in (node for node in editor.scope.served() if node.op == "LogicalNot"):
+    # The next two spare a node that a session fetches by name, as in a TF1 model.
+    scope = editor.scope
+    fetched = {tensor.node for tensor in scope.results if scope.body.function is None}
+    for node in (n for n in scope.served() if n.op == "LogicalNot" and n.name not in fetched):
         if test := editor.private_source(node, _NEGATED):  # Which changes the answer for NaN.
             editor.replace(node, _NEGATED[test.op], test.inputs, test)
-    for node in editor.on_floats(_OTHER_EXTREME):
+    for node in (n for n in editor.on_floats(_OTHER_EXTREME) if n.name not in fetched):
         editor.take_extreme_first(node)
     editor.finish()
 
