@@ -1,4 +1,4 @@
-# Many more seeds of the random-graph tests than `make test` runs. It takes about two hours.
+# Many more seeds of the random-graph tests than `make test` runs. It takes about an hour and a half of CPU time.
 
 NEUTRAL_SEEDS ?= 0:20000
 SENSITIVE_SEEDS ?= 0:1000
