@@ -18,7 +18,7 @@ MOST_AUC_LOST = 0.001
 def accuracy(folder: Path, scratch: Path) -> None:
     """The gate and the calibration see training rows only."""
     import pengdnn.tensorflow
-    from pengdnn.bridges.tensorflow.recheck import recheck
+    from pengdnn.bridges.tensorflow.check.recheck import recheck
     from pengdnn.log import verbose
 
     source, held_out = folder / "movielens", [folder / "held_out.npz"]
@@ -50,7 +50,7 @@ def accuracy(folder: Path, scratch: Path) -> None:
 def speed(folder: Path, name: str, scratch: Path) -> None:
     import pengdnn.tensorflow
     from benchmarks import catalogue
-    from pengdnn.bridges.tensorflow.serving import Server
+    from pengdnn.bridges.tensorflow.model.serving import Server
     from pengdnn.measure.timing import interleaved, looped
 
     with catalogue.optimized_model(folder, name) as model, ExitStack() as stack:

@@ -41,7 +41,7 @@ def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
 
     from benchmarks import catalogue
     from benchmarks.peers import models as peers
-    from pengdnn.bridges.tensorflow.profile import request_flops
+    from pengdnn.bridges.tensorflow.measure.profile import request_flops
     from pengdnn.measure.peak import fma_loop
     from pengdnn.measure.timing import interleaved, looped
     from pengdnn.targets import host_target

@@ -55,8 +55,8 @@ def optimize(stock: Path, ours: Path) -> float:
 
 
 def resident_megabytes(folder: Path, with_op: bool) -> float:
+    from pengdnn.bridges.tensorflow.model.serving import Server
     from pengdnn.bridges.tensorflow.op_library import register
-    from pengdnn.bridges.tensorflow.serving import Server
 
     if with_op:
         register()

@@ -38,7 +38,7 @@ def export(folder: Path, k: int, n: int, fused: bool, copies: int) -> None:
 
 def measure() -> dict[tuple[str, tuple[int, int], int], float]:
     import pengdnn.tensorflow
-    from pengdnn.bridges.tensorflow.serving import Server
+    from pengdnn.bridges.tensorflow.model.serving import Server
 
     ratios = {}
     for kind, (k, n) in product(TARGETS, RANKING_LAYERS):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from arm.emulator import CPUS, ProgramError, run_program
-from pengdnn.graph import compile_graph
+from pengdnn.compiler import compile_graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops.embedding import bags_graph
 from pengdnn.targets import TARGETS

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from arm.emulator import CPUS, ProgramError, run_program
-from pengdnn.graph import compile_graph
+from pengdnn.compiler import compile_graph
 from pengdnn.targets import TARGETS
 from support.arrays import EDGES, assert_agrees, floats
 from support.cases import CASES

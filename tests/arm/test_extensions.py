@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from arm.emulator import CPUS, ProgramError, as_kunpeng, run_program
-from pengdnn.graph import compile_graph
+from pengdnn.compiler import compile_graph
 from pengdnn.targets import TARGETS
 from support.arrays import assert_agrees
 from support.cases import CASES

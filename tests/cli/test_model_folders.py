@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import pengdnn.tensorflow
-from pengdnn.bridges.tensorflow.serving import first_line
+from pengdnn.bridges.tensorflow.model.serving import first_line
 from support.arrays import floats
 from support.models import Loaded, assert_same, export, optimized, spec, v1, variable
 

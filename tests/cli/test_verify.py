@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from pengdnn import PengDNNError
 from pengdnn.bridges.tensorflow.accuracy import auc, rank_correlation
+from pengdnn.bridges.tensorflow.model.saved_model import read_model
 from pengdnn.bridges.tensorflow.requests import read_requests
-from pengdnn.bridges.tensorflow.saved_model import read_model
 from support.arrays import floats
 from support.models import export, optimized, spec, v1, variable
 

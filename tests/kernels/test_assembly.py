@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from pengdnn.graph import Builder, assembly_of, compile_graph
+from pengdnn.compiler import assembly_of, compile_graph
+from pengdnn.ir import Builder
 from pengdnn.jit import llvm
 from pengdnn.jit.image import link
 from pengdnn.targets import TARGETS

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pengdnn
-from pengdnn.graph import compile_graph
+from pengdnn.compiler import compile_graph
 from pengdnn.native._runtime import Executable
 from pengdnn.targets import TARGETS, runs_here
 from support.arrays import EDGES, assert_agrees, guarded

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pengdnn.graph import assembly_of, compile_graph
+from pengdnn.compiler import assembly_of, compile_graph
 from pengdnn.jit import dot, llvm
 from pengdnn.jit.dtypes import DType
 from pengdnn.native._runtime import Executable

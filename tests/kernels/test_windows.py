@@ -12,10 +12,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import pengdnn
-from pengdnn.graph import Builder, assembly_of, compile_graph
-from pengdnn.graph.compiler import schedule_of
-from pengdnn.graph.operations.convolution import convolution
-from pengdnn.graph.operations.pooling import pool
+from pengdnn.compiler import assembly_of, compile_graph, schedule_of
+from pengdnn.ir import Builder
+from pengdnn.ir.ops.convolution import convolution
+from pengdnn.ir.ops.pooling import pool
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.gemm import FMA
 from pengdnn.native._runtime import Executable

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import pengdnn
-from pengdnn.graph import ir
-from pengdnn.graph.operations.moments import variance
-from pengdnn.graph.operations.rectified import RectifiedMatMul
+from pengdnn import ir
+from pengdnn.ir.ops.moments import variance
+from pengdnn.ir.ops.rectified import RectifiedMatMul
 from support import functions
 from support.arrays import floats
 from support.graphs import ROWS, each_run, traced

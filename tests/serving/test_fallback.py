@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import tensorflow as tf
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.serving import Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 from pathlib import Path
 
 op_library.register()

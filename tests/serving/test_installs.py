@@ -81,5 +81,8 @@ def test_the_newest_tensorflow_runs_older_models_and_refuses_an_older_op(
 
 def test_the_newest_tensorflow_passes_the_tests_of_serving(from_wheel):
     from_wheel.run("pip", "install", "--quiet", "--no-compile", "pytest", "hypothesis")
-    files = (ROOT / f"tests/bridge/test_{name}.py" for name in ("serving", "precision", "stored"))
+    files = (
+        ROOT / f"tests/bridges/tensorflow/{name}.py"
+        for name in ("test_serving", "precision/test_precision", "test_stored")
+    )
     from_wheel.run("pytest", "-p", "no:cacheprovider", *files)

@@ -101,10 +101,12 @@ def test_arrays(sanitizer, extension):
 def test_pytorch_host(sanitizer, extension):
     if sanitizer.finds_races:
         # ThreadSanitizer cannot see libgomp's barriers, so only the clients' threads run.
-        test = "tests/pytorch/test_backend.py::test_clients_on_several_threads"
+        test = "tests/bridges/torch/test_backend.py::test_clients_on_several_threads"
         sanitizer.run_tests(extension, test, OMP_NUM_THREADS="1")
     else:
-        files = (f"tests/pytorch/test_{name}.py" for name in ("backend", "optimize", "packing"))
+        files = (
+            f"tests/bridges/torch/test_{name}.py" for name in ("backend", "optimize", "packing")
+        )
         sanitizer.run_tests(extension, *files, "-k", "not entry_point", OMP_NUM_THREADS="3")
 
 
@@ -122,12 +124,12 @@ def test_tensorflow_op(sanitizer, extension, tmp_path):
     if sanitizer.finds_races:
         # It cannot see TensorFlow's queues, nor the lock under which a kernel is constructed.
         # So there are no pools, and a test with one client goes first.
-        tests = "tests/bridge/test_serving.py", "-k", "bit_identical or concurrent"
+        tests = "tests/bridges/tensorflow/test_serving.py", "-k", "bit_identical or concurrent"
         no_pools = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"}
         sanitizer.run_tests(extension, *tests, PENGDNN_OP_LIBRARY=str(op), **no_pools)
     else:
-        names = "serving", "models", "misfits", "stored"
-        files = (f"tests/bridge/test_{name}.py" for name in names)
+        names = "test_serving", "model/test_models", "write/test_misfits", "test_stored"
+        files = (f"tests/bridges/tensorflow/{name}.py" for name in names)
         # Those left out start another Python, which would lack the sanitizer.
         chosen = "not (no_more_threads or packed_once)"
         sanitizer.run_tests(extension, *files, "-k", chosen, PENGDNN_OP_LIBRARY=str(op))

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pengdnn.bridges.tensorflow.serving import Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 from serving.ranker import POOL, Ranker
 
 REQUESTS, CLIENTS, LARGEST_BATCH, SWAPS, SLACK_MB = 100_000, 16, 2000, 50, 20

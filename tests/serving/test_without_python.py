@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from pengdnn.bridges.tensorflow import warm_up
 from pengdnn.bridges.tensorflow.requests import read_requests
+from pengdnn.bridges.tensorflow.write import warm_up
 from support.models import Loaded, v1
 from support.native import COMPILER
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from pengdnn.graph import assembly_of
+from pengdnn.compiler import assembly_of
 from pengdnn.kernels.gemm.multipliers import K_UNROLL
 from pengdnn.ops.linear import linear_graph
 

@@ -1,8 +1,8 @@
 """Neutral graphs from functions, and what is left of them after the rules."""
 
-from pengdnn.graph import Builder, compile_graph
-from pengdnn.graph.compiler import schedule_of, simplified
-from pengdnn.graph.flops import product_flops
+from pengdnn.compiler import compile_graph, schedule_of, simplified
+from pengdnn.ir import Builder
+from pengdnn.ir.flops import product_flops
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable

@@ -7,7 +7,8 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from pengdnn.graph import Builder, compile_graph
+from pengdnn.compiler import compile_graph
+from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native import SOURCES

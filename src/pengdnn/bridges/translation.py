@@ -4,8 +4,9 @@ from collections.abc import Callable, Container, Iterable
 from enum import Enum, auto
 from typing import TypeVar
 
-from pengdnn.graph import Unsupported, Value, ir
-from pengdnn.graph.operations.norms import Normalise
+from pengdnn import ir
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.ops.norms import Normalise
 from pengdnn.kernels.formula import FUNCTIONS, Apply, Bits
 
 F = TypeVar("F")

@@ -42,7 +42,7 @@ def _models(folders: list[Path], inputs: Path | None, threads: int | None, clien
     folders = chosen_versions(*folders)
     with output.progress() as progress:
         progress("Measuring")
-        from pengdnn.bridges.tensorflow import bench
+        from pengdnn.bridges.tensorflow.measure import bench
 
         results = list(zip(folders, bench.bench(folders, inputs, threads, clients), strict=True))
     first = results[0][1].median_us

@@ -12,8 +12,8 @@ from pengdnn.cli.options import Inputs, Model
 from pengdnn.errors import PengDNNError
 
 if TYPE_CHECKING:
+    from pengdnn.bridges.tensorflow.measure.profile import RegionCost
     from pengdnn.bridges.tensorflow.plan import Stay
-    from pengdnn.bridges.tensorflow.profile import RegionCost
 
 _FIRST_FEW = 6
 _Kind = TypeVar("_Kind", bound=Hashable)
@@ -31,10 +31,10 @@ def explain(
     output.check_writable(html, model)
     with output.progress() as progress:
         progress("Reading the model")
+        from pengdnn.bridges.tensorflow.measure.profile import profile
+        from pengdnn.bridges.tensorflow.model.saved_model import read_model
         from pengdnn.bridges.tensorflow.plan import Plan
-        from pengdnn.bridges.tensorflow.profile import profile
         from pengdnn.bridges.tensorflow.requests import read_request
-        from pengdnn.bridges.tensorflow.saved_model import read_model
 
         source = read_model(model)
         given = read_request(inputs, source.signatures) if inputs else {}

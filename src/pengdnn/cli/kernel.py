@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from pengdnn.compiler import assembly_of
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import assembly_of
 from pengdnn.ops.linear import linear_graph
 from pengdnn.ops.post_ops import ACTIVATIONS, WITH_OPERAND
 from pengdnn.targets import host_target, target_named

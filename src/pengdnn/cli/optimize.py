@@ -40,7 +40,8 @@ def optimize(
     output.check_writable(json, model)
     with output.progress() as progress:
         progress("Reading the model: importing TensorFlow")
-        from pengdnn.bridges.tensorflow import optimizer, paths
+        from pengdnn.bridges.tensorflow import optimizer
+        from pengdnn.bridges.tensorflow.model import paths
 
         names = [] if target is None else [name.strip() for name in target.split(",")]
         options = optimizer.Options(inputs or (), names, precision, max_error, labels)

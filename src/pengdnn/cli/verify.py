@@ -35,7 +35,7 @@ def verify(
         raise PengDNNError(f"both models are {model}; name the source's own folder first")
     with output.progress() as progress:
         progress("Reading the models")
-        from pengdnn.bridges.tensorflow.recheck import recheck
+        from pengdnn.bridges.tensorflow.check.recheck import recheck
 
         result = recheck(model, optimized, inputs, labels, max_error, progress)
 

@@ -6,8 +6,8 @@ block's rows, and last any arguments whose constant shapes tell the library some
 
 from dataclasses import dataclass
 
-from pengdnn.graph import Builder, Graph, Value
-from pengdnn.graph.operations.base import KernelOp, Site
+from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.code import Code
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, symbol

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pengdnn import native
 from pengdnn.clib.programs import programs
+from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import compile_graph
 from pengdnn.jit import cache
 from pengdnn.targets import TARGETS, Target, available_cpus, baseline_of, host_target
 

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from pengdnn import ir
 from pengdnn.clib.blocks import COLUMNS, ROWS, BlockBuilder
-from pengdnn.graph import Builder, Graph, Value, ir
-from pengdnn.graph.layouts import prepacked_matmul
-from pengdnn.graph.operations.norms import layer_norm
+from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.ops.norms import layer_norm
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, symbol
 from pengdnn.kernels.gemm import SUMS, Blocking, multiplier_for
 from pengdnn.kernels.gemm.multipliers import Multiplier
+from pengdnn.passes.layouts import prepacked_matmul
 from pengdnn.targets import Target
 
 F32, BF16, F16, I32, I8, U8 = DType.F32, DType.BF16, DType.F16, DType.I32, DType.I8, DType.U8

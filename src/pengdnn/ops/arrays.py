@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike, NDArray
 
-from pengdnn.graph import Builder, Value
+from pengdnn.ir import Builder, Value
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.size import Shape, symbol
 from pengdnn.native._runtime import Executable

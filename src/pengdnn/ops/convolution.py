@@ -4,9 +4,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph
-from pengdnn.graph.operations.convolution import convolution
-from pengdnn.graph.operations.windows import image_parts, image_shape
+from pengdnn.ir import Builder, Graph
+from pengdnn.ir.ops.convolution import convolution
+from pengdnn.ir.ops.windows import image_parts, image_shape
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable, Layer

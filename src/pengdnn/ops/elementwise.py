@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph, Value
+from pengdnn.ir import Builder, Graph, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.formula import FUNCTIONS

@@ -4,8 +4,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pengdnn.graph import Builder, Graph, Value
-from pengdnn.graph.operations import bags
+from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.ops import bags
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.bag import ROW_TRAILER, Mode
@@ -176,7 +176,7 @@ def _table_input(build: Builder, table: Table) -> Value:
 
 def lookup_graph(table: Table, ids: Outline, dtype: DType) -> Graph:
     build = Builder()
-    build.site = "ids"
+    build.label = "ids"
     rows, numbers = _table_input(build, table), input_of(build, "ids", ids)
     found = bags.embedding_bag(
         build, rows, merged(build, numbers, [numbers.rank]), None, dtype=dtype
@@ -188,7 +188,7 @@ def bags_graph(
     table: Table, others: tuple[tuple[str, Outline], ...], mode: Mode, dtype: DType
 ) -> Graph:
     build = Builder()
-    build.site = "ids"
+    build.label = "ids"
     rows = _table_input(build, table)
     given = {name: input_of(build, name, each) for name, each in others}
     offsets, weights = given.get("offsets"), given.get("weights")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
 
-from pengdnn.graph import Builder, Graph, Value
-from pengdnn.graph.ir import ViewOp
+from pengdnn.ir import Builder, Graph, Value, ViewOp
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, product, symbol
 from pengdnn.kernels.view import View

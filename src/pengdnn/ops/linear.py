@@ -4,7 +4,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph
+from pengdnn.ir import Builder, Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable, Layer
@@ -96,7 +96,7 @@ def linear_graph(
     types: Types = _ALL_F32,
 ) -> Graph:
     build = Builder()
-    build.site = "the batch of x and the rows of a post-op's operand"
+    build.label = "the batch of x and the rows of a post-op's operand"
     x = build.input("x", types.a, (symbol("batch"), k))
     weights = build.input("weights_kn", types.b, (k, n), is_weight=True)
     given = {name: build.input(name, type_of(name), shape, True) for name, shape in operands}

@@ -4,7 +4,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph
+from pengdnn.ir import Builder, Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.kernels.gemm import NarrowGemm

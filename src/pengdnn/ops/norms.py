@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph, Value
-from pengdnn.graph.operations import norms
+from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.ops import norms
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import Array, as_dense, axis_of, result_type

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pengdnn.graph import Builder, Value
+from pengdnn.ir import Builder, Value
 from pengdnn.ops.arrays import FLOATS, Floats, as_typed
 
 PostOp: TypeAlias = "str | tuple[str, object]"

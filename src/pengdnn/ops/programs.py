@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 
+from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import Graph, compile_graph
+from pengdnn.ir import Graph
 from pengdnn.native import _runtime
 from pengdnn.targets import Target, available_cpus, host_target
 

@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Value
+from pengdnn.ir import Builder, Value
 from pengdnn.jit.dtypes import BYTES, DType
 from pengdnn.kernels.gemm import SUMS
 from pengdnn.log import verbose

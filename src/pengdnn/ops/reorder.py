@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph, Value
+from pengdnn.ir import Builder, Graph, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import EVERY_TYPE, Array, as_typed, axis_of, result_type, sizes

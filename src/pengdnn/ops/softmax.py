@@ -1,7 +1,7 @@
 from numpy.typing import DTypeLike
 
-from pengdnn.graph import Builder, Graph
-from pengdnn.graph.operations import norms
+from pengdnn.ir import Builder, Graph
+from pengdnn.ir.ops import norms
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import Array, as_dense, axis_of, result_type

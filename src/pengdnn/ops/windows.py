@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
-from pengdnn.graph import Builder, Value
-from pengdnn.graph.operations.windows import (
+from pengdnn.ir import Builder, Value
+from pengdnn.ir.ops.windows import (
     MOST_SPATIAL_AXES,
     image_parts,
     image_shape,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pengdnn.graph import Builder
+from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pengdnn.graph.operations.sparse import sparse_matmul
+from pengdnn.ir.ops.sparse import sparse_matmul
 from pengdnn.jit.dtypes import DType
 from support import functions
 from support.arrays import floats

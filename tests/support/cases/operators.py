@@ -6,9 +6,9 @@ from itertools import cycle
 import numpy as np
 from ml_dtypes import bfloat16
 
-from pengdnn.graph.operations import norms
-from pengdnn.graph.operations.bags import embedding_bag
-from pengdnn.graph.operations.join import join_columns
+from pengdnn.ir.ops import norms
+from pengdnn.ir.ops.bags import embedding_bag
+from pengdnn.ir.ops.join import join_columns
 from pengdnn.jit.dtypes import DType
 from support import functions
 from support.arrays import floats, random_array

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from pengdnn.graph import Builder
-from pengdnn.graph.operations.norms import layer_norm
-from pengdnn.graph.operations.totals import running_total
+from pengdnn.ir import Builder
+from pengdnn.ir.ops.norms import layer_norm
+from pengdnn.ir.ops.totals import running_total
 from pengdnn.jit.dtypes import DType
 from support.cases.case import F32, I32, I64, B, Case, T
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pengdnn.graph.einsum import einsum
+from pengdnn.ir.composites.einsum import einsum
 from support.arrays import floats
 from support.cases.case import F32, B, Case, weight_inputs
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pengdnn.graph.operations.moments import variance
-from pengdnn.graph.operations.totals import reduce_axes, running_total
+from pengdnn.ir.ops.moments import variance
+from pengdnn.ir.ops.totals import reduce_axes, running_total
 from support.arrays import floats
 from support.cases.case import F32, B, Case, K, N, T, weight_inputs
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pengdnn.graph.operations.numbers import listed
-from pengdnn.graph.operations.totals import running_total, segment_sum
+from pengdnn.ir.ops.numbers import listed
+from pengdnn.ir.ops.totals import running_total, segment_sum
 from support.arrays import floats
 from support.cases.case import F32, I64, B, Case, N, T, random_ids
 

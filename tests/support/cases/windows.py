@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from pengdnn.graph.operations.convolution import convolution
-from pengdnn.graph.operations.pooling import pool
+from pengdnn.ir.ops.convolution import convolution
+from pengdnn.ir.ops.pooling import pool
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from support.arrays import floats

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pengdnn.graph import Builder
+from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from support import functions

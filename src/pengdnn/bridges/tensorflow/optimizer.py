@@ -8,23 +8,24 @@ from typing import Any
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.accuracy import Change, changes
 from pengdnn.bridges.tensorflow.check import Transcript, largest_error
+from pengdnn.bridges.tensorflow.check.recheck import check_limit, write_gate
+from pengdnn.bridges.tensorflow.check.samples import sample_request
 from pengdnn.bridges.tensorflow.labels import read_labels
-from pengdnn.bridges.tensorflow.limits import bounded_chains
-from pengdnn.bridges.tensorflow.plan import Plan, Stay
-from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
-from pengdnn.bridges.tensorflow.recheck import check_limit, write_gate
-from pengdnn.bridges.tensorflow.requests import read_requests, rows_of
-from pengdnn.bridges.tensorflow.samples import sample_request
-from pengdnn.bridges.tensorflow.saved_model import (
+from pengdnn.bridges.tensorflow.model.limits import bounded_chains
+from pengdnn.bridges.tensorflow.model.saved_model import (
     check_destination,
     read_model,
     staged_copy,
     write_protobuf,
 )
-from pengdnn.bridges.tensorflow.serving import Request, Server
-from pengdnn.bridges.tensorflow.warm_up import write_warm_up
+from pengdnn.bridges.tensorflow.model.serving import Request, Server
+from pengdnn.bridges.tensorflow.plan import Plan, Stay
+from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
+from pengdnn.bridges.tensorflow.requests import read_requests, rows_of
+from pengdnn.bridges.tensorflow.write.warm_up import write_warm_up
+from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import Graph, compile_graph
+from pengdnn.ir import Graph
 from pengdnn.log import verbose
 from pengdnn.measure.timing import interleaved, looped
 from pengdnn.targets import Target, baseline_of, host_target, runs_here, target_named

@@ -6,24 +6,30 @@ from dataclasses import dataclass, replace
 
 from tensorflow.python.framework import op_def_registry
 
-from pengdnn.bridges.tensorflow.analysis import SOURCES, Analysis
-from pengdnn.bridges.tensorflow.body import ARGUMENT, Library, Node, write_function, write_graph
-from pengdnn.bridges.tensorflow.chains import Chains
-from pengdnn.bridges.tensorflow.grappler import BY_SHAPES, follow_grappler, guard_ports
-from pengdnn.bridges.tensorflow.limits import bounded_chains, check_limits, check_paths
+from pengdnn import ir
+from pengdnn.bridges.tensorflow.model.body import (
+    ARGUMENT,
+    Library,
+    Node,
+    write_function,
+    write_graph,
+)
+from pengdnn.bridges.tensorflow.model.limits import bounded_chains, check_limits, check_paths
+from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
+from pengdnn.bridges.tensorflow.model.scopes import Scope, scopes_of
+from pengdnn.bridges.tensorflow.model.variables import VARIABLES
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
-from pengdnn.bridges.tensorflow.places import Place
-from pengdnn.bridges.tensorflow.reasons import reason_for
-from pengdnn.bridges.tensorflow.regions import Region, regions_of
-from pengdnn.bridges.tensorflow.rewrite import replace_regions
-from pengdnn.bridges.tensorflow.saved_model import SavedModel
-from pengdnn.bridges.tensorflow.scopes import Scope, scopes_of
-from pengdnn.bridges.tensorflow.session_graph import is_never_inlined, streamline
-from pengdnn.bridges.tensorflow.sparse import densify
-from pengdnn.bridges.tensorflow.stand_ins import StandIns
-from pengdnn.bridges.tensorflow.unrolling import unroll
-from pengdnn.bridges.tensorflow.variables import VARIABLES
-from pengdnn.graph import ir
+from pengdnn.bridges.tensorflow.partition.regions import Region, regions_of
+from pengdnn.bridges.tensorflow.prepare.grappler import BY_SHAPES, follow_grappler, guard_ports
+from pengdnn.bridges.tensorflow.prepare.sparse import densify
+from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
+from pengdnn.bridges.tensorflow.prepare.unrolling import unroll
+from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
+from pengdnn.bridges.tensorflow.translate.chains import Chains
+from pengdnn.bridges.tensorflow.translate.reasons import reason_for
+from pengdnn.bridges.tensorflow.write.places import Place
+from pengdnn.bridges.tensorflow.write.rewrite import replace_regions
+from pengdnn.bridges.tensorflow.write.session_graph import is_never_inlined, streamline
 
 _PLUMBING = (*SOURCES, "NoOp", "Identity", "Snapshot", OP_NAME)
 

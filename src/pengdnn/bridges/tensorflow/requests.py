@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from pengdnn.bridges.tensorflow.model.saved_model import dense_inputs
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files import read_file
 from pengdnn.bridges.tensorflow.request_files.fitting import Input, Inputs, Misfit, Part, listed
 from pengdnn.bridges.tensorflow.request_files.size import reading
-from pengdnn.bridges.tensorflow.saved_model import dense_inputs
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 _Interfaces = Mapping[str, Inputs | str]

@@ -12,8 +12,8 @@ from pengdnn.bridges.torch.tensors import dtype_of, memory_order, shape_of, size
 from pengdnn.bridges.torch.translate import TRANSLATORS, Call
 from pengdnn.bridges.torch.translate.call import op_name
 from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
-from pengdnn.graph import Builder, Unsupported, Value
-from pengdnn.graph.builder import is_constant
+from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.builder import is_constant
 from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Atom, Size, symbol
 
@@ -54,7 +54,7 @@ class Translation:
         named = {name: value for name, value in node.kwargs.items() if name not in _SETTLED}
         arguments, keywords = torch.fx.map_arg((node.args, named), self._argument)
         traced = node.meta["val"]
-        with self.build.operation(_site(node), is_exact=node in self._exact):
+        with self.build.operation(_label(node), is_exact=node in self._exact):
             results = _called(translator, Call(node, self.build), *arguments, **keywords)
             self.results[node] = list(
                 map(
@@ -211,7 +211,7 @@ def _called(translator: Callable[..., Any], *arguments: object, **keywords: obje
     return translator(*arguments, **keywords)
 
 
-def _site(node: Node) -> str:
+def _label(node: Node) -> str:
     """What the error for a bad id calls the node: its module, where tracing has kept that."""
     modules = list(node.meta.get("nn_module_stack", {}).values())
     return f"{op_name(node)} {modules[-1][0] if modules else node.name!r}"

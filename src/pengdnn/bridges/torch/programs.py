@@ -8,7 +8,8 @@ import torch
 from pengdnn.bridges.torch.packing import find_packed
 from pengdnn.bridges.torch.release import unfit
 from pengdnn.bridges.torch.tensors import DTYPES
-from pengdnn.graph import Graph, compile_graph
+from pengdnn.compiler import compile_graph
+from pengdnn.ir import Graph
 from pengdnn.native._runtime import Torch, TorchProgram
 from pengdnn.ops.programs import target
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pengdnn.bridges.torch.analysis import Analysis, Node, Translation, handover_order, is_size
 from pengdnn.bridges.translation import Role
-from pengdnn.graph import Graph
-from pengdnn.graph.regions import find_regions
+from pengdnn.ir import Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import as_atom, symbols_in
+from pengdnn.partition.regions import find_regions
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import sympy
 import torch
 from torch.utils._sympy import functions
 
-from pengdnn.graph import Unsupported
+from pengdnn.ir import Unsupported
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, maximum, minimum, product, symbol, total
 from pengdnn.kernels.view import row_major

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.serving import Request
+from pengdnn.bridges.tensorflow.model.serving import Request
 
 RTOL, ATOL = 1e-4, 1e-5
 

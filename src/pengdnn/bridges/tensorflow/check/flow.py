@@ -9,11 +9,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from pengdnn.bridges.tensorflow.body import Library, Node, Tensor, read_graph
 from pengdnn.bridges.tensorflow.check import ops
 from pengdnn.bridges.tensorflow.check.answers import is_score
-from pengdnn.bridges.tensorflow.inlining import read_inlined, splice
-from pengdnn.bridges.tensorflow.saved_model import (
+from pengdnn.bridges.tensorflow.model.body import Library, Node, Tensor, read_graph
+from pengdnn.bridges.tensorflow.model.inlining import read_inlined, splice
+from pengdnn.bridges.tensorflow.model.saved_model import (
     SavedModel,
     dense_inputs,
     functions_in,

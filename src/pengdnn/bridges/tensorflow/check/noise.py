@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pengdnn.bridges.tensorflow.body import Node
 from pengdnn.bridges.tensorflow.check import ops
+from pengdnn.bridges.tensorflow.model.body import Node
 
 _UNIT = 2.0**-24
 """The relative error of one rounding."""

@@ -5,7 +5,7 @@ The check does not ask `chains`, or a step that the optimizer overlooks would be
 
 import tensorflow as tf
 
-from pengdnn.bridges.tensorflow.body import Node
+from pengdnn.bridges.tensorflow.model.body import Node
 
 # Linear in each float operand, so the op itself can add up its terms' sizes, or count them.
 SUMS = {

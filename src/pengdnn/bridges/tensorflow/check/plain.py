@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pengdnn.bridges.tensorflow import op_library
 from pengdnn.bridges.tensorflow.check.answers import Answer, Call, as_arrays
-from pengdnn.bridges.tensorflow.serving import Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.errors import PengDNNError
 
 _CHILD = f"from {__name__} import _answer; _answer()"

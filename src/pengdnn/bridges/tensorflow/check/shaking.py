@@ -15,7 +15,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.core.framework import node_def_pb2
 
-from pengdnn.bridges.tensorflow.body import (
+from pengdnn.bridges.tensorflow.check import noise, ops
+from pengdnn.bridges.tensorflow.check.answers import Call, as_arrays
+from pengdnn.bridges.tensorflow.model.body import (
     CALLS,
     Body,
     Library,
@@ -25,16 +27,14 @@ from pengdnn.bridges.tensorflow.body import (
     write_function,
     write_graph,
 )
-from pengdnn.bridges.tensorflow.check import noise, ops
-from pengdnn.bridges.tensorflow.check.answers import Call, as_arrays
-from pengdnn.bridges.tensorflow.inlining import read_inlined
-from pengdnn.bridges.tensorflow.saved_model import (
+from pengdnn.bridges.tensorflow.model.inlining import read_inlined
+from pengdnn.bridges.tensorflow.model.saved_model import (
     SavedModel,
     functions_in,
     link_with_protobuf,
     tensor_names,
 )
-from pengdnn.bridges.tensorflow.serving import Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 
 _ORDERING = ("TopKV2", "MaxPool", "MaxPool3D")
 

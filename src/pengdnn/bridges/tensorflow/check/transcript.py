@@ -15,10 +15,10 @@ from pengdnn.bridges.tensorflow.check import plain, ties
 from pengdnn.bridges.tensorflow.check.answers import Answer, Call, as_arrays
 from pengdnn.bridges.tensorflow.check.flow import Flow
 from pengdnn.bridges.tensorflow.check.probes import probes
+from pengdnn.bridges.tensorflow.check.samples import variations
+from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
+from pengdnn.bridges.tensorflow.model.serving import Request, Server, first_line
 from pengdnn.bridges.tensorflow.op_library import fallback_count
-from pengdnn.bridges.tensorflow.samples import variations
-from pengdnn.bridges.tensorflow.saved_model import SavedModel
-from pengdnn.bridges.tensorflow.serving import Request, Server, first_line
 from pengdnn.errors import PengDNNError
 
 _RANDOM = ". The source also disagrees with itself: is it random, or in training mode?"

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import trackable_object_graph_pb2
 
-from pengdnn.bridges.tensorflow.body import (
+from pengdnn.bridges.tensorflow.model.body import (
     CALLS,
     Body,
     Library,
@@ -18,8 +18,8 @@ from pengdnn.bridges.tensorflow.body import (
     read_function,
     read_graph,
 )
+from pengdnn.bridges.tensorflow.model.saved_model import SavedModel, functions_in
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
-from pengdnn.bridges.tensorflow.saved_model import SavedModel, functions_in
 
 TOP = ""
 READS = ("ReadVariableOp", "ResourceGather")

@@ -9,18 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from pengdnn.bridges.tensorflow.check import Answer, Transcript
+from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.precision import rows, storage
 from pengdnn.bridges.tensorflow.precision.parts import Layer, Parts
 from pengdnn.bridges.tensorflow.precision.probe import joined, loaded_probe
 from pengdnn.bridges.tensorflow.precision.search import affordable
 from pengdnn.bridges.tensorflow.precision.storage import Table
-from pengdnn.bridges.tensorflow.saved_model import SavedModel
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
-from pengdnn.graph import Graph, precision
-from pengdnn.graph.precision import Form
+from pengdnn.ir import Graph
 from pengdnn.jit.dtypes import DType
+from pengdnn.precision import rewrite as precision
+from pengdnn.precision.rewrite import Form
 
 PRECISIONS = {"bf16": DType.BF16, "f16": DType.F16, "int8": DType.I8}
 _NAMES = {dtype: name for name, dtype in PRECISIONS.items()}

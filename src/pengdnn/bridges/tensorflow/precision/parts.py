@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pengdnn import ir
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.precision import rows
 from pengdnn.bridges.tensorflow.precision.handles import TOP, Handles
 from pengdnn.bridges.tensorflow.precision.storage import Table
-from pengdnn.graph import Value, ir, precision
-from pengdnn.graph.compiler import simplified
+from pengdnn.compiler import simplified
+from pengdnn.ir import Value
 from pengdnn.jit.dtypes import DType
+from pengdnn.precision import rewrite as precision
 
 
 @dataclass(frozen=True)

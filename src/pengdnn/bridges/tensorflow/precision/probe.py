@@ -15,13 +15,14 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from pengdnn.bridges.tensorflow.model.saved_model import link_with_protobuf
+from pengdnn.bridges.tensorflow.model.serving import Request, Server
 from pengdnn.bridges.tensorflow.precision import rows
 from pengdnn.bridges.tensorflow.precision.parts import Layer, Parts
 from pengdnn.bridges.tensorflow.precision.storage import Table
-from pengdnn.bridges.tensorflow.saved_model import link_with_protobuf
-from pengdnn.bridges.tensorflow.serving import Request, Server
-from pengdnn.graph import compile_graph, precision
-from pengdnn.graph.precision import Form
+from pengdnn.compiler import compile_graph
+from pengdnn.precision import rewrite as precision
+from pengdnn.precision.rewrite import Form
 from pengdnn.targets import host_target
 
 Ranges = Mapping[Layer, NDArray[np.float32]]

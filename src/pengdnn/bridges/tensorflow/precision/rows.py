@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.graph.precision import BYTE_LIMIT, SCALE_STEP
 from pengdnn.jit.dtypes import DType
+from pengdnn.precision.rewrite import BYTE_LIMIT, SCALE_STEP
 
 _ROWS_AT_ONCE = 1 << 16
 

@@ -12,10 +12,10 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.core.framework import node_def_pb2
 
-from pengdnn.bridges.tensorflow.body import Body, Node, Tensor, write_function, write_graph
+from pengdnn.bridges.tensorflow.model.body import Body, Node, Tensor, write_function, write_graph
+from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.precision import rows
 from pengdnn.bridges.tensorflow.precision.handles import READS, TOP, Handles
-from pengdnn.bridges.tensorflow.saved_model import SavedModel
 from pengdnn.errors import PengDNNError
 from pengdnn.jit.dtypes import DType
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.fitting import (
     Inputs,
     Misfit,
@@ -17,7 +18,6 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     in_batches,
     listed,
 )
-from pengdnn.bridges.tensorflow.serving import Request
 
 _NUMBER = re.compile(r"[_.]?(\d{1,9})|\[(\d{1,9})\]")
 

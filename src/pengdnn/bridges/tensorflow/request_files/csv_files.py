@@ -13,10 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, csv
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.columns import columns_of, cut_into_requests
 from pengdnn.bridges.tensorflow.request_files.fitting import Input, Inputs, Misfit, Part, objects
 from pengdnn.bridges.tensorflow.request_files.size import text_bytes
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 _SEPARATORS = ",;\t|"

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.size import check_size
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 ROWS_PER_REQUEST = 256

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.fitting import (
     Inputs,
     Misfit,
@@ -27,7 +28,6 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     fitted_shape,
 )
 from pengdnn.bridges.tensorflow.request_files.size import VALUE_BYTES, check_size
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 _PIECE_BYTES = 1 << 20

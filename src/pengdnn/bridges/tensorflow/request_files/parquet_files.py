@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.columns import columns_of, cut_into_requests
 from pengdnn.bridges.tensorflow.request_files.fitting import (
     ROWS_PER_REQUEST,
@@ -19,7 +20,6 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     Part,
 )
 from pengdnn.bridges.tensorflow.request_files.size import VALUE_BYTES, check_size
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+from pengdnn.bridges.tensorflow.model.serving import Request, first_line
 from pengdnn.bridges.tensorflow.prediction_log import PredictionLog
 from pengdnn.bridges.tensorflow.request_files.fitting import (
     ROWS_PER_REQUEST,
@@ -34,7 +35,6 @@ from pengdnn.bridges.tensorflow.request_files.size import (
     check_size,
     is_gzip,
 )
-from pengdnn.bridges.tensorflow.serving import Request, first_line
 from pengdnn.errors import PengDNNError
 
 

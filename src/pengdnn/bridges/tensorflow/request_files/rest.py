@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.request_files.fitting import (
     Inputs,
     Misfit,
@@ -19,7 +20,6 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     unnamed,
 )
 from pengdnn.bridges.tensorflow.request_files.size import text_bytes
-from pengdnn.bridges.tensorflow.serving import Request
 from pengdnn.errors import PengDNNError
 
 

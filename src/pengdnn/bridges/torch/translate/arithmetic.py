@@ -7,10 +7,10 @@ import torch
 from pengdnn.bridges.torch.tensors import neutral_type
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.patterns import unexpanded
+from pengdnn.ir import Unsupported, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Poly, product
+from pengdnn.passes.patterns import unexpanded
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)

@@ -5,8 +5,8 @@ import math
 from pengdnn.bridges.torch.translate.call import Call, Translator, whole_number
 from pengdnn.bridges.torch.translate.layers import linear
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Builder, Unsupported, Value
-from pengdnn.graph.operations.norms import layer_norm
+from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.ops.norms import layer_norm
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product, typical
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from pengdnn import ir
 from pengdnn.bridges.torch.tensors import shape_of
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, op_name
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Builder, Unsupported, Value, ir
-from pengdnn.graph.operations import norms
-from pengdnn.graph.operations.bags import embedding_bag
+from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.ops import norms
+from pengdnn.ir.ops.bags import embedding_bag
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.bag import Mode
 

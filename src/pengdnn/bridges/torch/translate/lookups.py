@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from pengdnn.bridges.torch.translate.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.indexing import gather_by_coordinates, gather_in_batch
-from pengdnn.graph.operations.numbers import scalar
-from pengdnn.graph.patterns import unexpanded
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.composites.indexing import gather_by_coordinates, gather_in_batch
+from pengdnn.ir.ops.numbers import scalar
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import minimum, product
+from pengdnn.passes.patterns import unexpanded
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)

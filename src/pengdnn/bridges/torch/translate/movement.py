@@ -6,8 +6,8 @@ from itertools import accumulate
 from pengdnn.bridges.torch.tensors import shape_of
 from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.builder import with_size
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.builder import with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, if_less, maximum, terms_of
 

@@ -5,9 +5,9 @@ from math import inf
 
 from pengdnn.bridges.torch.translate.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.operations.moments import variance
-from pengdnn.graph.operations.totals import reduce_axes, running_total
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.ops.moments import variance
+from pengdnn.ir.ops.totals import reduce_axes, running_total
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)

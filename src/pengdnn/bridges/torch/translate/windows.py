@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pengdnn.bridges.torch.translate.call import Call, Translator
 from pengdnn.bridges.translation import registrar
-from pengdnn.graph import Unsupported, Value
-from pengdnn.graph.operations.convolution import convolution
-from pengdnn.graph.operations.pooling import Kind, pool
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.ops.convolution import convolution
+from pengdnn.ir.ops.pooling import Kind, pool
 from pengdnn.jit.size import Shape, Size, exact_quotient
 
 OPS: dict[str, Translator] = {}

@@ -1,0 +1,1 @@
+"""Reads a SavedModel: its files, its graphs and its variables."""

@@ -1,0 +1,1 @@
+"""Groups the translated nodes into regions."""

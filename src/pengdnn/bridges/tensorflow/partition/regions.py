@@ -1,0 +1,193 @@
+"""Groups a scope's fusible nodes into regions, and builds the neutral graph of each."""
+
+from collections import Counter
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pengdnn import ir
+from pengdnn.bridges.tensorflow.model.body import Node, Tensor
+from pengdnn.bridges.tensorflow.partition.originals import Originals
+from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
+from pengdnn.bridges.tensorflow.translate.analysis import Analysis, translate
+from pengdnn.bridges.tensorflow.translate.ops.call import Known
+from pengdnn.bridges.translation import Role
+from pengdnn.ir import Builder, Graph, Unsupported, Value
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Atom, Shape, as_atom, symbols_in
+from pengdnn.partition.regions import find_regions
+
+# Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
+_LEAST_WORKING_NODES = 3
+
+
+@dataclass(frozen=True)
+class Region:
+    nodes: list[Node]
+    signatures: frozenset[str]
+    graph: Graph
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    sizes: dict[Atom, tuple[str, int]]
+    """For each symbol, the node and the axis that it is the size of."""
+    original: list[Node]
+    """The model's own nodes that give the outputs, for requests that the graph cannot take."""
+    spares: list[Tensor]
+    """What those read besides `inputs`."""
+
+    @property
+    def ops(self) -> dict[str, int]:
+        return dict(Counter(node.op for node in self.nodes).most_common())
+
+
+def regions_of(
+    analysis: Analysis, stand_ins: StandIns, allowed: Container[str]
+) -> list[Region] | None:
+    """Only what an `allowed` signature needs is fused. Nodes that stay get a reason.
+
+    None means that stand-ins had to be withdrawn, and the scope needs a new analysis.
+    """
+    scope, roles, gates = analysis.scope, analysis.roles, analysis.scope.gates()
+    needs: dict[str, dict[str, None]] = {}
+    for node in scope.served():  # Free nodes are looked through.
+        needs[node.name] = {}
+        for name in filter(roles.__contains__, node.predecessors):
+            needs[node.name] |= needs.get(name, {}) if roles[name] is Role.FREE else {name: None}
+    solid = {name: earlier for name, earlier in needs.items() if roles[name] is not Role.FREE}
+    # Nodes may share a region only if they always run together.
+    fusible = {
+        name: (scope.signatures[name], gates[name]) for name in solid if roles[name] is Role.FUSIBLE
+    }
+
+    groups = []
+    for names in find_regions(solid, fusible):
+        nodes = [analysis.nodes[name] for name in names]
+        if not any(signature in allowed for signature in scope.signatures[names[0]]):
+            analysis.reasons |= dict.fromkeys(names, "there is no request to check its signature")
+        elif not (
+            _pays(analysis, nodes) or any(stand_ins.needs_a_region(analysis, n) for n in nodes)
+        ):
+            analysis.reasons |= dict.fromkeys(names, "too little around it fuses to repay a call")
+        else:
+            groups.append(nodes)
+
+    # The host also keeps whichever free nodes its own read, and so whatever those read.
+    fused = {node.name for nodes in groups for node in nodes}
+    roots = [name for name in solid if name not in fused] + [t.node for t in scope.results]
+    kept = scope.body.walk(roots, lambda n: [] if n.name in fused else n.predecessors)
+    hosted = [node for node in kept if node.name not in fused]
+    if stand_ins.withdraw_unguarded(analysis, hosted):
+        return None
+    read = {tensor for node in hosted for tensor in node.inputs} | set(scope.results)
+    drafts = [_Draft(analysis, nodes) for nodes in groups]
+    read |= {tensor for draft in drafts for tensor in draft.inputs}
+
+    def is_computed(tensor: Tensor) -> bool:
+        return tensor in read if tensor.node in fused else roles[tensor.node] is not Role.FREE
+
+    regions = []
+    for draft in drafts:
+        if outputs := [tensor for tensor in draft.produced if tensor in read]:
+            originals = Originals(analysis, stand_ins, draft.nodes, is_computed)
+            regions.append(region := draft.finish(outputs, originals))
+            once = next((n.op for n in region.original if not originals.can_run_twice(n)), None)
+            used = {node.name for node in region.original} & stand_ins.tensors.keys()
+            if once and stand_ins.withdraw(used, f"it depends on a {once}", scope.served()):
+                return None
+    return regions
+
+
+def _pays(analysis: Analysis, nodes: list[Node]) -> bool:
+    results = {analysis.values[Tensor(node.name)] for node in nodes}
+    working = [value for value in results if not isinstance(value.op, ir.ViewOp | ir.Input)]
+    has_product = any(word in node.op for node in nodes for word in ("MatMul", "Einsum", "Conv"))
+    saves_a_copy = len(working) > 1 and any(isinstance(value.op, ir.Gather) for value in working)
+    return has_product or saves_a_copy or len(working) >= _LEAST_WORKING_NODES
+
+
+class _Draft:
+    """Translates a region's nodes again, now with inputs wherever a tensor comes from outside."""
+
+    def __init__(self, analysis: Analysis, nodes: list[Node]) -> None:
+        self.analysis, self.nodes, self.build = analysis, nodes, Builder()
+        self.inputs: list[Tensor] = []
+        self._values: dict[Tensor, Value] = {}
+        for node in nodes:
+            self._translate(node)
+        self.produced = [Tensor(n.name, port) for n in nodes for port in range(len(n.ports))]
+        self._bind_remaining_sizes()
+
+    def known(self, tensor: Tensor) -> Known | None:
+        return self.analysis.known(tensor)
+
+    def shape(self, tensor: Tensor) -> Shape:
+        return self.analysis.shape(tensor)
+
+    def value(self, tensor: Tensor) -> Value:
+        if tensor not in self._values:
+            analysis = self.analysis
+            if analysis.roles[tensor.node] is Role.FREE and tensor not in analysis.folded:
+                self._translate(analysis.nodes[tensor.node])
+            else:
+                self._values[tensor] = analysis.outside_value(
+                    self.build, tensor, self._name(tensor)
+                )
+                self.inputs += [tensor] * (len(self.build.inputs) - len(self.inputs))
+        return self._values[tensor]
+
+    def finish(self, outputs: list[Tensor], originals: Originals) -> Region:
+        own, compiled = originals.own(outputs, self.inputs), originals.compiled
+        # A size that was read off another region's tensor holds only if that region's checks do.
+        members, roles = set(self.nodes), self.analysis.roles
+        foreign = [n for n in compiled.nodes if n not in members and roles[n.name] is Role.FUSIBLE]
+        self.build.checks += _Draft(self.analysis, foreign).build.checks
+        for tensor in *compiled.leaves, *own.leaves:
+            if tensor not in self.inputs and not self._is_stored(tensor):
+                with suppress(Unsupported):  # Nothing was assumed of it.
+                    self._require_shape(tensor)
+        self._bind_remaining_sizes()
+        graph = self.build.graph(*(self._values[tensor] for tensor in outputs))
+        signatures = self.analysis.scope.signatures[self.nodes[0].name]
+        sizes = {
+            atom: (
+                self._source(self.analysis.origins[atom]),
+                self.shape(self.analysis.origins[atom]).index(atom.size),
+            )
+            for value in graph.inputs
+            for size in value.shape
+            for atom in symbols_in(size)
+        }
+        spares = [tensor for tensor in own.leaves if tensor not in self.inputs]
+        return Region(self.nodes, signatures, graph, self.inputs, outputs, sizes, own.nodes, spares)
+
+    def _is_stored(self, tensor: Tensor) -> bool:
+        return self.analysis.scope.is_weight(self.analysis.nodes[tensor.node])
+
+    def _require_shape(self, tensor: Tensor) -> Shape:
+        """It becomes an input whose elements the program never reads."""
+        shape = self.analysis.shape(tensor)
+        self.build.input(self._name(tensor), DType.ANY, shape)
+        self.inputs.append(tensor)
+        return shape
+
+    def _translate(self, node: Node) -> None:
+        for port, value in enumerate(translate(node, self, self.analysis.exact)):
+            self._values[Tensor(node.name, port)] = value
+
+    def _source(self, tensor: Tensor) -> str:
+        return self.analysis.scope.source(self.analysis.nodes[tensor.node]).name
+
+    def _name(self, tensor: Tensor) -> str:
+        return f"input {len(self.inputs)} ({Tensor(self._source(tensor), tensor.port)})"
+
+    def _bind_remaining_sizes(self) -> None:
+        """A size that no input has as a plain dimension is read off the tensor it came from."""
+        graph = self.build.graph(*self._values.values())
+        sizes = [size for value in graph.values() for size in value.shape]
+        sizes += [value.op.start for value in graph.values() if isinstance(value.op, ir.Slice)]
+        sizes += [size for check in graph.checks for size in (check.actual, check.expected)]
+        sizes += [size for value in graph.inputs for size in value.shape]
+        bound = {as_atom(size) for value in self.build.inputs for size in value.shape}
+        for atom in dict.fromkeys(atom for size in sizes for atom in symbols_in(size)):
+            if atom not in bound:
+                bound.update(map(as_atom, self._require_shape(self.analysis.origins[atom])))

@@ -1,0 +1,1 @@
+"""Rewrites a model's nodes into forms that translate."""

@@ -1,0 +1,1 @@
+"""Edits the protobuf: one op takes the place of each region."""

@@ -1,0 +1,1 @@
+"""Operations that are spelled with other ops, once for every bridge."""

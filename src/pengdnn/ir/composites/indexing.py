@@ -1,0 +1,58 @@
+"""Lookups by several coordinates, as lookups of rows."""
+
+from collections.abc import Sequence
+
+from pengdnn.ir.builder import Builder
+from pengdnn.ir.graph import Value
+from pengdnn.ir.ops.numbers import scalar
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.program import MISFIT_MARK
+from pengdnn.jit.size import Shape, Size, product
+
+
+def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64) -> Value:
+    """0, 1, 2, ... in `shape`, followed by axes of size 1 up to `rank`."""
+    numbers = build.iota(product(shape), dtype)
+    return build.reshape(numbers, shape + (1,) * (rank - len(shape)))
+
+
+def checked(build: Builder, ids: Value, limit: Size) -> Value:
+    """The same ids. The lookup rejects one that is out of range."""
+    return build.gather(build.iota(limit, DType.I64), ids)
+
+
+def unless(build: Builder, x: Value, condition: Value, what: str) -> Value:
+    """The floats `x`. Where the condition holds, the run ends as it does on sizes that misfit."""
+    with build.operation(f"{MISFIT_MARK}{build.label}: {what}", build.is_exact):
+        zeros = build.gather(build.constant(-0.0, shape=(1,)), build.cast(condition, DType.I32))
+    return build.apply("add", x, zeros)
+
+
+def gather_by_coordinates(
+    build: Builder, table: Value, coordinates: Sequence[Value], axis: int = 0
+) -> Value:
+    """Along neighbouring axes, from `axis` on. The coordinates broadcast against each other."""
+    rows, *others = coordinates
+    if others:
+        rows = checked(build, rows, table.shape[axis])
+    return _gather_within(build, table, rows, others, axis, axis + 1)
+
+
+def gather_in_batch(build: Builder, table: Value, ids: Value, shared: int) -> Value:
+    """Each entry of the first `shared` axes, which both have, is a table with its own ids."""
+    ids = build.assume(ids, table.shape[:shared] + ids.shape[shared:], "the batch sizes differ")
+    return _gather_within(
+        build, table, positions(build, table.shape[:shared], ids.rank), [ids], 0, shared
+    )
+
+
+def _gather_within(
+    build: Builder, table: Value, rows: Value, inner: Sequence[Value], start: int, stop: int
+) -> Value:
+    """`rows` counts along the axes from `start` to `stop`, and `inner` along those that follow."""
+    for ids, size in zip(inner, table.shape[stop:], strict=False):
+        first = build.apply("mul", rows, scalar(build, size, DType.I64))
+        rows = build.apply("add", first, checked(build, ids, size))
+    stop += len(inner)
+    merged = *table.shape[:start], product(table.shape[start:stop]), *table.shape[stop:]
+    return build.gather(build.reshape(table, merged), rows, start)

@@ -1,0 +1,78 @@
+"""Embedding bags. A table has any float type, or is u8 in the row-wise int8 format."""
+
+from dataclasses import dataclass, field
+
+from pengdnn.ir.builder import Builder, Unsupported
+from pengdnn.ir.graph import Value
+from pengdnn.ir.ops.base import FIRST_ITEM, ITEM_COUNT, KernelOp, Site
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, minimum, substitute
+from pengdnn.kernels.bag import ROW_TRAILER, Bags, Mode, Offsets
+from pengdnn.kernels.kernel import Kernel, Passed
+
+
+@dataclass(frozen=True)
+class EmbeddingBag(KernelOp):
+    """Of a table, ids, then weights if it has them, and then offsets if the ids are flat."""
+
+    mode: Mode
+    is_weighted: bool
+    name: str = field(compare=False)
+
+    def kernel(self, site: Site) -> Kernel:
+        table, ids, *rest = site.operands
+        weights = rest.pop(0) if self.is_weighted else None
+        rows = site.out.shape[0]
+        first = substitute(rows, {ITEM_COUNT.atom: FIRST_ITEM})
+        first -= substitute(rows, {ITEM_COUNT.atom: 0})
+        offsets = Offsets(rest[0], site.guard(f"the offsets of {self.name}")) if rest else None
+        guard = site.guard(self.name)
+        return Bags(site.out, table, ids, weights, offsets, Passed(first), self.mode, guard)
+
+    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+        if axis != 0:
+            return None
+        along = 0 if value.operands[1].rank == 2 else None
+        return [None, *[along] * (len(value.operands) - 1)]
+
+
+def embedding_bag(
+    build: Builder,
+    table: Value,
+    ids: Value,
+    offsets: Value | None,
+    mode: Mode = "sum",
+    weights: Value | None = None,
+    *,
+    bags: Size | None = None,
+    dtype: DType = DType.F32,
+) -> Value:
+    """[bags, width], where bag b holds ids[offsets[b]:offsets[b + 1]], or ids[b] without offsets.
+
+    `bags` is one less than the offsets by default. If it is as many, the last bag ends with the
+    ids. With weights, the mean divides by their sum and sqrtn by the root of their squares' sum.
+    """
+    is_quantized = table.dtype is DType.U8
+    if table.rank != 2 or not (table.dtype.is_float or is_quantized) or not dtype.is_float:
+        raise Unsupported("an embedding bag needs a matrix of floats or of row-wise int8")
+    width = table.shape[1] - ROW_TRAILER * is_quantized
+    if is_quantized and not (isinstance(width, int) and width >= 0):
+        raise Unsupported("a row-wise int8 table needs a known width, with its scales")
+    if not ids.dtype.is_integer or ids.rank != (1 if offsets else 2):
+        raise Unsupported("an embedding bag needs integer ids: flat with offsets, or a matrix")
+    if offsets and (not offsets.dtype.is_integer or offsets.rank != 1):
+        raise Unsupported("an embedding bag needs a vector of integer offsets")
+    if weights and not weights.dtype.is_float:
+        raise Unsupported("an embedding bag needs float weights")
+    if offsets:
+        entries = offsets.shape[0]
+        if bags is None:
+            build.require(minimum(entries, 1), 1, "there are no offsets")
+            bags = entries - 1
+        build.require(entries - bags + 1, 2, "the offsets do not fit the bags", may_be_one=True)
+    else:
+        bags = ids.shape[0]
+    weights = weights and build.assume(weights, ids.shape, "the ids and their weights differ")
+    operands = filter(None, (table, ids, weights, offsets))
+    op = EmbeddingBag(mode, weights is not None, build.label)
+    return build.make(op, operands, dtype, (bags, width))

@@ -1,0 +1,73 @@
+"""Totals over several axes, running totals, and totals by row number."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from pengdnn.ir.builder import Builder, Unsupported
+from pengdnn.ir.graph import Value
+from pengdnn.ir.ops.base import KernelOp, Site
+from pengdnn.ir.ops.numbers import scalar
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, product
+from pengdnn.kernels.formula import BEFORE_A_STEP, FUNCTIONS
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.running import Running
+from pengdnn.kernels.scatter import ScatterSum
+
+
+@dataclass(frozen=True)
+class RunningTotal(KernelOp):
+    function: str
+    axis: int
+    in_double: bool
+
+    def kernel(self, site: Site) -> Kernel:
+        out, x = (view.move_last(self.axis) for view in (site.out, *site.operands))
+        return Running(out, x, self.function, self.in_double)
+
+    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+        return None if axis == self.axis else [axis]
+
+
+@dataclass(frozen=True)
+class SegmentSum(KernelOp):
+    name: str = field(compare=False)
+
+    def kernel(self, site: Site) -> Kernel:
+        values, rows = site.operands
+        return ScatterSum(site.out, values, rows, site.guard(self.name))
+
+
+def reduce_axes(build: Builder, reducer: str, x: Value, axes: Collection[int]) -> Value:
+    """The axes stay, with size 1. A mean divides once, so a whole one comes out whole."""
+    axes = sorted(axes, reverse=True)
+    if reducer == "mean" and x.dtype is DType.F32 and sum(x.shape[a] != 1 for a in axes) > 1:
+        count = scalar(build, product(x.shape[axis] for axis in axes), DType.F32)
+        return build.apply(BEFORE_A_STEP["div"], reduce_axes(build, "sum", x, axes), count)
+    for axis in axes:
+        x = build.reduce(reducer, x, axis)
+    return x
+
+
+def running_total(
+    build: Builder, function: str, x: Value, axis: int, in_double: bool = False
+) -> Value:
+    """`function` is "add" or "mul"."""
+    _check_type(function, x)
+    return build.make(RunningTotal(function, axis, in_double), (x,), x.dtype, x.shape)
+
+
+def segment_sum(build: Builder, values: Value, rows: Value, count: Size) -> Value:
+    """`rows` covers the leading axes of `values`, in any order. Negative ones are left out."""
+    _check_type("add", values)
+    if not rows.dtype.is_integer:
+        raise Unsupported("row numbers must be integers")
+    entries, inner = product(rows.shape), values.shape[rows.rank :]
+    values = build.assume(values, rows.shape + inner, "values and row numbers differ")
+    operands = build.reshape(values, (entries, *inner)), build.reshape(rows, (entries,))
+    return build.make(SegmentSum(build.label), operands, values.dtype, (count, *inner))
+
+
+def _check_type(function: str, x: Value) -> None:
+    if x.dtype not in FUNCTIONS[function].takes:
+        raise Unsupported(f"no {function} kernel for {x.dtype.name.lower()}")

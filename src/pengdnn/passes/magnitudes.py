@@ -1,0 +1,56 @@
+"""Which values are known to be of modest size, whatever the request."""
+
+from pengdnn import ir
+from pengdnn.ir import Value
+from pengdnn.ir.ops.bags import EmbeddingBag
+from pengdnn.ir.ops.norms import Normalise
+from pengdnn.jit.dtypes import DType
+from pengdnn.kernels.formula import Apply, Formula, Literal
+
+_LARGEST_FACTOR = 16
+_BOUNDED = {"sigmoid", "tanh", "erf", "erfc", "sin", "cos", "sign", "relu6", "hardsigmoid"}
+_NEVER_MUCH_LARGER = {
+    *("add", "sub", "mul", "fma", "neg", "abs", "maximum", "minimum", "select", "to_f32"),
+    *("relu", "prelu", "elu", "gelu", "gelu_tanh", "silu"),
+}
+
+
+def is_modest(value: Value) -> bool:
+    """Learned weights count as modest, and so do table rows and the layers on them.
+
+    A number from the request does not, unless it has been through a bounded function or a norm.
+    """
+    return all(map(_keeps_modest, ir.in_order([value], _needs_no_modest_operands)))
+
+
+def _needs_no_modest_operands(value: Value) -> bool:
+    match value.op:
+        case ir.Gather():
+            return value.operands[0].is_static and value.dtype.is_float
+        case EmbeddingBag(is_weighted=is_weighted):
+            return value.operands[0].is_static and not is_weighted
+        case ir.Softmax():
+            return True
+        case Normalise(kind):
+            return kind != "log_softmax"
+        case ir.Map(Formula((*_, Apply(function)))) if function in _BOUNDED:
+            return True
+    return value.dtype is DType.BOOL
+
+
+def _keeps_modest(value: Value) -> bool:
+    if _needs_no_modest_operands(value):
+        return True
+    match value.op:
+        case ir.Input(is_weight=is_weight):
+            return is_weight and value.dtype.is_float
+        case ir.Map(formula):
+            return all(
+                term.function in _NEVER_MUCH_LARGER
+                if isinstance(term, Apply)
+                else not isinstance(term, Literal) or abs(term.value) <= _LARGEST_FACTOR
+                for term in formula.terms
+            )
+        case ir.Reduce(reducer):
+            return reducer != "product"
+    return isinstance(value.op, ir.ViewOp | ir.Repeat | ir.Concat | ir.MatMul)

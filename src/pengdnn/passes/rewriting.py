@@ -1,0 +1,55 @@
+"""Applies rules to a graph until none matches. A rule is a function that improves a value."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pengdnn import ir
+from pengdnn.errors import PengDNNError
+from pengdnn.ir import Graph, Value
+from pengdnn.ir.builder import Builder
+
+# Most graphs settle within ten passes, but a rule that enables itself may take one for each value.
+_SPARE_PASSES = 40
+
+
+class Rewriter(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.uses: Counter[Value] = Counter()
+
+    def has_one_use(self, value: Value) -> bool:
+        """It errs towards False for what this pass has made, which the next pass puts right."""
+        return self.uses[value] == 1
+
+    def remake(self, value: Value, operands: Sequence[Value]) -> Value:
+        if isinstance(value.op, ir.Transpose):
+            return self.transpose(operands[0], value.op.order)
+        if isinstance(value.op, ir.ViewOp):
+            return self.view(value.op, operands[0], value.shape)
+        if isinstance(value.op, ir.Input):
+            return value
+        return self.make(value.op, operands, value.dtype, value.shape)
+
+
+Rule = Callable[[Rewriter, Value], Value | None]
+
+
+def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    builder, most_passes = Rewriter(), _SPARE_PASSES + 2 * len(graph.values())
+    for _ in range(most_passes):
+        builder.uses.clear()
+        consumers, made = graph.consumers(), dict[Value, Value]()
+        for value in graph.values():
+            new = builder.remake(value, [made[operand] for operand in value.operands])
+            new = next(filter(None, (rule(builder, new) for rule in rules)), new)
+            assert (new.shape, new.dtype) == (value.shape, value.dtype), (value, new)
+            builder.uses[new] += len(consumers[value])
+            made[value] = new
+        outputs = tuple(made[output] for output in graph.outputs)
+        if outputs == graph.outputs:
+            return graph
+        graph = replace(graph, outputs=outputs)
+    raise PengDNNError(
+        f"the rewrite rules do not settle in {most_passes} passes, which is a fault in pengdnn"
+    )

@@ -1,0 +1,1 @@
+"""Lower precision, as far as an accuracy gate allows."""

@@ -1,0 +1,1 @@
+"""Decides what runs when, on which tile, and where it is stored."""

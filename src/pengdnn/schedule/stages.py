@@ -1,0 +1,124 @@
+"""From a fused graph to a schedule: preparations, then stages that take tiles through segments."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pengdnn import ir
+from pengdnn.ir import Graph, Value, in_order
+from pengdnn.jit.size import Size, maximum, product
+from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.view import View, row_major
+from pengdnn.schedule.scratch import Arena, plan_arena
+from pengdnn.schedule.segments import Segment, Steps
+from pengdnn.schedule.storage import Buffer, Storage
+from pengdnn.schedule.tiling import Tilings
+from pengdnn.targets import Target
+
+
+@dataclass(frozen=True)
+class LoweredStage:
+    """A stage, lowered. Its tile buffers' offsets and sizes count one item."""
+
+    items: Size
+    segments: tuple[Segment, ...]
+    arena: Arena
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for segment in self.segments for kernel in segment.kernels]
+
+    @property
+    def workspace_bytes(self) -> Size:
+        return maximum(0, *(buffer.bytes for buffer in buffers_of(self.kernels, "workspace")))
+
+
+@dataclass(frozen=True)
+class Preparation:
+    key: str
+    sources: list[int]
+    bytes: Size
+    work: LoweredStage
+
+
+@dataclass(frozen=True)
+class Schedule:
+    graph: Graph
+    preparations: list[Preparation]
+    stages: list[LoweredStage]
+    shared: Arena
+    sites: list[str]
+
+
+def schedule(graph: Graph, target: Target) -> Schedule:
+    def is_given(value: Value) -> bool:
+        return isinstance(value.op, ir.Input) or (value.is_static and value.root is value)
+
+    sites: list[str] = []
+    arguments = {v: v.plain_view(Buffer("argument", i)) for i, v in enumerate(graph.inputs)}
+    once = [v for v in in_order(graph.outputs, is_given) if is_given(v) and v not in arguments]
+    prepared = {v: v.plain_view(Buffer("prepared", i)) for i, v in enumerate(once)}
+
+    preparations = []
+    for value, home in prepared.items():
+        (work,) = _lower([(value, home)], arguments, target, sites, split=False)
+        key, sources = _recipe(value, target)
+        size = product(value.shape) * value.dtype.itemsize
+        preparations.append(Preparation(key, list(map(graph.inputs.index, sources)), size, work))
+
+    outputs = [
+        (v, View(Buffer("output", i), v.dtype, v.shape, output.strides or row_major(v.shape)))
+        for i, (v, output) in enumerate(zip(graph.outputs, graph.declared, strict=True))
+    ]
+    stages = _lower(outputs, arguments | prepared, target, sites, split=True)
+    shared = plan_arena(buffers_of(each.kernels, "shared") for each in stages)
+    return Schedule(graph, preparations, stages, shared, sites)
+
+
+def buffers_of(kernels: Iterable[Kernel], kind: str) -> list[Buffer]:
+    found = (view.buffer for kernel in kernels for view in kernel.views())
+    return [buffer for buffer in found if isinstance(buffer, Buffer) and buffer.kind == kind]
+
+
+def _lower(
+    outputs: Sequence[tuple[Value, View]],
+    given: dict[Value, View],
+    target: Target,
+    sites: list[str],
+    split: bool,
+) -> list[LoweredStage]:
+    stores = {}
+    for value, home in outputs:
+        store = Value(ir.Store(), (value,), value.dtype, value.shape, is_static=False)
+        stores[store] = home
+    tilings = Tilings(in_order(stores, given.__contains__), given.keys(), split)
+    steps = Steps(tilings, Storage(tilings, given | stores), target, sites)
+    stages = []
+    for stage in tilings.stages:
+        if segments := tuple(steps.segments(stage)):
+            moments = (buffers_of(kernels, "tile") for kernels in _moments(segments))
+            stages.append(LoweredStage(stage.items, segments, plan_arena(moments)))
+    return stages
+
+
+def _moments(segments: Iterable[Segment]) -> Iterator[Iterable[Kernel]]:
+    """Kernels that may run at the same time."""
+    for segment in segments:
+        yield from [segment.kernels] if segment.is_independent else ([k] for k in segment.kernels)
+
+
+def _recipe(value: Value, target: Target) -> tuple[str, list[Value]]:
+    """A key for how a value is made from its inputs, whatever they are called, and those inputs."""
+    values = in_order([value])
+    number = {v: i for i, v in enumerate(values)}
+    steps = [
+        (
+            v.op.strides if isinstance(v.op, ir.Input) else v.op,
+            v.dtype,
+            v.shape,
+            [number[o] for o in v.operands],
+        )
+        for v in values
+    ]
+    key = hashlib.sha256(repr((target, steps)).encode()).hexdigest()
+    return key, [v for v in values if isinstance(v.op, ir.Input)]

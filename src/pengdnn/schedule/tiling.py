@@ -1,0 +1,122 @@
+"""Finds the rows of each value, and groups values into stages that one tile passes through.
+
+An *item* is one entry of a batch. A value has a whole number of rows for each item along one of
+its axes, so [B, 50, 16], [B * 50, 16] and [heads, B, 50, 8] can all be cut by the same tile of B.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from pengdnn import ir
+from pengdnn.ir import Value
+from pengdnn.ir.ops.base import KernelOp
+from pengdnn.jit.size import Size, exact_quotient, product
+
+
+@dataclass(frozen=True)
+class Tiling:
+    axis: int
+    items: Size
+
+
+WHOLE = Tiling(0, 1)
+"""One item that holds everything, whatever the value's rank."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Values that are computed together, a tile of items at a time."""
+
+    items: Size
+    values: tuple[Value, ...]
+
+
+def operand_axes(value: Value, tiling: Tiling) -> list[int | None] | None:
+    """The axis along which a tile reads each operand, or None for an operand read whole.
+
+    It is None altogether if the value cannot be computed in such tiles.
+    """
+    axis, operands = tiling.axis, value.operands
+    if exact_quotient(value.shape[axis], tiling.items) is None:
+        return None
+    match value.op:
+        case ir.Map() | ir.Store():
+            return [axis] * len(operands)
+        case ir.MatMul() if axis < value.rank - 1:
+            is_batched = operands[1].rank > 2 and axis < value.rank - 2
+            return [axis, axis if is_batched else None] + [axis] * (len(operands) - 2)
+        case ir.Reduce(axis=own) | ir.Softmax(own) | ir.Concat(own) | ir.Slice(own) if own != axis:
+            return [axis] * len(operands)
+        case ir.Gather(own) if axis < own + operands[1].rank:
+            return [axis, None] if axis < own else [None, axis - own]
+        case KernelOp() as op:
+            return op.operand_axes(value, axis)
+        case ir.Transpose(order):
+            return [order[axis]]
+        case ir.Expand() | ir.Assume() if operands[0].shape[axis] == value.shape[axis]:
+            return [axis]
+        case ir.Reshape():
+            source, outer = operands[0].shape, product(value.shape[:axis])
+            for old, size in enumerate(source):
+                if product(source[:old]) == outer and exact_quotient(size, tiling.items):
+                    return [old]
+    return None
+
+
+class Tilings:
+    """For `values` in order. Those that are `given` exist before the first stage."""
+
+    def __init__(self, values: Sequence[Value], given: Container[Value], split: bool) -> None:
+        self.of: dict[Value, Tiling] = {}
+        for value in values:
+            self.of[value] = self._choose(value) if split and not value.is_static else WHOLE
+        self.computed = [v for v in values if v.root is v and v not in given]
+        self.stages, self.shared = self._group()
+
+    def _choose(self, value: Value) -> Tiling:
+        if isinstance(value.op, ir.Input):
+            axis = next((a for a, size in enumerate(value.shape) if size != 1), 0)
+            axis = axis if value.rank and not isinstance(value.shape[axis], int) else 0
+            return Tiling(axis, value.shape[axis]) if value.rank and value.shape[axis] else WHOLE
+
+        theirs = [self.of[operand] for operand in value.operands]
+        inherited = []
+        for items in dict.fromkeys(tiling.items for tiling in theirs if tiling != WHOLE):
+            for own in (Tiling(axis, items) for axis in range(value.rank)):
+                reads = zip(operand_axes(value, own) or [], theirs, strict=False)
+                if any((axis, items) == (tiling.axis, tiling.items) for axis, tiling in reads):
+                    inherited.append(own)
+        if not inherited and not isinstance(value.op, ir.ViewOp):
+            fresh = (Tiling(a, n) for a, n in enumerate(value.shape) if not isinstance(n, int))
+            inherited = [tiling for tiling in fresh if operand_axes(value, tiling) is not None]
+        return min(inherited, key=lambda t: isinstance(t.items, int), default=WHOLE)
+
+    def reads(self, value: Value) -> list[Tiling | None]:
+        """How a tile of `value` cuts each operand. None where it needs all of it."""
+        tiling = self.of[value]
+        if tiling == WHOLE:
+            return [WHOLE] * len(value.operands)
+        axes = operand_axes(value, tiling) or []
+        return [None if axis is None else Tiling(axis, tiling.items) for axis in axes]
+
+    def is_aligned(self, operand: Value, read: Tiling | None) -> bool:
+        """Whether a tile needs just the part of the operand that the same tile computes."""
+        if read == WHOLE:
+            return self.of[operand.root] == WHOLE
+        return read == self.of[operand]
+
+    def _group(self) -> tuple[list[Stage], set[Value]]:
+        """Each value is computed as late as it can be, to share a tile with what reads it."""
+        lead: dict[Value, int] = defaultdict(int)
+        readers: dict[Value, set[tuple[int, bool]]] = defaultdict(set)
+        for value in reversed(self.computed):
+            for operand, read in zip(value.operands, self.reads(value), strict=True):
+                is_aligned = self.is_aligned(operand, read)
+                lead[operand.root] = max(lead[operand.root], lead[value] + (not is_aligned))
+                readers[operand.root].add((lead[value], is_aligned))
+        members: dict[tuple[int, Size], list[Value]] = defaultdict(list)
+        for value in sorted(self.computed, key=lambda v: -lead[v]):
+            members[lead[value], self.of[value].items].append(value)
+        stages = [Stage(items, tuple(values)) for (_, items), values in members.items()]
+        return stages, {v for v in self.computed if readers[v] - {(lead[v], True)}}
