@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from pengdnn.bridges.torch.backend import compile_traced
-from pengdnn.bridges.torch.optimized import Optimized
+from pengdnn.bridges.torch.capture.backend import compile_traced
+from pengdnn.bridges.torch.capture.optimized import Optimized
 
 __all__ = ["backend", "optimize"]
 

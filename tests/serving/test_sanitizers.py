@@ -101,12 +101,10 @@ def test_arrays(sanitizer, extension):
 def test_pytorch_host(sanitizer, extension):
     if sanitizer.finds_races:
         # ThreadSanitizer cannot see libgomp's barriers, so only the clients' threads run.
-        test = "tests/bridges/torch/test_backend.py::test_clients_on_several_threads"
+        test = "tests/bridges/torch/capture/test_backend.py::test_clients_on_several_threads"
         sanitizer.run_tests(extension, test, OMP_NUM_THREADS="1")
     else:
-        files = (
-            f"tests/bridges/torch/test_{name}.py" for name in ("backend", "optimize", "packing")
-        )
+        files = "tests/bridges/torch/capture", "tests/bridges/torch/run"
         sanitizer.run_tests(extension, *files, "-k", "not entry_point", OMP_NUM_THREADS="3")
 
 

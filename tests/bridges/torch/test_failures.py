@@ -10,7 +10,7 @@ from torch import nn
 
 import pengdnn.bridges.torch
 from pengdnn import PengDNNError
-from pengdnn.bridges.torch import packing, programs
+from pengdnn.bridges.torch.run import packing, programs
 from pengdnn.native._runtime import completed_runs
 from pengdnn.torch import optimize
 from support.llvm import break_programs

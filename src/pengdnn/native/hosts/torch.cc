@@ -161,7 +161,7 @@ class Fingerprint {
 };
 
 // The result of a preparation. Programs share it, and a run in progress keeps its pages alive.
-// bridges/torch/packing.py retires one whose sources have changed or are gone.
+// bridges/torch/run/packing.py retires one whose sources have changed or are gone.
 struct Packed {
   void Retire() { *this = {nullptr, false}; }
 

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import torch
 
-from pengdnn.bridges.torch.packing import find_packed
+from pengdnn.bridges.torch.model.tensors import DTYPES
 from pengdnn.bridges.torch.release import unfit
-from pengdnn.bridges.torch.tensors import DTYPES
+from pengdnn.bridges.torch.run.packing import find_packed
 from pengdnn.compiler import compile_graph
 from pengdnn.ir import Graph
 from pengdnn.native._runtime import Torch, TorchProgram

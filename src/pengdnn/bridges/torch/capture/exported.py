@@ -10,7 +10,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from pengdnn.bridges.torch.rewrite import fused
+from pengdnn.bridges.torch.write.rewrite import fused
 from pengdnn.errors import PengDNNError
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pengdnn import ir
-from pengdnn.bridges.torch.tensors import shape_of
-from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, op_name
+from pengdnn.bridges.torch.model.tensors import shape_of
+from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, op_name
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.ops import norms

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pengdnn.bridges.torch.translate.call import Call, Translator
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.composites.indexing import gather_by_coordinates, gather_in_batch

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from pengdnn.bridges.torch.translate.call import op_name
+from pengdnn.bridges.torch.translate.ops.call import op_name
 
 _SUMS = {
     *("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "convolution"),

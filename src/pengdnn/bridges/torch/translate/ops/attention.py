@@ -2,8 +2,8 @@
 
 import math
 
-from pengdnn.bridges.torch.translate.call import Call, Translator, whole_number
-from pengdnn.bridges.torch.translate.layers import linear
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator, whole_number
+from pengdnn.bridges.torch.translate.ops.layers import linear
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.ops.norms import layer_norm

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from pengdnn.bridges.torch.analysis import Analysis, Node, handover_order, inverse
-from pengdnn.bridges.torch.programs import program_for
-from pengdnn.bridges.torch.regions import Region, regions_of
-from pengdnn.bridges.torch.translate.call import op_name
+from pengdnn.bridges.torch.partition.regions import Region, regions_of
+from pengdnn.bridges.torch.run.programs import program_for
+from pengdnn.bridges.torch.translate.analysis import Analysis, Node, handover_order, inverse
+from pengdnn.bridges.torch.translate.ops.call import op_name
 from pengdnn.bridges.translation import Role
 from pengdnn.jit.llvm import CompileError
 from pengdnn.log import verbose

@@ -3,7 +3,13 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from pengdnn.bridges.torch.analysis import Analysis, Node, Translation, handover_order, is_size
+from pengdnn.bridges.torch.translate.analysis import (
+    Analysis,
+    Node,
+    Translation,
+    handover_order,
+    is_size,
+)
 from pengdnn.bridges.translation import Role
 from pengdnn.ir import Graph
 from pengdnn.jit.dtypes import DType

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from pengdnn.bridges.torch.tensors import shape_of
-from pengdnn.bridges.torch.translate.call import Call, Operand, Translator, whole_number
+from pengdnn.bridges.torch.model.tensors import shape_of
+from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.builder import with_size

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from pengdnn.bridges.torch.translate.call import Call, Translator
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.ops.moments import variance

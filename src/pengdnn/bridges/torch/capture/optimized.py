@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from pengdnn.bridges.torch.backend import warn_of_gradients
-from pengdnn.bridges.torch.calls import take_apart
-from pengdnn.bridges.torch.exported import Exported
-from pengdnn.bridges.torch.programs import host
+from pengdnn.bridges.torch.capture.backend import warn_of_gradients
+from pengdnn.bridges.torch.capture.calls import take_apart
+from pengdnn.bridges.torch.capture.exported import Exported
+from pengdnn.bridges.torch.run.programs import host
 from pengdnn.log import verbose
 
 _MOST_REMEMBERED_SHAPES = 4096

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pengdnn.bridges.torch.tensors import dtype_of, shape_of
+from pengdnn.bridges.torch.model.tensors import dtype_of, shape_of
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Poly, Shape

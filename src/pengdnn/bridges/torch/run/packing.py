@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from pengdnn.bridges.torch.release import unfit
-from pengdnn.bridges.torch.writes import report_uncounted_writes
+from pengdnn.bridges.torch.run.writes import report_uncounted_writes
 from pengdnn.native._runtime import Packed
 
 

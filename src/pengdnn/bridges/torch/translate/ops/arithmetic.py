@@ -4,8 +4,8 @@ import math
 
 import torch
 
-from pengdnn.bridges.torch.tensors import neutral_type
-from pengdnn.bridges.torch.translate.call import Call, Operand, Translator
+from pengdnn.bridges.torch.model.tensors import neutral_type
+from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.jit.dtypes import DType

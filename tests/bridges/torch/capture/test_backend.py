@@ -10,7 +10,8 @@ import pytest
 import torch
 from torch import nn
 
-from pengdnn.bridges.torch import backend, packing
+from pengdnn.bridges.torch.capture import backend
+from pengdnn.bridges.torch.run import packing
 from support.pytorch import Ranker, assert_like_eager, compiled
 
 

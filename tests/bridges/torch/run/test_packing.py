@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim.sgd import sgd
 
-from pengdnn.bridges.torch import packing
+from pengdnn.bridges.torch.run import packing
 from pengdnn.native._runtime import completed_packs
 from pengdnn.torch import optimize
 from support.pytorch import assert_like_eager, compiled

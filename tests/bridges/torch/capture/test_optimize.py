@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from pengdnn import PengDNNError
-from pengdnn.bridges.torch.backend import warn_of_gradients
+from pengdnn.bridges.torch.capture.backend import warn_of_gradients
 from pengdnn.torch import optimize
 from support.pytorch import Ranker, assert_like_eager
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pengdnn.bridges.torch.translate.call import Call, Translator
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.ops.convolution import convolution

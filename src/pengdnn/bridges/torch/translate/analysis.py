@@ -7,10 +7,16 @@ from typing import Any, TypeAlias
 
 import torch
 
-from pengdnn.bridges.torch.chains import chains, holds_floats, is_sum
-from pengdnn.bridges.torch.tensors import dtype_of, memory_order, shape_of, size_of, strides_of
-from pengdnn.bridges.torch.translate import TRANSLATORS, Call
-from pengdnn.bridges.torch.translate.call import op_name
+from pengdnn.bridges.torch.model.tensors import (
+    dtype_of,
+    memory_order,
+    shape_of,
+    size_of,
+    strides_of,
+)
+from pengdnn.bridges.torch.translate.chains import chains, holds_floats, is_sum
+from pengdnn.bridges.torch.translate.ops import TRANSLATORS, Call
+from pengdnn.bridges.torch.translate.ops.call import op_name
 from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.builder import is_constant

@@ -1,0 +1,1 @@
+"""Reads a traced ATen graph: its nodes, and the types, sizes and layouts of their tensors."""

@@ -1,0 +1,1 @@
+"""Tells `pengdnn.partition` about an ATen graph, to get its regions."""

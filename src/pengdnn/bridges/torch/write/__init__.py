@@ -1,0 +1,1 @@
+"""Writes an FX graph that calls a program for each region."""
