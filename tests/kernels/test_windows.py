@@ -81,7 +81,7 @@ def test_any_geometry(kind, geometry, space, channels, edge, threads, our_kernel
 
 def test_a_channels_first_network_is_transposed_only_at_its_ends():
     """And all between its layers becomes their post-ops."""
-    passes = schedule_of(residual_block().graph(), TARGETS["avx2"]).passes
+    passes = schedule_of(residual_block().graph(), TARGETS["avx2"]).stages
     kernels = [type(kernel).__name__ for work in passes for kernel in work.kernels]
     assert kernels == ["Elementwise", "Dense", "Dense", "MaxPool", "Elementwise"]
 

@@ -61,7 +61,7 @@ def test_a_small_batch_splits_by_columns_unless_most_work_has_none(
     for _ in range(softmaxes):
         x = build.reshape(build.softmax(build.reshape(x, (items, 256, 4)), 2), x.shape)
     w = build.input("w", DType.F32, (1024, 512), is_weight=True)
-    (work,) = schedule_of(build.graph(build.softmax(build.matmul(x, w), 1)), target).passes
+    (work,) = schedule_of(build.graph(build.softmax(build.matmul(x, w), 1)), target).stages
     grain = grain_of(work, target)
     choice = splits_by_units(work, tiles_of(items, grain, threads), grain, threads, target)
     assert substitute(choice, {items.atom: batch}) == by_units
@@ -71,7 +71,7 @@ def test_a_tile_has_whole_micro_tiles_for_each_matrix_of_a_stack():
     build, target = Builder(), target_named("neon")
     x = build.input("x", DType.F32, (symbol("b"), 40, 16))
     w = build.input("w", DType.F32, (40, 16, 16), is_weight=True)
-    (work,) = schedule_of(build.graph(einsum(build, "bfk,fkn->bfn", [x, w])), target).passes
+    (work,) = schedule_of(build.graph(einsum(build, "bfk,fkn->bfn", [x, w])), target).stages
     assert grain_of(work, target).step == target.mr
 
 

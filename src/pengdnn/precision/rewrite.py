@@ -105,7 +105,8 @@ def switchable(graph: Graph, dtype: DType) -> Graph:
         return result
 
     new = build.rewritten(every_form, {})
-    return replace(new, outputs=(*new.outputs, build.concat(measured, 0)))
+    outputs = (*new.outputs, build.concat(measured, 0))
+    return replace(new, outputs=outputs, declared=(*new.declared, ir.Output("measured ranges")))
 
 
 class _Lowerer(Rewriter):
