@@ -21,7 +21,7 @@ from pengdnn.kernels.formula import (
     Literal,
 )
 from pengdnn.kernels.gemm import SUMS
-from pengdnn.kernels.reduce import REDUCERS
+from pengdnn.kernels.reductions.reduce import REDUCERS
 
 
 class Unsupported(ValueError):

@@ -43,7 +43,7 @@ class TakesPostOps(Op):
 class MatMul(TakesPostOps):
     """formula(a @ b, *rest). b is one matrix, or has a's batch axes."""
 
-    form: Literal["wide", "packed", "narrow"] = "wide"
+    form: Literal["wide", "packed", "thin"] = "wide"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pengdnn.ir import Builder, Graph, Value
 from pengdnn.ir.ops import bags
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
-from pengdnn.kernels.bag import ROW_TRAILER, Mode
+from pengdnn.kernels.lookups.bag import ROW_TRAILER, Mode
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import (
     FLOATS,

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from pengdnn.ir import Builder, Graph
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
-from pengdnn.kernels.gemm import NarrowGemm
+from pengdnn.kernels.gemm import ThinGemm
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import (
     Array,
@@ -87,7 +87,7 @@ def matmul(
         for name, array in side.items():
             inputs[name] = stretched(array, name, goal)
 
-    columns = full[-1] if full[-1] in NarrowGemm.COLUMNS else None
+    columns = full[-1] if full[-1] in ThinGemm.COLUMNS else None
     layouts = tuple(
         (name, array.ndim, known_strides(array, -2 if columns and name != "a" else -1))
         for name, array in inputs.items()

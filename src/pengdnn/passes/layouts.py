@@ -10,7 +10,7 @@ from pengdnn.ir.ops.base import KernelOp
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size
 from pengdnn.kernels.formula import Apply, Formula, FormulaBuilder, Input, Literal
-from pengdnn.kernels.gemm import SUMS, Blocking, NarrowGemm, multiplier_for
+from pengdnn.kernels.gemm import SUMS, Blocking, ThinGemm, multiplier_for
 from pengdnn.passes.patterns import unexpanded
 from pengdnn.passes.rewriting import Rewriter, Rule
 from pengdnn.targets import Target
@@ -35,8 +35,8 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
     a, b, *rest = value.operands
     weights = unexpanded(b) if unexpanded(b).shape[-2:] == b.shape[-2:] else b
     is_weight = weights.is_static and not value.is_static
-    if b.shape[-1] in NarrowGemm.COLUMNS and _is_contiguous(a, -1):
-        op = replace(value.op, form="narrow")
+    if b.shape[-1] in ThinGemm.COLUMNS and _is_contiguous(a, -1):
+        op = replace(value.op, form="thin")
         if is_weight and not _is_contiguous(b, -2):
             b = build.expand(build.swap_last(build.copy(build.swap_last(weights))), b.shape)
     elif is_weight:
@@ -63,14 +63,12 @@ def turn_a_single_row(build: Rewriter, value: Value) -> Value | None:
         return None
     operands = map(build.swap_last, (b, a, *rest))
     shape = *value.shape[:-2], value.shape[-1], 1
-    return build.swap_last(
-        build.make(replace(value.op, form="narrow"), operands, value.dtype, shape)
-    )
+    return build.swap_last(build.make(replace(value.op, form="thin"), operands, value.dtype, shape))
 
 
 def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Value | None:
     """For an instruction that takes only u8, or only i8: a @ b is (a + s) @ b - s @ b."""
-    if not isinstance(value.op, ir.MatMul) or value.op.form == "narrow":
+    if not isinstance(value.op, ir.MatMul) or value.op.form == "thin":
         return None
     a, b, *rest = value.operands
     goal = _blocking(value, target).multiplier.a_type
@@ -94,7 +92,7 @@ def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Va
 
 def keep_room_for_sums(build: Rewriter, value: Value, target: Target) -> Value | None:
     """K blocks pass their sums on through the result. One of another width comes afterwards."""
-    if not isinstance(value.op, ir.MatMul) or value.op.form == "narrow":
+    if not isinstance(value.op, ir.MatMul) or value.op.form == "thin":
         return None
     a, b, *rest = value.operands
     kind = SUMS[a.dtype, b.dtype]

@@ -12,16 +12,13 @@ from pengdnn.kernels.gemm import Blocking
 from pengdnn.passes.rewriting import Rewriter
 from pengdnn.targets import Target
 
-# A shallower product does not repay counting its zeros. Measured on Zen 3.
-_LEAST_DEPTH = 64
-
 
 def skip_zeros_after_relu(build: Rewriter, value: Value, target: Target) -> Value | None:
     match value:
         case Value(ir.MatMul("packed") as op, (a, Value(ir.Packed(), (w,)) as packed, *rest)) if (
             a.dtype is w.dtype is value.dtype is DType.F32
             and w.rank == 2
-            and typical(w.shape[0]) >= _LEAST_DEPTH
+            and typical(w.shape[0]) >= target.tuning.least_skipping_depth
             and typical(w.shape[1]) >= Blocking(target, w.shape[0], w.shape[1]).group
             and _rectified_share(a) > 0.75
         ):

@@ -1,4 +1,4 @@
-"""Merges narrow products of one input, such as attention's Q, K and V, or a mixture's gates.
+"""Merges small products of one input, such as attention's Q, K and V, or a mixture's gates.
 
 Wide ones stay apart: their input is in cache anyway, and their post-ops would be lost.
 """
@@ -10,7 +10,7 @@ from itertools import accumulate
 from pengdnn import ir
 from pengdnn.ir import Graph, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.kernels.gemm import Blocking, NarrowGemm
+from pengdnn.kernels.gemm import Blocking, ThinGemm
 from pengdnn.passes.rewriting import Rewriter
 from pengdnn.targets import Target
 
@@ -22,7 +22,7 @@ def merge_siblings(graph: Graph, target: Target) -> Graph:
         if value.op == ir.MatMul() and not value.is_static:
             a, b = value.operands
             widths = range(
-                max(NarrowGemm.COLUMNS) + 1, Blocking(target, b.shape[-2], b.shape[-1]).group
+                max(ThinGemm.COLUMNS) + 1, Blocking(target, b.shape[-2], b.shape[-1]).group
             )
             if b.is_static and b.rank == 2 and b.shape[1] in widths:
                 by_input[a, b.dtype].append(value)

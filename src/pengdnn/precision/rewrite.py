@@ -10,7 +10,7 @@ from pengdnn import ir
 from pengdnn.ir import Graph, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
-from pengdnn.kernels.gemm import NarrowGemm
+from pengdnn.kernels.gemm import ThinGemm
 from pengdnn.passes.rewriting import Rewriter
 
 BYTE_LIMIT = 127
@@ -54,7 +54,7 @@ def layers_of(graph: Graph) -> list[Value]:
         for value in graph.values()
         if isinstance(value.op, ir.MatMul) and value.dtype is DType.F32 and not value.is_static
         if (w := value.operands[1]).is_static and w.rank == 2 and all(w.shape)
-        if w.shape[1] not in NarrowGemm.COLUMNS
+        if w.shape[1] not in ThinGemm.COLUMNS
     ]
 
 

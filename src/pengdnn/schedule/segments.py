@@ -9,14 +9,14 @@ from pengdnn.ir import Value
 from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size
-from pengdnn.kernels.elementwise import Elementwise
+from pengdnn.kernels.elementwise.iota import Iota
+from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.faults import Guard
-from pengdnn.kernels.gather import Gather
-from pengdnn.kernels.gemm import Gemm, NarrowGemm, Pack
-from pengdnn.kernels.iota import Iota
+from pengdnn.kernels.gemm import Gemm, Pack, ThinGemm
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Divisible, Kernel, Passed
-from pengdnn.kernels.reduce import Reduce
-from pengdnn.kernels.softmax import Softmax
+from pengdnn.kernels.lookups.gather import Gather
+from pengdnn.kernels.reductions.reduce import Reduce
+from pengdnn.kernels.reductions.softmax import Softmax
 from pengdnn.kernels.view import View, row_major
 from pengdnn.schedule.storage import Buffer, Storage, tile_of
 from pengdnn.schedule.tiling import Stage, Tilings
@@ -86,8 +86,8 @@ class Steps:
                 yield Iota(out)
             case ir.Packed(multiplier):
                 yield Pack(out, operands[0], multiplier)
-            case ir.MatMul("narrow", formula=formula):
-                yield NarrowGemm(out, operands[0], operands[1], operands[2:], formula)
+            case ir.MatMul("thin", formula=formula):
+                yield ThinGemm(out, operands[0], operands[1], operands[2:], formula)
             case ir.MatMul(form, formula=formula):
                 a, b, rest = operands[0], operands[1], operands[2:]
                 gemm = Gemm(out, a, b, form == "packed", rest, formula, None, FIRST_UNIT, LAST_UNIT)

@@ -24,17 +24,7 @@ from pengdnn.jit.size import (
 from pengdnn.kernels.gemm import Gemm
 from pengdnn.schedule.segments import Segment
 from pengdnn.schedule.stages import LoweredStage
-from pengdnn.targets import Target
-
-# Below this, a tile's rows no longer pay for streaming the weights past them. Measured on Zen 3.
-_LEAST_MICRO_TILES = 8
-# Fewer elements than this would leave elementwise kernels mostly in their tails.
-_LEAST_ELEMENTS = 64
-# A fork and join, where the helper is awake.
-_FORK_CYCLES = 3000
-# A pass ends with this many short tiles for each thread, of up to a tenth of its share each. On
-# Zen 3 they cost 0.5% where both cores are equally fast, and gain 2 to 6% on a shared host.
-_SHORT_TILES, _SHORT_TILES_IN_SHARE = 2, 10
+from pengdnn.targets import Target, Tuning
 
 
 @dataclass(frozen=True)
@@ -49,6 +39,7 @@ class Grain:
     """The step where each thread has a single tile, and the longest one decides."""
     shortest: Size
     """The items that repay a tile which is only there to balance the threads."""
+    tuning: Tuning
 
 
 def grain_of(work: LoweredStage, target: Target) -> Grain:
@@ -58,17 +49,20 @@ def grain_of(work: LoweredStage, target: Target) -> Grain:
     if products:
         heaviest = max(products, key=lambda k: typical(k.cycles(target)))
         rows = maximum(_rows_of_an_item(heaviest), 1)
-        step, least = ceil_div(target.mr, rows), ceil_div(_LEAST_MICRO_TILES * target.mr, rows)
+        step, least = (
+            ceil_div(target.mr, rows),
+            ceil_div(target.tuning.least_micro_tiles * target.mr, rows),
+        )
         # What a tile spends on reading the weights should be no more than a third of its time.
         fewest = minimum(step, maximum(ceil_div(2 * empty, each), 1))
     else:
         elements = maximum(1, *(_for_items(product(k.out.shape), 1) for k in work.kernels))
-        step = least = fewest = ceil_div(_LEAST_ELEMENTS, elements)
+        step = least = fewest = ceil_div(target.tuning.least_tile_elements, elements)
     most = maximum(work.items, 1)
     if work.arena.bytes != 0:
         most = maximum(target.l2 // 2 // maximum(work.arena.bytes, 1), least)
-    shortest = ceil_div(max(3 * empty, _FORK_CYCLES), each)
-    return Grain(step, most, fewest, 1 if products else step, shortest)
+    shortest = ceil_div(max(3 * empty, target.tuning.fork_cycles), each)
+    return Grain(step, most, fewest, 1 if products else step, shortest, target.tuning)
 
 
 def _rows_of_an_item(gemm: Gemm) -> Size:
@@ -116,7 +110,7 @@ def tiles_of(
 ) -> Tiles:
     """At least one, and a number that the threads can share evenly. `define` names a size."""
     short = define(_short_tile(items, grain, threads))
-    tail = define(_SHORT_TILES * threads * minimum(short, 1))
+    tail = define(grain.tuning.short_tiles * threads * minimum(short, 1))
     rest = items - tail * short
     rounds = define(ceil_div(ceil_div(rest, grain.most), threads))
     even = maximum(minimum(rounds * threads, ceil_div(rest, grain.fewest)), 1)
@@ -129,7 +123,7 @@ def _short_tile(items: Size, grain: Grain, threads: Size) -> Size:
 
     0 where they would not repay their cost, or all tiles are about as short.
     """
-    short = items // threads // (_SHORT_TILES_IN_SHARE * grain.step) * grain.step
+    short = items // threads // (grain.tuning.short_tiles_in_share * grain.step) * grain.step
     helps = if_less(1, threads, if_less(2 * short, grain.most, short, 0), 0)
     return if_less(short, grain.shortest, 0, helps)
 
@@ -151,9 +145,9 @@ def splits_by_units(
     def shared(segments: Sequence[Segment]) -> Size:
         alone = cycles(segments, work.items, target)
         sharers = maximum(minimum(segments[0].units, threads), 1)
-        return minimum(alone, alone // sharers + len(segments) * _FORK_CYCLES)
+        return minimum(alone, alone // sharers + len(segments) * target.tuning.fork_cycles)
 
-    by_rows = cycles(work.segments, tiles.capacity, target) + _FORK_CYCLES
+    by_rows = cycles(work.segments, tiles.capacity, target) + target.tuning.fork_cycles
     return if_less(by_rows, total(map(shared, by_width.values())), 0, is_small)
 
 

@@ -2,10 +2,12 @@
 
 from pengdnn.targets.host import available_cpus, cpu_name, host_target, runs_here
 from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
+from pengdnn.targets.tuning import Tuning
 
 __all__ = [
     "TARGETS",
     "Target",
+    "Tuning",
     "available_cpus",
     "baseline_of",
     "cpu_name",

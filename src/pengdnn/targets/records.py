@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from pengdnn.errors import PengDNNError
+from pengdnn.targets.tuning import Origin, Tuning
 
 KIB = 1024
 
@@ -39,20 +40,83 @@ class Target:
     max_keeps_nan: bool
     """Whether the maximum instruction returns NaN for either operand."""
     fma_pipes: int = 2
-    skips_zeros_below: int = 35
-    """The percentage of nonzeros under which a product skips the rest. 35 is a cautious guess."""
     converts_beside_fma: bool = False
     """Whether widening a narrow vector runs on other pipes than FMA, and so costs a tile little."""
 
-    l1: int
-    l2: int
-    mr: int
-    """Rows of the main GEMM tile."""
-    nr: int
-    """Columns of the main GEMM tile, and of a panel of packed weights."""
+    tuning: Tuning
+
+    @property
+    def l1(self) -> int:
+        return self.tuning.l1
+
+    @property
+    def l2(self) -> int:
+        return self.tuning.l2
+
+    @property
+    def mr(self) -> int:
+        return self.tuning.mr
+
+    @property
+    def nr(self) -> int:
+        return self.tuning.nr
 
 
-# Tile and caches measured on AMD Zen 3.
+_ZEN_3 = Origin("measured", "AMD Zen 3")
+_ZEN_4 = Origin("measured", "AMD Zen 4")
+_MODELLED = Origin("modelled", "LLVM's scheduling models")
+_PUBLISHED = Origin("published", "the vendors' figures")
+_GUESS = Origin("guess")
+
+# Every other record's tuning is a revision of this one.
+_AVX2_TUNING = Tuning.of(
+    {
+        _ZEN_3: {
+            "l1": 32 * KIB,
+            "l2": 512 * KIB,
+            "mr": 6,
+            "nr": 16,
+            "panels_in_l2": 8,
+            "least_prefetched_depth": 256,
+            "unpacked_streams": 16,
+            "skips_zeros_below": 60,
+            "least_skipping_depth": 64,
+            "convolution_block_tiles": 10,
+            "window_vectors": 4,
+            "least_prefetched_l2s": 2,
+            "transpose_band": 32,
+            "long_line_vectors": 48,
+            "bag_ids_ahead": 32,
+            "least_micro_tiles": 8,
+            "short_tiles": 2,
+            "short_tiles_in_share": 10,
+            "least_shared_cycles": 6000,  # On two cores.
+        },
+        _GUESS: {
+            "one_row_vectors": 8,
+            "longest_serial_post_ops": 8,
+            "most_skipping_rows": 120,
+            "least_skipped_channels": 16,
+            "most_depthwise_repeats": 7,
+            "one_pixel_vectors": 8,
+            "large_window_taps": 16,
+            "most_unrolled_taps": 7,
+            "depthwise_bytes_ahead": 1024,
+            "longest_prefetched_stride": 2,
+            "elementwise_vectors": 4,
+            "longest_unrolled_formula": 200,
+            "longest_transposed_formula": 100,
+            "gather_prefetched_lines": 4,
+            "least_tile_elements": 64,
+            "fork_cycles": 3000,
+            "cycles_per_thread": 16000,  # Twice TensorFlow's figure.
+            "cycles_to_wake_thread": 30000,  # About 10 microseconds.
+            "never_shared_work": 1 << 11,
+            "always_shared_work": 1 << 19,
+        },
+    }
+)
+
 _AVX2 = Target(
     name="avx2",
     arch="x86_64",
@@ -66,29 +130,23 @@ _AVX2 = Target(
     masks="slow",
     converts_beside_fma=True,
     max_keeps_nan=False,
-    l1=32 * KIB,
-    l2=512 * KIB,
-    mr=6,
-    skips_zeros_below=60,
-    nr=16,
+    tuning=_AVX2_TUNING,
 )
 
-# Measured on AMD Zen 4, which has half of the FMA rate of Intel's server cores.
+# Zen 4, on which its tuning was measured, has half of the FMA rate of Intel's server cores.
 _AVX512 = replace(
     _AVX2,
     name="avx512",
     requires=("avx2", "avx512"),
     known_extensions=("avx512vnni",),
     llvm_tune="icelake-server",
-    # With avx512vl, LLVM 22 narrows a permute of 64-bit lanes to one that picks the wrong lane.
+    # With avx512vl, LLVM 22 turns a permute of 64-bit lanes into one that picks the wrong lane.
     llvm_features="+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,-prefer-256-bit",
     lanes=16,
     registers=32,
     masks="fast",
     converts_beside_fma=False,
-    l2=1024 * KIB,
-    nr=64,
-    skips_zeros_below=55,
+    tuning=_AVX2_TUNING.revised(_ZEN_4, l2=1024 * KIB, mr=6, nr=64, skips_zeros_below=55),
 )
 
 # None of the records below was measured on hardware. Their tiles reach the FMA limit of LLVM's
@@ -106,11 +164,12 @@ _NEON = Target(
     masks="none",
     fma_lanes=4,
     max_keeps_nan=True,
-    l1=64 * KIB,
-    l2=512 * KIB,
-    # With a sixth row LLVM runs short of registers, and copies or spills sums inside the loop.
-    mr=5,
-    nr=16,
+    tuning=(
+        _AVX2_TUNING.revised(_PUBLISHED, l1=64 * KIB, l2=512 * KIB)
+        # With a sixth row LLVM runs short of registers, and copies or spills sums inside the loop.
+        .revised(_MODELLED, mr=5, nr=16)
+        .revised(_GUESS, skips_zeros_below=35)  # Low, to be cautious.
+    ),
 )
 
 
@@ -125,8 +184,7 @@ def _sve(bits: int) -> Target:
         masks="fast",
         fma_lanes=1,
         short_offsets=True,  # A broadcast load reaches 252 bytes.
-        l2=1024 * KIB,
-        nr=bits // 8,
+        tuning=_NEON.tuning.revised(_PUBLISHED, l2=1024 * KIB).revised(_MODELLED, nr=bits // 8),
     )
 
 
@@ -147,9 +205,20 @@ TARGETS = {
         replace(
             _NEON, name="kunpeng920", tuned_for=0x48D01, llvm_tune="tsv110", extensions=("dotprod",)
         ),
-        replace(_SVE256_MATRIX, name="kunpeng920b", tuned_for=0x48D02, l2=1280 * KIB),
-        # Its caches are unpublished, so it keeps the generic ones. No kernel gains from its SVE2.
-        replace(_SVE256_MATRIX, name="kunpeng950", tuned_for=0x48D06),
+        replace(
+            _SVE256_MATRIX,
+            name="kunpeng920b",
+            tuned_for=0x48D02,
+            tuning=_SVE256_MATRIX.tuning.revised(_PUBLISHED, l2=1280 * KIB),
+        ),
+        # Its caches are unpublished, so they are guessed to be the generic ones.
+        # No kernel gains from its SVE2.
+        replace(
+            _SVE256_MATRIX,
+            name="kunpeng950",
+            tuned_for=0x48D06,
+            tuning=_SVE256_MATRIX.tuning.revised(_GUESS, l1=64 * KIB, l2=1024 * KIB),
+        ),
     )
 }
 

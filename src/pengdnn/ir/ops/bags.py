@@ -7,8 +7,8 @@ from pengdnn.ir.graph import Value
 from pengdnn.ir.ops.base import FIRST_ITEM, ITEM_COUNT, KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, minimum, substitute
-from pengdnn.kernels.bag import ROW_TRAILER, Bags, Mode, Offsets
 from pengdnn.kernels.kernel import Kernel, Passed
+from pengdnn.kernels.lookups.bag import ROW_TRAILER, Bags, Mode, Offsets
 
 
 @dataclass(frozen=True)

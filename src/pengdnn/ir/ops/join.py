@@ -5,7 +5,7 @@ from pengdnn.ir.builder import Builder
 from pengdnn.ir.graph import Value
 from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.size import total
-from pengdnn.kernels.join import Join
+from pengdnn.kernels.elementwise.join import Join
 from pengdnn.kernels.kernel import Kernel
 
 

@@ -9,7 +9,7 @@ from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.moments import Centre, Spread
+from pengdnn.kernels.reductions.moments import Centre, Spread
 from pengdnn.kernels.view import View
 
 

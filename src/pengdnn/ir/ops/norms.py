@@ -12,7 +12,7 @@ from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, exact_quotient, product
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.norm import Kind, Norm
+from pengdnn.kernels.reductions.norm import Kind, Norm
 
 
 @dataclass(frozen=True)

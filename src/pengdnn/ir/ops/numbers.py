@@ -6,8 +6,8 @@ from pengdnn.ir.graph import Value
 from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size, symbols_in
+from pengdnn.kernels.elementwise.numbers import Numbers
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.numbers import Numbers
 
 
 @dataclass(frozen=True)

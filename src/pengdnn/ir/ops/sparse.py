@@ -6,7 +6,7 @@ from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.sparse import SparseProduct
+from pengdnn.kernels.lookups.sparse import SparseProduct
 
 
 @dataclass(frozen=True)

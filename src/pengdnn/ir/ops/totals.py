@@ -11,8 +11,8 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.formula import BEFORE_A_STEP, FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.running import Running
-from pengdnn.kernels.scatter import ScatterSum
+from pengdnn.kernels.lookups.scatter import ScatterSum
+from pengdnn.kernels.reductions.running import Running
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Block and tile sizes. They follow from K, N, types and target, and never from the batch."""
+"""KBlock and tile sizes. They follow from K, N, types and target, and never from the batch."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,6 @@ from pengdnn.kernels.view import CACHE_LINE
 from pengdnn.targets import Target
 
 _WORD_BYTES = 4
-# Independent sums that keep the FMA pipes of any of our targets busy for a single row.
-_ONE_ROW_VECTORS = 8
-# On Zen 3, prefetching gains up to 12% above this depth, and loses 2% well below it.
-_LONG_PANEL = 256
 LONGEST_CHAIN = 2048
 """The longest K that is summed as one chain. The rounding of a chain grows with its length."""
 _BLOCK_OF_LONG_K = 512
@@ -35,10 +31,8 @@ class Blocking:
     @property
     def kc(self) -> int:
         """The depth of a block. A known K is cut evenly, so that no block is a sliver."""
-        # A panel streams from L2. On Zen 3, blocks that fit L1 were 5% slower for the extra
-        # passes over C.
         per_word, k_bytes = self.multiplier.per_word, self.target.nr * _WORD_BYTES
-        most = self.target.l2 // 8 // k_bytes // 16 * 16 * per_word
+        most = self.target.l2 // self.target.tuning.panels_in_l2 // k_bytes // 16 * 16 * per_word
         if not isinstance(self.k, int):  # What is packed on the fly should stay in L1.
             in_l1 = max(self.target.l1 // 2 // k_bytes, 128) * per_word
             return most if self.is_packed_ahead else in_l1
@@ -72,7 +66,7 @@ class Blocking:
     @property
     def group(self) -> int:
         """The columns that the widest tile covers, and the unit in which threads share columns."""
-        return max(_ONE_ROW_VECTORS * self.target.lanes, 2 * self.target.nr)
+        return max(self.target.tuning.one_row_vectors * self.target.lanes, 2 * self.target.nr)
 
     @property
     def groups(self) -> Size:
@@ -91,7 +85,11 @@ class Blocking:
     @property
     def prefetches(self) -> bool:
         """Whether a panel is long enough to be worth fetching while the one before is in use."""
-        return self.is_packed_ahead and self.multiplier.unroll > 1 and self.kc >= _LONG_PANEL
+        return (
+            self.is_packed_ahead
+            and self.multiplier.unroll > 1
+            and self.kc >= self.target.tuning.least_prefetched_depth
+        )
 
     def tile_columns(self, rows: int, widens: bool) -> int:
         """Fewer rows leave registers for more panels, up to the main tile's number of sums."""

@@ -8,12 +8,12 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, minimum
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA
-from pengdnn.kernels.gemm.tile import Block, Panels
+from pengdnn.kernels.gemm.tile import KBlock, Panels
 from pengdnn.kernels.view import CACHE_LINE, View
 
 
 def tiles(
-    block: Block,
+    block: KBlock,
     blocking: Blocking,
     row: Size,
     row_end: Size,
@@ -45,7 +45,7 @@ def tiles(
             block.tile(row_end - rows, rows, start, width)
 
 
-def _fitted(block: Block, width: Size) -> Iterator[Block]:
+def _fitted(block: KBlock, width: Size) -> Iterator[KBlock]:
     """A last panel of run-time width takes tiles with no more vectors than it fills."""
     if isinstance(width, int):
         yield block
@@ -56,7 +56,7 @@ def _fitted(block: Block, width: Size) -> Iterator[Block]:
 
 
 def _panel(
-    block: Block,
+    block: KBlock,
     blocking: Blocking,
     row: Size,
     end: Size,
@@ -75,7 +75,7 @@ def _panel(
             replace(source, upcoming=upcoming).tile(first, mr, column, width)
 
 
-def _takes_tall_tiles(block: Block, columns: Size) -> bool:
+def _takes_tall_tiles(block: KBlock, columns: Size) -> bool:
     """With one vector a row, MR sums are too few to hide an FMA's latency."""
     is_one_vector = isinstance(columns, int) and columns <= block.code.target.lanes
     return is_one_vector and block.multiplier == FMA and block.has_fixed_rows
@@ -93,7 +93,7 @@ def _tall_tiles(code: Code, row: Size, end: Size, mr: int) -> Iterator[tuple[Siz
             yield first, rows
 
 
-def _upcoming(block: Block, blocking: Blocking, column: Size, tile: Size) -> Pointer | None:
+def _upcoming(block: KBlock, blocking: Blocking, column: Size, tile: Size) -> Pointer | None:
     """A tile's share of the next panel. Otherwise the first tile on it would wait for memory."""
     if not blocking.prefetches:
         return None

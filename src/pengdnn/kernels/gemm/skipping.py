@@ -26,7 +26,6 @@ from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.targets import Target
 
 _WORD = 32  # Elements of A to a word of flags.
-_MOST_ROWS = 120
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class SkippingGemm(Gemm):
                 code, blocking, part, b, Result(c, result.formula, tuple(operands)), flags
             )
 
-            limit = rows * blocking.k * code.target.skips_zeros_below // 100
+            limit = rows * blocking.k * code.target.tuning.skips_zeros_below // 100
             limit *= code.load_integer(self.is_finite.pointer(code))
             whole = maximum(
                 minimum(self.last_group, blocking.n // blocking.group), self.first_group
@@ -73,7 +72,7 @@ def _flag_words(blocking: Blocking) -> int:
 
 
 def _rows(blocking: Blocking) -> int:
-    return min(blocking.mc, _MOST_ROWS)
+    return min(blocking.mc, blocking.target.tuning.most_skipping_rows)
 
 
 def _depth(blocking: Blocking) -> int:

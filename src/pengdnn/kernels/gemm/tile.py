@@ -22,8 +22,6 @@ from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import CACHE_LINE, View
 
-_SHORT_FORMULA = 8
-
 
 @dataclass(frozen=True)
 class Panels:
@@ -43,7 +41,7 @@ class Panels:
 
 
 @dataclass(frozen=True)
-class Run:
+class Stretch:
     """A stretch of a K block, along which each row of A is evenly spaced. It counts in steps."""
 
     rows: Sequence[Pointer]
@@ -65,17 +63,18 @@ class Result:
         def load(spot: Spot, total: Vec, index: int) -> Vec:
             return spot.load(self.operands[index - 1]) if index else total
 
-        # Short formulas overlap by themselves, and side by side would spill for nothing.
-        step = len(totals) if self.formula.instructions > _SHORT_FORMULA else 1
+        code = totals[0][0].code
+        is_serial = self.formula.instructions <= code.target.tuning.longest_serial_post_ops
+        step = 1 if is_serial else len(totals)
         for group in (totals[i : i + step] for i in range(0, len(totals), step)):
             loads = [partial(load, spot, total) for spot, total in group]
-            values = self.formula.evaluate(group[0][0].code, loads)
+            values = self.formula.evaluate(code, loads)
             for (spot, _), value in zip(group, values, strict=True):
                 spot.store(self.c, value)
 
 
 @dataclass(frozen=True)
-class Block:
+class KBlock:
     """One K block of a product."""
 
     code: Code
@@ -126,8 +125,8 @@ class Block:
             total.set(constant(code, 0, kind))
         for before, total in earlier(if_one_chain=True):
             total.set(before)
-        for run in self.runs(row, rows):
-            (self._multiply if together == 1 else self._multiply_squares)(sums, run, column)
+        for stretch in self.stretches(row, rows):
+            (self._multiply if together == 1 else self._multiply_squares)(sums, stretch, column)
         for before, total in earlier(if_one_chain=False):
             total.set(total.get() + before)
 
@@ -139,16 +138,16 @@ class Block:
     @property
     def has_fixed_rows(self) -> bool:
         """Whether all of a tile's rows are at constant offsets from one register."""
-        is_strided = type(self).runs is Block.runs and isinstance(self.a.strides[0], int)
+        is_strided = type(self).stretches is KBlock.stretches and isinstance(self.a.strides[0], int)
         return is_strided and not self.code.target.short_offsets
 
-    def runs(self, row: Size, rows: int) -> Iterator[Run]:
+    def stretches(self, row: Size, rows: int) -> Iterator[Stretch]:
         """Where a tile's rows are. A convolution overrides it."""
         start = self.code.pin(self.a.pointer(self.code, (row,)))
         row_stride, k_stride = self.a.strides
-        yield Run([start + i * row_stride for i in range(rows)], 0, self.a.shape[1], k_stride)
+        yield Stretch([start + i * row_stride for i in range(rows)], 0, self.a.shape[1], k_stride)
 
-    def _multiply_squares(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
+    def _multiply_squares(self, sums: list[list[Variable]], stretch: Stretch, column: Size) -> None:
         """Each two rows become one line of twice the length, of 2 x 2 sums side by side."""
         lines = [list(chain(*zip(*sums[i : i + 2], strict=True))) for i in range(0, len(sums), 2)]
 
@@ -158,22 +157,22 @@ class Block:
                     total.set(value)
 
         reorder(zipped)
-        self._multiply(lines, replace(run, rows=run.rows[::2]), column)
+        self._multiply(lines, replace(stretch, rows=stretch.rows[::2]), column)
         reorder(unzipped)
 
-    def _multiply(self, sums: list[list[Variable]], run: Run, column: Size) -> None:
-        code, target, depth = self.code, self.code.target, run.depth
-        multiplier, k_stride = self.multiplier, run.k_stride
+    def _multiply(self, sums: list[list[Variable]], stretch: Stretch, column: Size) -> None:
+        code, target, depth = self.code, self.code.target, stretch.depth
+        multiplier, k_stride = self.multiplier, stretch.k_stride
         b_stride = self.b.k_stride * multiplier.depth
         vector_size = target.lanes * multiplier.per_word
         panel = (column - self.b.first_column) // target.nr
-        b = code.pin(self.b.start + panel * self.b.panel_stride + run.k * b_stride)
+        b = code.pin(self.b.start + panel * self.b.panel_stride + stretch.k * b_stride)
         places = [
             divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
         ]
 
         def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec]:
-            starts = [row + k * k_stride for row in run.rows]
+            starts = [row + k * k_stride for row in stretch.rows]
             if multiplier.rows > 1:
                 return lambda step, i: _load_segment(code, starts[i] + step * k_stride)
             if steps > 1 and k_stride == 1:
@@ -213,7 +212,7 @@ class Block:
         unrolled = depth if unroll == 1 else code.let(depth // unroll * unroll)
         for k in code.loop(0, unrolled, unroll):
             if self.upcoming:
-                code.prefetch(self.upcoming + (run.k + k) * (CACHE_LINE // unroll))
+                code.prefetch(self.upcoming + (stretch.k + k) * (CACHE_LINE // unroll))
             advance(k, unroll)
         rest = depth - unrolled
         if isinstance(rest, int):

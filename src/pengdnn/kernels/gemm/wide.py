@@ -11,15 +11,12 @@ from pengdnn.kernels.gemm.blocking import LONGEST_CHAIN, Blocking
 from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.multipliers import multiplier_for
 from pengdnn.kernels.gemm.pack import pack_block
-from pengdnn.kernels.gemm.tile import Block, Panels, Result
+from pengdnn.kernels.gemm.tile import KBlock, Panels, Result
 from pengdnn.kernels.gemm.words import stage_rows
 from pengdnn.kernels.kernel import Divisible
 from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
-
-# Rows of B that the hardware prefetches side by side. On Zen 3, both 8 and 32 were slower.
-_STREAMS = 16
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,8 @@ class Gemm(Divisible):
         """Of a K block. Few rows are bound by reading an unpacked B, best done along its rows."""
         if self.is_packed or b.strides[1] != 1 or isinstance(blocking.k, int):
             return blocking.kc
-        shallow = if_less(2 * blocking.group, blocking.n, _STREAMS, blocking.kc)
+        streams = blocking.target.tuning.unpacked_streams
+        shallow = if_less(2 * blocking.group, blocking.n, streams, blocking.kc)
         # The blocks of a long K show in the result, so they must not follow the rows.
         shallow = if_less(LONGEST_CHAIN, blocking.k, blocking.kc, shallow)
         return if_less(2 * blocking.target.mr, rows, blocking.kc, shallow)
@@ -114,7 +112,7 @@ class Gemm(Divisible):
                         panels = _stage(code, part, column, row_end - row, packed, blocking)
                     else:
                         panels = Panels.packed(b.pointer(code), blocking, k)
-                    block = Block(
+                    block = KBlock(
                         code, words, panels, result, *ends, blocking.is_one_chain, multiplier
                     )
                     tiles(block, blocking, row, row_end, column, column + columns, panel_room)

@@ -21,13 +21,6 @@ from pengdnn.kernels.view import View
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.targets import Target
 
-# On Zen 3, narrower tiles lose more by striding through memory than they gain by sharing loads.
-VECTORS = 4
-_VECTORS_OF_ONE_PIXEL = 8
-# With this many taps, a tile's pixels are too many streams to take only a little of each.
-_LARGE_WINDOW = 16
-_MOST_UNROLLED_TAPS = 7
-
 
 class Channelwise(Windowed):
     NEUTRAL: ClassVar[float] = 0.0
@@ -42,8 +35,8 @@ class Channelwise(Windowed):
 
     def tile_shapes(self, target: Target) -> list[tuple[int, int]]:
         """As pixels and vectors, the most pixels first."""
-        is_small = less(product(self.taps), _LARGE_WINDOW) is True
-        return [(1, VECTORS if is_small else _VECTORS_OF_ONE_PIXEL)]
+        is_small = less(product(self.taps), target.tuning.large_window_taps) is True
+        return [(1, target.tuning.window_vectors if is_small else target.tuning.one_pixel_vectors)]
 
     def prefetch(
         self, code: Code, source: View, out: View, pixels: int, channels: list[tuple[Size, Size]]
@@ -76,7 +69,9 @@ class Channelwise(Windowed):
             for rest in code.loop(0, width - (done - left)):
                 pixel = code.let(if_less(rest, left, rest, rest + done - left))
                 inside = _let(code, slide.taps_within(pixel, 0, length))
-                self._tile(code, (*line, pixel), 1, _VECTORS_OF_ONE_PIXEL, [*taps, inside])
+                self._tile(
+                    code, (*line, pixel), 1, code.target.tuning.one_pixel_vectors, [*taps, inside]
+                )
 
     def _tile(self, code: Code, first: Shape, pixels: int, vectors: int, taps: list[Range]) -> None:
         """All channels of `pixels` from the `first` on, over the same `taps` for each."""
@@ -120,7 +115,11 @@ def _runs(code: Code, taps: list[Range]) -> Iterator[tuple[Shape, list[Size]]]:
     *outer, (first, last) = taps
     for steps in indices(code, tuple(stop - start for start, stop in outer)):
         tap = tuple(start + step for (start, _), step in zip(outer, steps, strict=True))
-        if isinstance(first, int) and isinstance(last, int) and last - first <= _MOST_UNROLLED_TAPS:
+        if (
+            isinstance(first, int)
+            and isinstance(last, int)
+            and last - first <= code.target.tuning.most_unrolled_taps
+        ):
             yield tap, list(range(first, last))
         else:
             for inner in code.loop(first, last):

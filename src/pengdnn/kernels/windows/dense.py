@@ -13,17 +13,12 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, maximum, minimum, product, round_up
 from pengdnn.kernels.gemm import Blocking, Pack
 from pengdnn.kernels.gemm.cover import tiles
-from pengdnn.kernels.gemm.tile import Block, Panels, Result, Run
+from pengdnn.kernels.gemm.tile import KBlock, Panels, Result, Stretch
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import CACHE_LINE, View, collapse
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.kernels.windows.table import Table
 from pengdnn.targets import Target
-
-# On Zen 3, anything from 8 to 48 is as fast, and small blocks are easier for threads to share.
-_TILES_IN_A_BLOCK = 10
-# With fewer channels, a tap is over too soon to repay the test for being all padding.
-_LEAST_SKIPPED_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ class Dense(Windowed):
         return Blocking(target, depth, self.out.shape[-1] // self.groups)
 
     def table(self, target: Target) -> Table:
-        return Table(self, target, _TILES_IN_A_BLOCK * target.mr)
+        return Table(self, target, target.tuning.convolution_block_tiles * target.mr)
 
     def units(self, target: Target) -> Size:
         blocks = ceil_div(product(self.out.shape[1:-1]), self.table(target).pixels)
@@ -121,7 +116,7 @@ class Dense(Windowed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Pixels(Block):
+class _Pixels(KBlock):
     """A K block whose rows are found through the table. `a` is one group's channels."""
 
     table: Table
@@ -139,7 +134,7 @@ class _Pixels(Block):
                     code.prefetch(start + i * c.strides[0] + offset)
         super().tile(row, rows, column, columns)
 
-    def runs(self, row: Size, rows: int) -> Iterator[Run]:
+    def stretches(self, row: Size, rows: int) -> Iterator[Stretch]:
         code, stride = self.code, self.table.channel_stride
         for tap, (first, last) in self._taps():
             entries = [
@@ -149,11 +144,14 @@ class _Pixels(Block):
                 start = code.pin(self.room + self.a.offset + first * stride)
                 starts = [code.pin(start + entry) for entry in entries]
                 k = tap * self.a.shape[-1] + first - (self.depths[0] if self.depths else 0)
-                yield Run(starts, k, code.let(last - first), stride)
+                yield Stretch(starts, k, code.let(last - first), stride)
 
     def _reads_input(self, entries: Sequence[Size]) -> Condition:
         is_padded = any(s.before != 0 or s.after != 0 for s in self.table.kernel.window)
-        if not is_padded or less(self.a.shape[-1], _LEAST_SKIPPED_CHANNELS) is True:
+        if (
+            not is_padded
+            or less(self.a.shape[-1], self.code.target.tuning.least_skipped_channels) is True
+        ):
             return True
         union = reduce(self.code.ir.or_, map(self.code.integer, entries))
         return Comparison("!=", self.code.named(union), 0)

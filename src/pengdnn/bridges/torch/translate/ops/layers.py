@@ -10,7 +10,7 @@ from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.ops import norms
 from pengdnn.ir.ops.bags import embedding_bag
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.bag import Mode
+from pengdnn.kernels.lookups.bag import Mode
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)

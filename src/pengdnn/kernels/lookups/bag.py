@@ -30,7 +30,6 @@ ROW_TRAILER = 8
 """The bytes that end a row of a row-wise int8 table: its scale and its minimum, as f32."""
 
 _CYCLES_PER_ID = 12
-_IDS_AHEAD = 32  # Measured on Zen 3.
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,7 @@ class Bags(Kernel):
         code, table = spots[0].code, self.table
         if typical(product(table.shape), 1 << 20) * table.dtype.itemsize <= code.target.l1:
             return
-        ahead = ceil_div(_IDS_AHEAD, maximum(product(self.ids.shape[1:]), 1))
+        ahead = ceil_div(code.target.tuning.bag_ids_ahead, maximum(product(self.ids.shape[1:]), 1))
         later = minimum(index[0] + ahead, self.ids.shape[0] - 1), *index[1:]
         number = code.load_integer(self.ids.pointer(code, later))
         first = table.pointer(code, [number, *spots[0].index])

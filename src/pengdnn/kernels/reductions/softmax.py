@@ -3,9 +3,9 @@ from dataclasses import dataclass
 from pengdnn.jit.code import Code
 from pengdnn.jit.math import exp_below_peak
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.blocks import PEAK, blocks, terms_of
 from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.sums import SUM
+from pengdnn.kernels.reductions.lines import PEAK, blocks_of_lines, terms_of
+from pengdnn.kernels.reductions.sums import SUM
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -18,7 +18,7 @@ class Softmax(Kernel):
     x: View
 
     def emit(self, code: Code) -> None:
-        for block, (out, x) in blocks(code, self.out, [self.x]):
+        for block, (out, x) in blocks_of_lines(code, self.out, [self.x]):
             peak = block.fold(PEAK, terms_of(x))
             exponentials = terms_of(x, lambda x, peak: exp_below_peak(x - peak))
             scale = block.fold(SUM, exponentials, [peak], lambda total, _: 1.0 / total, keep=out)

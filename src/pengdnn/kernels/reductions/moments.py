@@ -10,10 +10,10 @@ from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.jit.vector import Vec, constant, size_vector
-from pengdnn.kernels.blocks import Block, Statistic, blocks, terms_of
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import spots
-from pengdnn.kernels.sums import SUM, SUM_OF_SQUARES
+from pengdnn.kernels.reductions.lines import Lines, Statistic, blocks_of_lines, terms_of
+from pengdnn.kernels.reductions.sums import SUM, SUM_OF_SQUARES
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -103,19 +103,19 @@ class Spread(Kernel):
         return product(self.out.shape[:-1]) * (8 + self.out.shape[-1] * 3 // target.lanes)
 
 
-def _blocks(code: Code, out: View, x: View) -> Iterator[tuple[Block, list[View]]]:
+def _blocks(code: Code, out: View, x: View) -> Iterator[tuple[Lines, list[View]]]:
     """As `blocks`, which leaves out empty lines. Those give NaN."""
     for _ in code.when(equal(x.shape[-1], 0)):
         for (spot,) in spots(code, out.shape[:-1] or (1,)):
             spot.store(out, constant(code, math.nan))
-    yield from blocks(code, out, [x])
+    yield from blocks_of_lines(code, out, [x])
 
 
 def _length(code: Code, x: View) -> Vec:
     return cast(size_vector(code, x.shape[-1]), DType.F32)
 
 
-def _careful_squares(block: Block, x: View, rough: Statistic) -> tuple[Statistic, Statistic]:
+def _careful_squares(block: Lines, x: View, rough: Statistic) -> tuple[Statistic, Statistic]:
     """Of the deviations of x times a scale, and that scale.
 
     The mean is never formed, since in f32 it could be off by the whole spread. Its two parts, a

@@ -2,14 +2,12 @@ from dataclasses import dataclass, replace
 
 from pengdnn.jit.code import Code
 from pengdnn.jit.size import Size, product
+from pengdnn.kernels.elementwise.transposing import emit_turned, turning_axis
 from pengdnn.kernels.formula import IDENTITY, Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import spots
-from pengdnn.kernels.transposing import emit_turned, turning_axis
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
-
-_LONGEST_UNROLLED = 200
 
 
 @dataclass(frozen=True)
@@ -23,10 +21,12 @@ class Elementwise(Kernel):
     def emit(self, code: Code) -> None:
         views = collapse([self.out, *self.operands])
         out, *operands = (v if v.rank else replace(v, shape=(1,), strides=(1,)) for v in views)
-        if (axis := turning_axis(out, operands, self.formula)) is not None:
+        if (axis := turning_axis(out, operands, self.formula, code.target)) is not None:
             emit_turned(code, out, operands, self.formula, axis)
             return
-        unroll = 4 if self.formula.instructions <= _LONGEST_UNROLLED else 1
+        tuning = code.target.tuning
+        is_unrolled = self.formula.instructions <= tuning.longest_unrolled_formula
+        unroll = tuning.elementwise_vectors if is_unrolled else 1
         for group in spots(code, out.shape, unroll):
             results = self.formula.evaluate_at(group, operands)
             for spot, result in zip(group, results, strict=True):

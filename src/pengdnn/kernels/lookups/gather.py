@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from pengdnn.jit.code import Code
 from pengdnn.jit.size import Shape, Size, product, total, typical
-from pengdnn.kernels.elementwise import Elementwise
+from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.kernel import Kernel, Passed
 from pengdnn.kernels.loops import indices
@@ -10,7 +10,6 @@ from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.targets import Target
 
 _CYCLES_PER_MISS = 30  # With several misses in flight.
-_PREFETCHED_LINES = 4  # Of a row. The hardware follows a longer one by itself.
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,10 @@ class Gather(Kernel):
     def _prefetch(self, code: Code) -> None:
         """A few instructions for each row get many more misses in flight than the copy does."""
         per_line = CACHE_LINE // self.table.dtype.itemsize
-        reach = min(typical(product(self.table.shape[1:])), _PREFETCHED_LINES * per_line)
+        reach = min(
+            typical(product(self.table.shape[1:])),
+            code.target.tuning.gather_prefetched_lines * per_line,
+        )
         for index in indices(code, self.ids.shape):
             row = self.table.pointer(code, [code.load_integer(self.ids.pointer(code, index))])
             for offset in range(0, reach, per_line):

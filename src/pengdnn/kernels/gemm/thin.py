@@ -18,7 +18,7 @@ from pengdnn.kernels.gemm.tile import Result
 from pengdnn.kernels.gemm.wide import matrices
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot, strips
-from pengdnn.kernels.sums import in_pieces
+from pengdnn.kernels.reductions.sums import in_pieces
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -28,7 +28,7 @@ _PIECE = 32  # Steps, of a long K.
 
 
 @dataclass(frozen=True)
-class NarrowGemm(Kernel):
+class ThinGemm(Kernel):
     """out = formula(a @ b, operands)."""
 
     COLUMNS = (1, 2)

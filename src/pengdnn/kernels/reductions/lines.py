@@ -20,14 +20,13 @@ from pengdnn.jit.size import Size, maximum, minimum
 from pengdnn.jit.stack import local_array
 from pengdnn.jit.vector import Variable, Vec, constant, merge_each
 from pengdnn.kernels.loops import Spot, indices, strips
-from pengdnn.kernels.sums import Fold, in_pieces
+from pengdnn.kernels.reductions.sums import Fold, in_pieces
 from pengdnn.kernels.view import View, collapse
 
 _ABREAST = 4  # Independent vectors in each step, to cover the latencies.
 _MOST_LINES = 64
 _LONG_SUM = 512  # Elements. Up to here, a sum spends next to nothing on its accuracy.
 _PIECE, _PIECE_OF_LONG_SUM = 64, 16  # Steps.
-_LONG_VECTORS = 48  # From here on, one line fills the steps by itself. Measured on Zen 3.
 
 Form = Literal["partial", "short", "long", "across"]
 """Lines under a vector long, of a few vectors, of many, or with one in each lane."""
@@ -73,7 +72,7 @@ class _OnLine(Spot):
 
 
 @dataclass(frozen=True)
-class Block:
+class Lines:
     """`count` lines of `length` elements, which is not 0. Its views are [count, length]."""
 
     code: Code
@@ -248,7 +247,9 @@ class Block:
         return (self.length - 1) // self.code.target.lanes * self.code.target.lanes
 
 
-def blocks(code: Code, out: View, inputs: Sequence[View]) -> Iterator[tuple[Block, list[View]]]:
+def blocks_of_lines(
+    code: Code, out: View, inputs: Sequence[View]
+) -> Iterator[tuple[Lines, list[View]]]:
     """All lines along the last axis, with each block's part of `out` and of the inputs."""
     views = collapse([out, *inputs], keep_last=1)
     if views[0].rank == 1:
@@ -262,7 +263,7 @@ def blocks(code: Code, out: View, inputs: Sequence[View]) -> Iterator[tuple[Bloc
             for first in code.loop(0, count, most):
                 size = code.let(minimum(most, count - first))
                 parts = [view.at(index).slice(0, first, size) for view in views]
-                yield Block(code, size, length, form, parts), parts
+                yield Lines(code, size, length, form, parts), parts
 
 
 def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
@@ -277,7 +278,7 @@ def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
             if is_partial:
                 yield "partial"
                 continue
-            for is_short in code.branch(less(length, _LONG_VECTORS * lanes)):
+            for is_short in code.branch(less(length, code.target.tuning.long_line_vectors * lanes)):
                 yield "short" if is_short else "long"
 
 

@@ -11,11 +11,11 @@ from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.jit.vector import Vec, constant, size_vector
-from pengdnn.kernels.blocks import blocks
 from pengdnn.kernels.formula import Apply, Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot, spots
-from pengdnn.kernels.sums import SUM_OF_SQUARES, Fold
+from pengdnn.kernels.reductions.lines import blocks_of_lines
+from pengdnn.kernels.reductions.sums import SUM_OF_SQUARES, Fold
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -71,7 +71,7 @@ class Reduce(Kernel):
             case (*earlier, Apply("square", (root,))) if fold.drifts and root == len(earlier) - 1:
                 # Squares do not cancel, so one FMA can take the place of two instructions.
                 fold, formula = SUM_OF_SQUARES, Formula(tuple(earlier))
-        for block, (out, *operands) in blocks(code, self.out, self.operands):
+        for block, (out, *operands) in blocks_of_lines(code, self.out, self.operands):
             block.store(out, block.fold(fold, partial(_terms, formula, operands), finish=finish))
 
     def cycles(self, target: Target) -> Size:

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from pengdnn.jit.code import Code, less
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.elementwise import Elementwise
+from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 from pengdnn.kernels.kernel import Kernel

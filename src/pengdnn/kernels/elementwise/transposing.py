@@ -13,16 +13,14 @@ from pengdnn.jit.vector import Vec, transpose
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.loops import Spot, indices, strips
 from pengdnn.kernels.view import View
-
-# The columns whose cache lines are held while the rows go by. Measured on Zen 3.
-_BAND = 32
-# A square repeats the formula for each row, and a long one costs more than its loads anyway.
-_LONGEST_FORMULA = 100
+from pengdnn.targets import Target
 
 
-def turning_axis(out: View, operands: Sequence[View], formula: Formula) -> int | None:
+def turning_axis(
+    out: View, operands: Sequence[View], formula: Formula, target: Target
+) -> int | None:
     """The axis to pair with the last in squares, if that helps. The views are collapsed."""
-    if formula.instructions > _LONGEST_FORMULA or out.strides[-1] != 1:
+    if formula.instructions > target.tuning.longest_transposed_formula or out.strides[-1] != 1:
         return None
     axes = reversed(range(out.rank - 1))
     return next((a for a in axes if any(_is_turned(view, a) for view in operands)), None)
@@ -34,12 +32,13 @@ def emit_turned(
     order = [*(a for a in range(out.rank - 1) if a != axis), axis, out.rank - 1]
     out, *operands = (view.transpose(order) for view in (out, *operands))
     height, width = out.shape[-2:]
+    band_width = code.target.tuning.transpose_band
     whole = code.let(width // code.target.lanes * code.target.lanes)
     for index in indices(code, out.shape[:-2]):
         square = partial(_square, code, out.at(index), [v.at(index) for v in operands], formula)
-        for band in code.loop(0, whole, _BAND):
+        for band in code.loop(0, whole, band_width):
             for ((row, rows),) in strips(code, height):
-                for column in code.loop(band, minimum(band + _BAND, whole), code.target.lanes):
+                for column in code.loop(band, minimum(band + band_width, whole), code.target.lanes):
                     square((row, column), rows, code.target.lanes)
         for _ in code.when(less(whole, width)):
             for ((row, rows),) in strips(code, height):

@@ -11,11 +11,18 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.math import exp_below_peak, log
 from pengdnn.jit.size import Size, if_less, product
 from pengdnn.jit.vector import Vec, size_vector
-from pengdnn.kernels.blocks import PEAK, Block, Statistic, Terms, blocks, terms_of
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.loops import Spot
-from pengdnn.kernels.sums import SUM, SUM_OF_SQUARES
+from pengdnn.kernels.reductions.lines import (
+    PEAK,
+    Lines,
+    Statistic,
+    Terms,
+    blocks_of_lines,
+    terms_of,
+)
+from pengdnn.kernels.reductions.sums import SUM, SUM_OF_SQUARES
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -38,11 +45,11 @@ class Norm(Kernel):
     epsilon: float | View
 
     def emit(self, code: Code) -> None:
-        for block, (out, x, *rest) in blocks(code, self.out, [self.x, *self.rest]):
+        for block, (out, x, *rest) in blocks_of_lines(code, self.out, [self.x, *self.rest]):
             normalise, statistics = self._measure(block, x)
             block.write(out, partial(self._post_ops, terms_of(x, normalise), rest), statistics)
 
-    def _measure(self, block: Block, x: View) -> tuple[Callable[..., Vec], list[Statistic]]:
+    def _measure(self, block: Lines, x: View) -> tuple[Callable[..., Vec], list[Statistic]]:
         """How to normalise an element, and the statistics that this takes."""
         if self.kind == "log_softmax":
             peak = block.fold(PEAK, terms_of(x))
