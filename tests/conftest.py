@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from pengdnn.native import _runtime
 
+os.environ.setdefault("PENGDNN_VERIFY", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # TensorFlow is an oracle only without oneDNN, which it turns on by CPU. See docs/tensorflow.md.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

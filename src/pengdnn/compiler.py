@@ -1,40 +1,19 @@
 """The pipeline from a graph to a stored program."""
 
 import time
-from functools import partial
 
 from pengdnn.codegen.emit import Emitted, emit
 from pengdnn.ir import Graph
 from pengdnn.jit import cache, llvm, program
 from pengdnn.jit.image import link
 from pengdnn.log import verbose
-from pengdnn.passes.canonical import CANONICAL, reshape_before_matmul
-from pengdnn.passes.centres import with_exact_centres
-from pengdnn.passes.fusion import fuse
-from pengdnn.passes.idioms import IDIOMS
-from pengdnn.passes.layouts import layout_rules
-from pengdnn.passes.rectified import skip_zeros_after_relu
-from pengdnn.passes.rewriting import rewrite_graph
-from pengdnn.passes.savings import SAVINGS
-from pengdnn.passes.siblings import merge_siblings
-from pengdnn.passes.unify import unify_sizes
+from pengdnn.passes.pipeline import after_all, passes_for
 from pengdnn.schedule.stages import Schedule, schedule
 from pengdnn.targets import Target
 
 
-def simplified(graph: Graph) -> Graph:
-    """All that does not depend on the target, short of fusion."""
-    graph = with_exact_centres(unify_sizes(graph))
-    graph = rewrite_graph(graph, [reshape_before_matmul, *SAVINGS, *IDIOMS])
-    return rewrite_graph(graph, CANONICAL)
-
-
 def schedule_of(graph: Graph, target: Target) -> Schedule:
-    graph = simplified(graph)
-    graph = merge_siblings(fuse(graph), target)
-    graph = rewrite_graph(graph, layout_rules(target))
-    graph = rewrite_graph(graph, [partial(skip_zeros_after_relu, target=target)])
-    return schedule(graph, target)
+    return schedule(after_all(graph, passes_for(target)), target)
 
 
 def compile_graph(graph: Graph, target: Target) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from pengdnn.bridges.tensorflow import translate
+from pengdnn.bridges.tensorflow.translate.ops import TRANSLATORS
 from pengdnn.cli.info import counter_notes
 from pengdnn.targets import TARGETS, host_target, runs_here
 from support.arrays import floats
@@ -58,6 +58,13 @@ def test_optimize_reports_and_leaves_the_source_alone(cli, model, tmp_path):
 def test_explain_gives_reasons(cli, model):
     text = cli("explain", model)
     assert "1 MatMul" in text and "there is no kernel for this op" in text and "bold/lgamma" in text
+
+
+def test_explain_shows_the_graph_after_each_pass(cli, model):
+    text = cli("explain", model, "--passes")
+    built, _, rest = text.partition("Region 1, after fusion:")
+    assert "Region 1, after building:" in built and "MatMul(" in built
+    assert "form=" not in built and "form=" in rest.partition("after layouts:")[2]
 
 
 def test_models_that_cannot_be_read(cli, model, tmp_path):
@@ -113,7 +120,7 @@ def test_other_bad_arguments(cli, model, tmp_path):
 
 def test_nothing_is_written_if_the_models_disagree(cli, model, monkeypatch):
     monkeypatch.setitem(
-        translate.TRANSLATORS, "Softmax", lambda call: call.build.apply("sigmoid", call[0])
+        TRANSLATORS, "Softmax", lambda call: call.build.apply("sigmoid", call[0])
     )
     assert "disagrees with the source on 'y00'" in cli("optimize", model, "-o", "out", fails=True)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from pengdnn import ir
-from pengdnn.ir.ops.rectified import RectifiedMatMul
+from pengdnn.ir import RectifiedMatMul
 from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.gemm import Blocking
 from pengdnn.targets import host_target
 from support.arrays import floats
-from support.graphs import ROWS, B, each_run, traced
+from support.graphs import ROWS, each_run, traced
 
 pytestmark = pytest.mark.usefixtures("our_kernel_runs")
 
@@ -44,8 +44,8 @@ def test_it_skips_only_where_most_are_zeros(nonzeros, skips):
 
     def layer(b, x, w):
         size = Blocking(host_target(), *w.shape).packed_size
-        operands = x, b.make(ir.Packed(), [w], w.dtype, (size,)), b.constant(1, DType.BOOL, (1, 1))
-        return [b.make(RectifiedMatMul(), operands, x.dtype, (B, 256))]
+        operands = x, b.make(ir.Packed(size), w), b.constant(1, DType.BOOL, (1, 1))
+        return [b.make(RectifiedMatMul(256), *operands)]
 
     _, result = traced(layer, [x], [w])
     assert np.isfinite(result).all() == skips

@@ -1,11 +1,11 @@
 """Neutral graphs from functions, and what is left of them after the rules."""
 
-from pengdnn.compiler import compile_graph, schedule_of, simplified
+from pengdnn.compiler import compile_graph, schedule_of
 from pengdnn.ir import Builder
-from pengdnn.ir.flops import product_flops
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable
+from pengdnn.passes.pipeline import simplified
 from pengdnn.targets import host_target
 from support.cases.case import weight_inputs
 
@@ -23,7 +23,7 @@ def traced(function, inputs, weights):
 
 
 def multiply_adds(graph):
-    return product_flops(simplified(graph), {}, ROWS) // 2
+    return simplified(graph).multiply_adds({}, ROWS)
 
 
 def each_run(graph, kind):

@@ -10,6 +10,10 @@ from pengdnn.cli import drawing, output
 from pengdnn.cli.models import chosen_versions
 from pengdnn.cli.options import Inputs, Model
 from pengdnn.errors import PengDNNError
+from pengdnn.ir import Graph
+from pengdnn.ir.printer import printed
+from pengdnn.passes.pipeline import after_each, passes_for
+from pengdnn.targets import host_target
 
 if TYPE_CHECKING:
     from pengdnn.bridges.tensorflow.measure.profile import RegionCost
@@ -25,6 +29,9 @@ def explain(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph before and after.")
     ] = None,
+    passes: Annotated[
+        bool, typer.Option("--passes", help="Print each region's graph after every pass.")
+    ] = False,
 ) -> None:
     """Show what would fuse and at what cost, what would stay with TensorFlow, and why."""
     (model,) = chosen_versions(model)
@@ -43,6 +50,8 @@ def explain(
     show_plan(fused, plan.stays, plan.nodes_before, plan.nodes_after, everything=True)
     if html:
         html.write_text(drawing.page(str(model), plan.outlines), encoding="utf-8")
+    if passes:
+        _show_passes([region.graph for region in plan.regions])
     if not plan.regions:
         return
     try:
@@ -56,6 +65,17 @@ def explain(
         return
     output.say(f"For {'the given' if given else 'a made-up'} request:")
     _show_costs(fused, costs)
+
+
+def _show_passes(graphs: Sequence[Graph]) -> None:
+    for number, graph in enumerate(graphs, 1):
+        previous = ""
+        for name, result in after_each(graph, passes_for(host_target())):
+            text = printed(result)
+            output.say(f"Region {number}, after {name}:{' unchanged' * (text == previous)}")
+            for line in text.splitlines() if text != previous else ():
+                output.say(f"  {line}")
+            previous = text
 
 
 def _show_costs(fused: Sequence[Mapping[str, int]], costs: Mapping[int, "RegionCost"]) -> None:

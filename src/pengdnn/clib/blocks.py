@@ -4,16 +4,10 @@ A program writes one block of a larger matrix. Its arguments are matrices, then 
 block's rows, and last any arguments whose constant shapes tell the library something.
 """
 
-from dataclasses import dataclass
-
+from pengdnn import ir
 from pengdnn.ir import Builder, Graph, Value
-from pengdnn.ir.ops.base import KernelOp, Site
-from pengdnn.jit.code import Code
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, symbol
-from pengdnn.kernels.kernel import Kernel
-from pengdnn.kernels.view import View
-from pengdnn.targets import Target
+from pengdnn.jit.size import Shape, symbol
 
 ROWS, COLUMNS = symbol("rows"), symbol("columns")
 
@@ -36,27 +30,5 @@ class BlockBuilder(Builder):
         (width,) = self.input("gap", DType.ANY, (symbol("gap"),)).shape
         for name, sizes in facts.items():
             self.input(name, DType.ANY, sizes)
-        gap = self.make(_Gap(), (), result.dtype, (result.shape[0], width))
-        return self.graph(self.concat([result, gap], axis=1))
-
-
-@dataclass(frozen=True)
-class _Gap(KernelOp):
-    """Nothing computes it, and as a part of an output it is never copied either."""
-
-    def kernel(self, site: Site) -> Kernel:
-        return _Skip(site.out)
-
-    def operand_axes(self, value: Value, axis: int) -> list[int | None]:
-        return []
-
-
-@dataclass(frozen=True)
-class _Skip(Kernel):
-    out: View
-
-    def emit(self, code: Code) -> None:
-        pass
-
-    def cycles(self, target: Target) -> Size:
-        return 0
+        strides = result.shape[1] + width, 1
+        return self.graph(result, declared=[ir.Output("out", strides)])

@@ -12,7 +12,6 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, symbol
 from pengdnn.kernels.gemm import SUMS, Blocking, multiplier_for
 from pengdnn.kernels.gemm.multipliers import Multiplier
-from pengdnn.passes.layouts import prepacked_matmul
 from pengdnn.targets import Target
 
 F32, BF16, F16, I32, I8, U8 = DType.F32, DType.BF16, DType.F16, DType.I32, DType.I8, DType.U8
@@ -175,7 +174,7 @@ def _matmul(a_type: DType, b_type: DType, target: Target, packed: bool = True) -
     a = build.matrix("a", a_type, (ROWS, DEPTH))
     if packed:
         panels = build.input("b", b_type, (1, symbol("elements")))
-        sums = prepacked_matmul(build, a, build.reshape(panels, panels.shape[1:]), COLUMNS)
+        sums = build.make(ir.MatMul("packed", COLUMNS), a, build.reshape(panels, panels.shape[1:]))
         build.input("columns", DType.ANY, (1, COLUMNS))
     else:
         sums = build.matmul(a, build.matrix("b", b_type, (DEPTH, COLUMNS)))
@@ -191,7 +190,7 @@ def _pack(dtype: DType, multiplier: Multiplier, target: Target, strides: Shape) 
     b = build.input("b", dtype, (DEPTH, COLUMNS), strides=strides)
     build.input("gap", DType.ANY, (0,))
     size = Blocking(target, DEPTH, COLUMNS, multiplier).packed_size
-    return build.graph(build.make(ir.Packed(multiplier), [b], dtype, (size,)))
+    return build.graph(build.make(ir.Packed(size, multiplier), b))
 
 
 def _shifted(build: Builder, x: Value, shifts: Value, floor: Value) -> Value:

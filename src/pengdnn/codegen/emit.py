@@ -73,7 +73,7 @@ class _Emitter:
             checks=checks,
             preparations=preparations,
             phases=phases,
-            sites=schedule.sites,
+            sites=["!" * (g.kind is program.FaultKind.MISFIT) + g.label for g in schedule.guards],
         )
         return Emitted(str(self.module.ir), description, self.entries)
 
@@ -109,7 +109,7 @@ class _Emitter:
         )
 
     def _phases(self, work: LoweredStage) -> Iterator[program.Phase]:
-        """Both ways to split the pass. On any run, the phases of one of them have no tasks."""
+        """Both ways to split the stage. On any run, the phases of one of them have no tasks."""
         define, word, items = self.slots.define, self.slots.word, work.items
         grain = grain_of(work, self.target)
         tiles = Tiles(1, 1, 1) if items == 1 else tiles_of(items, grain, THREADS, define)

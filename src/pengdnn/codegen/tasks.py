@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from pengdnn.codegen.slots import Slots
-from pengdnn.ir.ops.base import FIRST_ITEM, ITEM_COUNT
 from pengdnn.jit.code import I64, POINTER, Code, Module, Pointer, within
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size
@@ -16,6 +15,7 @@ from pengdnn.schedule.segments import Segment
 from pengdnn.schedule.splitting import Tiles
 from pengdnn.schedule.stages import LoweredStage, Schedule
 from pengdnn.schedule.storage import Buffer
+from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT
 
 _BYTE = DType.U8
 _SEGMENT_SIZES = (FIRST_ITEM, ITEM_COUNT, FIRST_UNIT, LAST_UNIT)

@@ -1,38 +1,23 @@
 """The neutral graph: values, the ops that make them, and the builder."""
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import (
-    Assume,
-    Check,
-    Concat,
-    Expand,
-    Gather,
-    Graph,
-    Input,
-    Iota,
-    Map,
-    MatMul,
-    Op,
-    Output,
-    Packed,
-    Reduce,
-    Repeat,
-    Reshape,
-    Slice,
-    Softmax,
-    Store,
-    TakesPostOps,
-    Transpose,
-    Value,
-    ViewOp,
-    in_order,
-)
+from pengdnn.ir.graph import Check, Graph, Output
+from pengdnn.ir.ops.elementwise import Constant, Map, TakesPostOps
+from pengdnn.ir.ops.joins import Assembly, Concat, Repeat, Store
+from pengdnn.ir.ops.lookups import Gather
+from pengdnn.ir.ops.products import MatMul, Packed, RectifiedMatMul
+from pengdnn.ir.ops.reductions import Reduce, Softmax
+from pengdnn.ir.ops.sources import Input, Iota, Result
+from pengdnn.ir.ops.views import Assume, Expand, Reshape, Slice, Transpose
+from pengdnn.ir.value import Op, Tile, Type, Value, ViewOp, in_order
 
 __all__ = [
+    "Assembly",
     "Assume",
     "Builder",
     "Check",
     "Concat",
+    "Constant",
     "Expand",
     "Gather",
     "Graph",
@@ -43,14 +28,18 @@ __all__ = [
     "Op",
     "Output",
     "Packed",
+    "RectifiedMatMul",
     "Reduce",
     "Repeat",
     "Reshape",
+    "Result",
     "Slice",
     "Softmax",
     "Store",
     "TakesPostOps",
+    "Tile",
     "Transpose",
+    "Type",
     "Unsupported",
     "Value",
     "ViewOp",

@@ -7,10 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from pengdnn.ir import graph as ir
-from pengdnn.ir.graph import Check, Graph, Op, Value
+from pengdnn.ir.graph import Check, Graph, Output
+from pengdnn.ir.ops import sources
+from pengdnn.ir.ops.elementwise import Constant, Map
+from pengdnn.ir.ops.joins import Concat, Repeat
+from pengdnn.ir.ops.lookups import Gather
+from pengdnn.ir.ops.products import MatMul
+from pengdnn.ir.ops.reductions import Reduce, Softmax
+from pengdnn.ir.ops.views import Assume, Expand, Reshape, Slice, ToShape, Transpose
+from pengdnn.ir.value import Op, Value, ViewOp, with_size
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, broadcast, product, total
+from pengdnn.jit.size import Shape, Size, broadcast, product
 from pengdnn.kernels.formula import (
     BEFORE_A_STEP,
     FUNCTIONS,
@@ -29,7 +36,7 @@ class Unsupported(ValueError):
 
 
 def is_constant(value: Value) -> bool:
-    return isinstance(value.op, ir.Map) and not value.operands
+    return isinstance(value.op, Constant)
 
 
 class Builder:
@@ -42,8 +49,8 @@ class Builder:
         """Whether the operation being built leads to a step, such as a floor or a comparison."""
         self._made: dict[object, Value] = {}
 
-    def graph(self, *outputs: Value, declared: Sequence[ir.Output] = ()) -> Graph:
-        declared = declared or [ir.Output(f"output {i}") for i in range(len(outputs))]
+    def graph(self, *outputs: Value, declared: Sequence[Output] = ()) -> Graph:
+        declared = declared or [Output(f"output {i}") for i in range(len(outputs))]
         return Graph(tuple(self.inputs), outputs, tuple(declared), tuple(self.checks))
 
     @contextmanager
@@ -56,16 +63,22 @@ class Builder:
         finally:
             self.label, self.is_exact = outer
 
-    def make(self, op: Op, operands: Iterable[Value], dtype: DType, shape: Shape) -> Value:
-        operands = tuple(operands)
-        key = op, operands, dtype, shape
-        if key not in self._made:
-            static = (
-                op.is_weight if isinstance(op, ir.Input) else all(o.is_static for o in operands)
+    def make(self, op: Op, *operands: Value) -> Value:
+        """The op's result, or the first of them."""
+        if (op, operands) not in self._made:
+            types = op.infer(*operands)
+            types = types if isinstance(types, list) else [types]
+            is_known = all(isinstance(size, int) for each in types for size in each.shape)
+            is_static = is_known and op.is_static(*operands)
+            self._made[op, operands] = Value(
+                op, operands, types[0].dtype, types[0].shape, is_static
             )
-            static = static and all(isinstance(size, int) for size in shape)
-            self._made[key] = Value(op, operands, dtype, shape, static)
-        return self._made[key]
+        return self._made[op, operands]
+
+    def results(self, op: Op, *operands: Value) -> list[Value]:
+        first = self.make(op, *operands)
+        others = range(1, len(first.result_types))
+        return [first, *(self.make(sources.Result(index), first) for index in others)]
 
     def input(
         self,
@@ -76,16 +89,16 @@ class Builder:
         strides: Shape | None = None,
     ) -> Value:
         """Names must differ."""
-        self.inputs.append(self.make(ir.Input(name, is_weight, strides), (), dtype, shape))
+        self.inputs.append(self.make(sources.Input(name, dtype, shape, is_weight, strides)))
         return self.inputs[-1]
 
     def constant(self, number: float, dtype: DType = DType.F32, shape: Shape = ()) -> Value:
         terms = FormulaBuilder()
         formula = terms.formula(terms.add(Literal.of(number, dtype)))
-        return self.make(ir.Map(formula), (), dtype, shape)
+        return self.make(Constant(formula, shape))
 
     def iota(self, length: Size, dtype: DType) -> Value:
-        return self.make(ir.Iota(), (), dtype, (length,))
+        return self.make(sources.Iota(length, dtype))
 
     def require(self, actual: Size, expected: Size, what: str, may_be_one: bool = False) -> None:
         if actual == expected or (may_be_one and actual == 1):
@@ -96,20 +109,21 @@ class Builder:
 
     # Views
 
-    def view(self, op: ir.ViewOp, x: Value, shape: Shape) -> Value:
-        if is_constant(x):
-            return self.make(x.op, (), x.dtype, shape)
-        if shape == x.shape and isinstance(op, ir.Reshape | ir.Expand | ir.Assume):
+    def view(self, op: ViewOp, x: Value) -> Value:
+        """It checks nothing, unlike the methods that follow."""
+        if isinstance(x.op, Constant):
+            return self.make(Constant(x.op.formula, self.make(op, x).shape))
+        if isinstance(op, ToShape) and op.shape == x.shape:
             return x
-        if isinstance(op, ir.Reshape | ir.Expand) and x.op == op:
-            return self.view(op, x.operands[0], shape)
-        return self.make(op, (x,), x.dtype, shape)
+        if isinstance(op, Reshape | Expand) and type(x.op) is type(op):
+            return self.view(op, x.operands[0])
+        return self.make(op, x)
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         if product(shape) != product(x.shape):
             flat = self.reshape(x, (product(x.shape),))
             x = self.assume(flat, (product(shape),), "a reshape changes the element count")
-        return self.view(ir.Reshape(), x, shape)
+        return self.view(Reshape(shape), x)
 
     def insert_axis(self, x: Value, axis: int) -> Value:
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
@@ -117,12 +131,12 @@ class Builder:
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         if sorted(order) != list(range(x.rank)):
             raise Unsupported(f"{list(order)} is no permutation of {x.rank} axes")
-        if isinstance(x.op, ir.Transpose):
+        if isinstance(x.op, Transpose):
             return self.transpose(x.operands[0], [x.op.order[axis] for axis in order])
         shape, moving = tuple(x.shape[a] for a in order), [a for a in order if x.shape[a] != 1]
         if moving == sorted(moving):
             return self.reshape(x, shape)
-        return self.view(ir.Transpose(tuple(order)), x, shape)
+        return self.view(Transpose(tuple(order)), x)
 
     def swap_last(self, x: Value) -> Value:
         return self.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
@@ -131,7 +145,7 @@ class Builder:
         """The caller keeps it within bounds."""
         if (start, length, step) == (0, x.shape[axis], 1):
             return x
-        return self.view(ir.Slice(axis, start, step), x, with_size(x.shape, axis, length))
+        return self.view(Slice(axis, start, length, step), x)
 
     def flip(self, x: Value, axis: int) -> Value:
         return self.slice(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
@@ -142,20 +156,20 @@ class Builder:
         x = self.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
         for own, goal in zip(x.shape, shape, strict=True):
             self.require(own, goal, "sizes do not broadcast", may_be_one=True)
-        return self.view(ir.Expand(), x, shape)
+        return self.view(Expand(shape), x)
 
     def repeat(self, x: Value, axis: int, count: Size) -> Value:
         shape = with_size(x.shape, axis, x.shape[axis] * count)
         if 1 in (x.shape[axis], count) or is_constant(x):
-            return self.view(ir.Expand(), x, shape)
-        return self.make(ir.Repeat(axis, count), (x,), x.dtype, shape)
+            return self.view(Expand(shape), x)
+        return self.make(Repeat(axis, count), x)
 
     def assume(self, x: Value, shape: Shape, what: str) -> Value:
         if x.rank != len(shape):
             raise Unsupported(f"{what}: rank {x.rank} and rank {len(shape)}")
         for own, goal in zip(x.shape, shape, strict=True):
             self.require(own, goal, what)
-        return self.view(ir.Assume(), x, shape)
+        return self.view(Assume(shape), x)
 
     # Kernels
 
@@ -170,12 +184,12 @@ class Builder:
         shape = broadcast_shape([value.shape for value in values])
         terms, operands, positions = FormulaBuilder(), {}, []  # type: ignore[var-annotated]
         for value in (self.expand(value, shape) for value in values):
-            if isinstance(value.op, ir.Map) and is_constant(value):
+            if isinstance(value.op, Constant):
                 positions.append(terms.inline(value.op.formula, int))
             else:
                 positions.append(terms.add(Input(operands.setdefault(value, len(operands)))))
         formula = terms.formula(terms.add(Apply(function, tuple(positions))))
-        return self.make(ir.Map(formula), operands, FUNCTIONS[function].gives or kind, shape)
+        return self.make(Map(formula) if operands else Constant(formula, shape), *operands)
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self.apply(f"to_{dtype.name.lower()}", x)
@@ -190,7 +204,7 @@ class Builder:
         return reduce(lambda a, b: self.apply("add", a, b), values)
 
     def copy(self, x: Value) -> Value:
-        return self.make(ir.Map(), (x,), x.dtype, x.shape)
+        return self.make(Map(), x)
 
     def matmul(self, a: Value, b: Value) -> Value:
         """Bytes give I32, and all else F32. A `b` that was cast to F32 is read as it was."""
@@ -209,13 +223,13 @@ class Builder:
             b = self.reshape(b, b.shape[-2:])
         else:
             b = self.expand(b, batch + b.shape[-2:])
-        return self.make(ir.MatMul(), (a, b), SUMS[a.dtype, b.dtype], (*a.shape[:-1], b.shape[-1]))
+        return self.make(MatMul(), a, b)
 
     def _before_widening(self, x: Value) -> Value:
-        if isinstance(x.op, ir.ViewOp):
+        if isinstance(x.op, ViewOp):
             narrow = self._before_widening(x.operands[0])
-            return x if narrow is x.operands[0] else self.view(x.op, narrow, x.shape)
-        is_cast = x.op == ir.Map(Formula((Input(0), Apply("to_f32", (0,)))))
+            return x if narrow is x.operands[0] else self.view(x.op, narrow)
+        is_cast = x.op == Map(Formula((Input(0), Apply("to_f32", (0,)))))
         return x.operands[0] if is_cast and (x.dtype, x.operands[0].dtype) in SUMS else x
 
     def reduce(self, reducer: str, x: Value, axis: int) -> Value:
@@ -223,18 +237,17 @@ class Builder:
             raise Unsupported(f"no {reducer} kernel for {x.dtype.name.lower()}")
         if x.shape[axis] == 1:
             return x
-        return self.make(ir.Reduce(reducer, axis), (x,), x.dtype, with_size(x.shape, axis, 1))
+        return self.make(Reduce(reducer, axis), x)
 
     def softmax(self, x: Value, axis: int) -> Value:
         if x.dtype is not DType.F32:
             raise Unsupported(f"no softmax kernel for {x.dtype.name.lower()}")
-        return self.make(ir.Softmax(axis), (x,), x.dtype, x.shape)
+        return self.make(Softmax(axis), x)
 
     def gather(self, table: Value, ids: Value, axis: int = 0) -> Value:
         if not ids.dtype.is_integer or table.rank == 0:
             raise Unsupported("a lookup needs a table and integer ids")
-        shape = table.shape[:axis] + ids.shape + table.shape[axis + 1 :]
-        return self.make(ir.Gather(axis, self.label), (table, ids), table.dtype, shape)
+        return self.make(Gather(axis, self.label), table, ids)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         if len({(part.rank, part.dtype) for part in parts}) != 1:
@@ -242,16 +255,7 @@ class Builder:
         common = tuple(map(_simplest, zip(*(part.shape for part in parts), strict=True)))
         what = "the parts of a concat differ in size"
         parts = [self.assume(p, with_size(common, axis, p.shape[axis]), what) for p in parts]
-        if len(parts) == 1:
-            return parts[0]
-        shape = with_size(common, axis, total(part.shape[axis] for part in parts))
-        return self.make(ir.Concat(axis), parts, parts[0].dtype, shape)
-
-
-def with_size(shape: Shape, axis: int, size: Size) -> Shape:
-    sizes = list(shape)
-    sizes[axis] = size
-    return tuple(sizes)
+        return parts[0] if len(parts) == 1 else self.make(Concat(axis), *parts)
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape:

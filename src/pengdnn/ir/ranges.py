@@ -1,7 +1,7 @@
 """Recognises index arithmetic."""
 
-from pengdnn.ir import graph as ir
-from pengdnn.ir.graph import Value
+from pengdnn import ir
+from pengdnn.ir.value import Value
 from pengdnn.jit.size import Shape, product
 from pengdnn.kernels.formula import Apply, Input
 

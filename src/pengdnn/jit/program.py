@@ -6,16 +6,27 @@ Fields are written in the order of declaration, so that order is the format.
 import struct
 import zlib
 from dataclasses import astuple, dataclass, field
+from enum import IntEnum
 
 from pengdnn.jit.dtypes import DType
 
 MAGIC = b"PENGDNN\0"
 FORMAT_VERSION = 1
-MISFIT_MARK = "!"
-"""It starts a site whose fault is no bad id, but a request that the host must run."""
 
 SizeWord = int
 """A constant if it is not negative, and otherwise the complement of a slot in the run's sizes."""
+
+
+class FaultKind(IntEnum):
+    BAD_ID = 0
+    MISFIT = 1
+
+
+@dataclass(frozen=True)
+class Guard:
+    kind: FaultKind
+    label: str
+    argument: int
 
 
 @dataclass(frozen=True)

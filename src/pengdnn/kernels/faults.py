@@ -12,8 +12,9 @@ from pengdnn.kernels.view import View
 @dataclass(frozen=True)
 class Guard:
     record: View
-    """The runtime's `Fault`: site, position, value and limit."""
-    site: Passed
+    """The runtime's `Fault`: guard, position, value and limit."""
+    number: Passed
+    """Its position among the program's guards."""
 
     def checked(self, code: Code, index: Size, limit: Size, position: Size) -> Iterator[None]:
         """Yields to emit what may happen with a valid index."""
@@ -24,16 +25,16 @@ class Guard:
                 self._record(code, position, index, limit)
 
     def _record(self, code: Code, position: Size, index: Size, limit: Size) -> None:
-        """Keeps the lowest site and position, so that the error does not depend on scheduling."""
-        fault, site = self.record.pointer(code), self.site.size
-        old_site, old_position = code.load_integer(fault), code.load_integer(fault + 1)
+        """Keeps the lowest guard and position, so that the error does not depend on scheduling."""
+        fault, guard = self.record.pointer(code), self.number.size
+        old_guard, old_position = code.load_integer(fault), code.load_integer(fault + 1)
 
         def overwrite() -> None:
-            for field, number in enumerate((site, position, index, limit)):
+            for field, number in enumerate((guard, position, index, limit)):
                 code.store_integer(fault + field, number)
 
-        for _ in code.when(less(site, old_site)):
+        for _ in code.when(less(guard, old_guard)):
             overwrite()
-        for _ in code.when(equal(site, old_site)):
+        for _ in code.when(equal(guard, old_guard)):
             for _ in code.when(less(position, old_position)):
                 overwrite()

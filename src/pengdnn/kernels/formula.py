@@ -199,6 +199,24 @@ class Formula:
     def instructions(self) -> int:
         return sum(FUNCTIONS[t.function].instructions for t in self.terms if isinstance(t, Apply))
 
+    def dtype(self, inputs: Sequence[DType]) -> DType:
+        return self._dtypes(inputs)[-1]
+
+    def takes(self, inputs: Sequence[DType]) -> bool:
+        """Whether each function has a form for the types that reach it."""
+        dtypes = self._dtypes(inputs)
+        calls = (term for term in self.terms if isinstance(term, Apply))
+        return all(dtypes[call.arguments[-1]] in FUNCTIONS[call.function].takes for call in calls)
+
+    def _dtypes(self, inputs: Sequence[DType]) -> list[DType]:
+        dtypes: list[DType] = []
+        for term in self.terms:
+            if isinstance(term, Apply):
+                dtypes.append(FUNCTIONS[term.function].gives or dtypes[term.arguments[-1]])
+            else:
+                dtypes.append(inputs[term.index] if isinstance(term, Input) else term.dtype)
+        return dtypes
+
     def evaluate(self, code: Code, loads: Sequence[Callable[[int], Vec]]) -> list[Vec]:
         """For several vectors side by side. Each of `loads` fetches one's inputs by number."""
         values: list[list[Vec]] = []

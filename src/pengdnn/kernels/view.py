@@ -34,6 +34,13 @@ class View:
         steps = total(i * stride for i, stride in zip(index, self.strides, strict=False))
         return Pointer(code.function.args[self.buffer], self.dtype, self.offset + steps)
 
+    def is_at(self, other: "View") -> bool:
+        """Whether the two, of one shape, are the very same memory."""
+        axes = zip(self.shape, self.strides, other.strides, strict=True)
+        return (self.buffer, self.offset) == (other.buffer, other.offset) and all(
+            size == 1 or ours == theirs for size, ours, theirs in axes
+        )
+
     def at(self, index: Sequence[Size]) -> Self:
         """Without its leading axes."""
         steps = total(i * stride for i, stride in zip(index, self.strides, strict=False))

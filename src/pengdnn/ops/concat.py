@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 
 from pengdnn.ir import Builder, Graph
-from pengdnn.ir.ops.join import join_columns
+from pengdnn.ir.ops.columns import join_columns
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol, total
 from pengdnn.ops import programs

@@ -1,11 +1,11 @@
 """What operators' graphs share. They take arrays at their own rank, so no call needs a reshape."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
 
-from pengdnn.ir import Builder, Graph, Value, ViewOp
+from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.ops.views import ToShape
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, product, symbol
 from pengdnn.kernels.view import View
@@ -33,18 +33,17 @@ def input_of(build: Builder, name: str, array: Outline) -> Value:
     return build.input(name, dtype, shape)
 
 
-@dataclass(frozen=True)
-class _Merge(ViewOp):
+class _Merge(ToShape):
     """Tiles do not follow it as they would a reshape, so threads share [1, 1000, 64] as well."""
 
-    def apply(self, view: View, shape: Shape) -> View | None:
-        return view.reshape(shape)
+    def apply(self, view: View) -> View | None:
+        return view.reshape(self.shape)
 
 
 def merged(build: Builder, x: Value, cuts: Iterable[int] = ()) -> Value:
     """An input with one axis for each stretch of its axes between the cuts."""
     ends = pairwise([0, *cuts, x.rank])
-    return build.view(_Merge(), x, tuple(product(x.shape[start:stop]) for start, stop in ends))
+    return build.view(_Merge(tuple(product(x.shape[start:stop]) for start, stop in ends)), x)
 
 
 def finished(build: Builder, result: Value, dtype: DType, shape: Shape) -> Graph:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.builder import with_size
 from pengdnn.ir.ops.norms import Normalise
+from pengdnn.ir.value import with_size
 from pengdnn.jit.size import broadcast, product
 from pengdnn.passes.patterns import unexpanded
 from pengdnn.passes.rewriting import Rewriter, Rule
@@ -31,7 +31,7 @@ def reshape_before_norm(build: Rewriter, value: Value) -> Value | None:
             axis == x.rank - 1 and value.shape[-1:] == x.shape[-1:] and build.has_one_use(result)
         ):
             op = replace(op, axis=value.rank - 1)
-            return build.make(op, [build.reshape(x, value.shape)], value.dtype, value.shape)
+            return build.make(op, build.reshape(x, value.shape))
     return None
 
 
@@ -56,8 +56,8 @@ def rejoin_split(build: Rewriter, value: Value) -> Value | None:
         return None
     (source,), axis, shape = slices[0].operands, slices[0].op.axis, slices[0].shape
     covers_source = shape[axis] * len(parts) == source.shape[axis] and all(
-        (piece.op, piece.operands, piece.shape, part.shape)
-        == (ir.Slice(axis, i * shape[axis]), (source,), shape, parts[0].shape)
+        (piece.op, piece.operands, part.shape)
+        == (ir.Slice(axis, i * shape[axis], shape[axis]), (source,), parts[0].shape)
         for i, (part, piece) in enumerate(zip(parts, slices, strict=True))
     )
     if not covers_source:
@@ -81,9 +81,7 @@ def map_before_reshape(build: Rewriter, value: Value) -> Value | None:
                 and _clutter(inner) < _clutter(value)
             ):
                 operands = [build.reshape(each, inner.shape) for each in value.operands]
-                return build.reshape(
-                    build.make(value.op, operands, value.dtype, inner.shape), value.shape
-                )
+                return build.reshape(build.make(value.op, *operands), value.shape)
     return None
 
 
@@ -101,8 +99,7 @@ def map_before_transpose(build: Rewriter, value: Value) -> Value | None:
         case [ir.Transpose(order)] if order[-1] == value.rank - 1 and _follows_a_product(main[0]):
             back = [order.index(axis) for axis in range(value.rank)]
             operands = [_transposed(build, x, back) for x in value.operands]
-            shape = operands[0].shape
-            return build.transpose(build.make(value.op, operands, value.dtype, shape), order)
+            return build.transpose(build.make(value.op, *operands), order)
     return None
 
 
@@ -114,7 +111,7 @@ def _follows_a_product(view: Value) -> bool:
 def _transposed(build: Rewriter, x: Value, order: list[int]) -> Value:
     """A broadcast stays outermost, where other rules look for it."""
     shape = tuple(x.shape[axis] for axis in order)
-    return build.view(ir.Expand(), build.transpose(unexpanded(x), order), shape)
+    return build.view(ir.Expand(shape), build.transpose(unexpanded(x), order))
 
 
 def broadcast_ids_for_their_rows(build: Rewriter, value: Value) -> Value | None:
@@ -130,8 +127,8 @@ def broadcast_ids_for_their_rows(build: Rewriter, value: Value) -> Value | None:
             and value.shape[1:] == rows.shape[1:]
             and build.has_one_use(rows)
         ):
-            spread = build.view(ir.Expand(), ids, with_size(ids.shape, 0, value.shape[0]))
-            return build.make(rows.op, (table, spread), value.dtype, value.shape)
+            spread = build.view(ir.Expand(with_size(ids.shape, 0, value.shape[0])), ids)
+            return build.make(rows.op, table, spread)
     return None
 
 
@@ -139,7 +136,7 @@ def spell_out_repeat(build: Rewriter, value: Value) -> Value | None:
     match value:
         case Value(ir.Repeat(axis, count), (x,)):
             spread = build.insert_axis(x, axis)
-            copies = build.view(ir.Expand(), spread, with_size(spread.shape, axis, count))
+            copies = build.view(ir.Expand(with_size(spread.shape, axis, count)), spread)
             return build.reshape(copies, value.shape)
     return None
 

@@ -70,4 +70,6 @@ def _merge(builder: Rewriter, members: list[Value], made: dict[Value, Value]) ->
     assert isinstance(op, ir.Map | ir.Reduce | ir.TakesPostOps)
     operands = [*product.operands, *leaves[1:]] if product else leaves
     fused = replace(op, formula=terms.formula(positions[last]))
-    return builder.make(fused, [made[operand] for operand in operands], last.dtype, last.shape)
+    if not operands:
+        fused = ir.Constant(fused.formula, last.shape)
+    return builder.make(fused, *(made[operand] for operand in operands))

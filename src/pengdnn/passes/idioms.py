@@ -2,8 +2,8 @@
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.builder import with_size
 from pengdnn.ir.composites.einsum import einsum
+from pengdnn.ir.value import with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product, typical
 from pengdnn.kernels.formula import Apply, Formula, Input, Literal
@@ -46,7 +46,7 @@ def summed_broadcasts_as_product(build: Rewriter, value: Value) -> Value | None:
     factors = []
     for factor, axes in zip(terms.operands, (left, right), strict=True):
         shape = tuple(size if a in axes else 1 for a, size in enumerate(terms.shape))
-        source = build.view(ir.Expand(), unexpanded(factor), shape)
+        source = build.view(ir.Expand(shape), unexpanded(factor))
         factors.append(build.reshape(source, tuple(shape[a] for a in sorted(axes))))
     labels = ("".join(chr(ord("a") + a) for a in sorted(axes)) for axes in (left, right, kept))
     return build.reshape(einsum(build, "{},{}->{}".format(*labels), factors), value.shape)
@@ -64,7 +64,7 @@ def lone_rows_as_a_matrix(build: Rewriter, value: Value) -> Value | None:
             if shared and b.rank > 2:
                 axis, order = max(shared, key=lambda n: typical(a.shape[n])), [*range(a.rank)]
                 order[axis], order[-2] = order[-2], axis
-                b = build.view(ir.Expand(), b, with_size(spread.shape, axis, 1))
+                b = build.view(ir.Expand(with_size(spread.shape, axis, 1)), b)
                 return build.transpose(build.matmul(build.transpose(a, order), b), order)
     return None
 
@@ -96,9 +96,7 @@ def map_parts_before_joining(build: Rewriter, value: Value) -> Value | None:
             and len({tuple(part.shape for part in each.operands) for each in joined}) == 1
         ):
             groups = zip(*(each.operands for each in joined), strict=True)
-            return build.concat(
-                [build.make(value.op, g, value.dtype, g[0].shape) for g in groups], axis
-            )
+            return build.concat([build.make(value.op, *group) for group in groups], axis)
     return None
 
 
@@ -131,7 +129,7 @@ def divide_by_a_root_once(build: Rewriter, value: Value) -> Value | None:
             function_of(value) == "div" and root.op == _SQRT
         ):
             scale = build.apply("rsqrt", *root.operands)
-            return build.apply("mul", x, build.view(ir.Expand(), scale, value.shape))
+            return build.apply("mul", x, build.view(ir.Expand(value.shape), scale))
     return None
 
 

@@ -5,21 +5,13 @@ from functools import partial
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.builder import Builder, with_size
-from pengdnn.ir.ops.base import KernelOp
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size
-from pengdnn.kernels.formula import Apply, Formula, FormulaBuilder, Input, Literal
+from pengdnn.kernels.formula import IDENTITY, Apply, Formula, FormulaBuilder, Input, Literal
 from pengdnn.kernels.gemm import SUMS, Blocking, ThinGemm, multiplier_for
 from pengdnn.passes.patterns import unexpanded
 from pengdnn.passes.rewriting import Rewriter, Rule
+from pengdnn.passes.windows import lay_out_window_operands, put_channels_last
 from pengdnn.targets import Target
-
-
-def prepacked_matmul(build: Builder, a: Value, panels: Value, n: Size) -> Value:
-    """a @ b, where the flat `panels` hold b as `kernels.gemm.pack` lays it out for the target."""
-    shape = with_size(a.shape, -1, n)
-    return build.make(ir.MatMul("packed"), [a, panels], SUMS[a.dtype, panels.dtype], shape)
 
 
 def copy_before_reshape(build: Rewriter, value: Value) -> Value | None:
@@ -42,15 +34,15 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
     elif is_weight:
         if shifted := shift_to_the_other_sign(build, value, target):
             return shifted  # First, so that the correction is worked out once.
-        op, blocking = replace(value.op, form="packed"), _blocking(value, target)
-        row = (1,) * (b.rank > 2) + (blocking.packed_size,)
-        packed = build.make(
-            ir.Packed(blocking.multiplier), [weights], b.dtype, weights.shape[:-2] + row
+        op, blocking = (
+            replace(value.op, form="packed", columns=b.shape[-1]),
+            _blocking(value, target),
         )
-        b = build.expand(packed, b.shape[:-2] + row)
+        packed = build.make(ir.Packed(blocking.packed_size, blocking.multiplier), weights)
+        b = build.expand(packed, b.shape[:-2] + packed.shape[-2:])
     else:
         return None
-    return build.make(op, [a, b, *rest], value.dtype, value.shape)
+    return build.make(op, a, b, *rest)
 
 
 def turn_a_single_row(build: Rewriter, value: Value) -> Value | None:
@@ -62,8 +54,7 @@ def turn_a_single_row(build: Rewriter, value: Value) -> Value | None:
     if b.rank == 2 or a.dtype is not b.dtype or not is_along_k:
         return None
     operands = map(build.swap_last, (b, a, *rest))
-    shape = *value.shape[:-2], value.shape[-1], 1
-    return build.swap_last(build.make(replace(value.op, form="thin"), operands, value.dtype, shape))
+    return build.swap_last(build.make(replace(value.op, form="thin"), *operands))
 
 
 def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Value | None:
@@ -77,17 +68,17 @@ def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Va
     shift, narrowing = (128, "to_u8") if goal is DType.U8 else (-128, "to_i8")
     widened = Input(0), Apply("to_i32", (0,)), Literal.of(shift, DType.I32)
     shifting = Formula((*widened, Apply("add", (1, 2)), Apply(narrowing, (3,))))
-    shifted = build.make(ir.Map(shifting), [a], goal, a.shape)
+    shifted = build.make(ir.Map(shifting), a)
 
     batch = b.shape[:-2] or (1,) * (a.rank - 2)
     row = build.constant(shift, goal, (*batch, 1, a.shape[-1]))
-    excess = build.make(ir.MatMul(value.op.form), [row, b], DType.I32, (*batch, 1, value.shape[-1]))
+    excess = build.make(replace(value.op, formula=IDENTITY), row, b)
     terms = FormulaBuilder()
     sums = terms.add(Apply("sub", (terms.add(Input(0)), terms.add(Input(len(rest) + 1)))))
     result = terms.inline(value.op.formula, lambda i: terms.add(Input(i)) if i else sums)
     op = replace(value.op, formula=terms.formula(result))
-    operands = [shifted, b, *rest, build.view(ir.Expand(), excess, value.shape)]
-    return build.make(op, operands, value.dtype, value.shape)
+    operands = [shifted, b, *rest, build.view(ir.Expand(value.shape), excess)]
+    return build.make(op, *operands)
 
 
 def keep_room_for_sums(build: Rewriter, value: Value, target: Target) -> Value | None:
@@ -98,19 +89,21 @@ def keep_room_for_sums(build: Rewriter, value: Value, target: Target) -> Value |
     kind = SUMS[a.dtype, b.dtype]
     if value.dtype.itemsize == kind.itemsize or _blocking(value, target).k_blocks == 1:
         return None
-    sums = build.make(ir.MatMul(value.op.form), [a, b], kind, value.shape)
-    return build.make(ir.Map(value.op.formula), [sums, *rest], value.dtype, value.shape)
-
-
-def lay_out_operands(build: Rewriter, value: Value, target: Target) -> Value | None:
-    return value.op.laid_out(build, value, target) if isinstance(value.op, KernelOp) else None
+    sums = build.make(replace(value.op, formula=IDENTITY), a, b)
+    return build.make(ir.Map(value.op.formula), sums, *rest)
 
 
 def layout_rules(target: Target) -> list[Rule]:
-    by_target = choose_matmul_form, shift_to_the_other_sign, keep_room_for_sums, lay_out_operands
+    by_target = (
+        choose_matmul_form,
+        shift_to_the_other_sign,
+        keep_room_for_sums,
+        lay_out_window_operands,
+    )
     return [
         copy_before_reshape,
         turn_a_single_row,
+        put_channels_last,
         *(partial(rule, target=target) for rule in by_target),
     ]
 

@@ -4,7 +4,6 @@ import math
 
 from pengdnn import ir
 from pengdnn.ir import TakesPostOps, Value
-from pengdnn.ir.ops.rectified import RectifiedMatMul
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product, total, typical
 from pengdnn.kernels.formula import Apply
@@ -24,8 +23,8 @@ def skip_zeros_after_relu(build: Rewriter, value: Value, target: Target) -> Valu
         ):
             is_finite = build.apply("less", build.apply("abs", w), math.inf)
             is_finite = build.reduce("all", build.reduce("all", is_finite, 0), 1)
-            operands = a, packed, is_finite, *rest
-            return build.make(RectifiedMatMul(formula=op.formula), operands, a.dtype, value.shape)
+            skipping = ir.RectifiedMatMul(w.shape[1], formula=op.formula)
+            return build.make(skipping, a, packed, is_finite, *rest)
     return None
 
 

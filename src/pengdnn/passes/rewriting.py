@@ -9,8 +9,8 @@ from pengdnn.errors import PengDNNError
 from pengdnn.ir import Graph, Value
 from pengdnn.ir.builder import Builder
 
-# Most graphs settle within ten passes, but a rule that enables itself may take one for each value.
-_SPARE_PASSES = 40
+# Most graphs settle within ten sweeps, but a rule that enables itself may take one for each value.
+_SPARE_SWEEPS = 40
 
 
 class Rewriter(Builder):
@@ -19,31 +19,31 @@ class Rewriter(Builder):
         self.uses: Counter[Value] = Counter()
 
     def has_one_use(self, value: Value) -> bool:
-        """It errs towards False for what this pass has made, which the next pass puts right."""
+        """It errs towards False for what this sweep has made, which the next one puts right."""
         return self.uses[value] == 1
 
     def remake(self, value: Value, operands: Sequence[Value]) -> Value:
         if isinstance(value.op, ir.Transpose):
             return self.transpose(operands[0], value.op.order)
         if isinstance(value.op, ir.ViewOp):
-            return self.view(value.op, operands[0], value.shape)
+            return self.view(value.op, operands[0])
         if isinstance(value.op, ir.Input):
             return value
-        return self.make(value.op, operands, value.dtype, value.shape)
+        return self.make(value.op, *operands)
 
 
 Rule = Callable[[Rewriter, Value], Value | None]
 
 
 def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
-    builder, most_passes = Rewriter(), _SPARE_PASSES + 2 * len(graph.values())
-    for _ in range(most_passes):
+    builder, most_sweeps = Rewriter(), _SPARE_SWEEPS + 2 * len(graph.values())
+    for _ in range(most_sweeps):
         builder.uses.clear()
         consumers, made = graph.consumers(), dict[Value, Value]()
         for value in graph.values():
             new = builder.remake(value, [made[operand] for operand in value.operands])
             new = next(filter(None, (rule(builder, new) for rule in rules)), new)
-            assert (new.shape, new.dtype) == (value.shape, value.dtype), (value, new)
+            assert new.type == value.type, (value, new)
             builder.uses[new] += len(consumers[value])
             made[value] = new
         outputs = tuple(made[output] for output in graph.outputs)
@@ -51,5 +51,5 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
             return graph
         graph = replace(graph, outputs=outputs)
     raise PengDNNError(
-        f"the rewrite rules do not settle in {most_passes} passes, which is a fault in pengdnn"
+        f"the rewrite rules do not settle in {most_sweeps} sweeps, which is a fault in pengdnn"
     )

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.builder import with_size
+from pengdnn.ir.value import with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, broadcast, total, typical
 from pengdnn.passes.magnitudes import is_modest
@@ -27,7 +27,7 @@ def copies_as_broadcast(build: Rewriter, value: Value) -> Value | None:
         case Value(ir.Assume(), (Value(ir.Repeat(axis, count), (x,)) as tiled,)) if (
             value.shape == with_size(tiled.shape, axis, count)
         ):
-            return build.view(ir.Expand(), x, value.shape)
+            return build.view(ir.Expand(value.shape), x)
     return None
 
 
@@ -37,17 +37,13 @@ def map_before_broadcast(build: Rewriter, value: Value) -> Value | None:
     first, *_ = value.operands
     if isinstance(first.op, ir.Repeat) and len(value.operands) == 1:
         (x,) = first.operands
-        return build.repeat(
-            build.make(value.op, [x], value.dtype, x.shape), first.op.axis, first.op.count
-        )
+        return build.repeat(build.make(value.op, x), first.op.axis, first.op.count)
     sources = [unexpanded(operand) for operand in value.operands]
     shape = tuple(broadcast(*sizes) for sizes in zip(*(x.shape for x in sources), strict=True))
     if shape == value.shape or shape not in (x.shape for x in sources):
         return None
-    small = build.make(
-        value.op, [build.view(ir.Expand(), x, shape) for x in sources], value.dtype, shape
-    )
-    return build.view(ir.Expand(), small, value.shape)
+    small = build.make(value.op, *(build.view(ir.Expand(shape), x) for x in sources))
+    return build.view(ir.Expand(value.shape), small)
 
 
 def matmul_before_broadcast(build: Rewriter, value: Value) -> Value | None:
@@ -55,7 +51,7 @@ def matmul_before_broadcast(build: Rewriter, value: Value) -> Value | None:
         case Value(ir.MatMul(), (Value(ir.Expand(), (x,)) as a, b)) if (
             b.rank == 2 and x.shape[-1] == a.shape[-1]
         ):
-            return build.view(ir.Expand(), build.matmul(x, b), value.shape)
+            return build.view(ir.Expand(value.shape), build.matmul(x, b))
         case Value(ir.MatMul(), (Value(ir.Repeat(axis, count), (x,)), b)) if (
             b.rank == 2 and axis < x.rank - 1
         ):
@@ -92,7 +88,7 @@ def split_off_shared_parts(build: Rewriter, value: Value) -> Value | None:
     if max(widths, default=0) < _LEAST_SHARED_COLUMNS:
         return None
     products = [_layer(build, group) for group in (own, *groups.values()) if group]
-    return build.add_all(build.view(ir.Expand(), product, value.shape) for product in products)
+    return build.add_all(build.view(ir.Expand(value.shape), product) for product in products)
 
 
 def look_up_one_hot_parts(build: Rewriter, value: Value) -> Value | None:

@@ -28,14 +28,15 @@ def unify_sizes(graph: Graph) -> Graph:
     builder = Builder()
     made: dict[Value, Value] = {}
     for value in in_order([*graph.inputs, *graph.outputs]):
-        op = (
-            value.op if isinstance(value.op, ir.Input | ir.Map) else rewrite(value.op, Poly, solved)
-        )
-        operands, shape = [made[o] for o in value.operands], tuple(map(solved, value.shape))
+        op, operands = value.op, [made[operand] for operand in value.operands]
+        if isinstance(op, ir.Input | ir.Constant):  # An input's strides are symbols of their own.
+            op = replace(op, shape=tuple(map(solved, op.shape)))
+        elif not isinstance(op, ir.Map):  # A formula holds no sizes, and may be long.
+            op = rewrite(op, Poly, solved)
         if isinstance(op, ir.ViewOp):
-            made[value] = builder.view(op, operands[0], shape)
+            made[value] = builder.view(op, *operands)
         else:
-            made[value] = builder.make(op, operands, value.dtype, shape)
+            made[value] = builder.make(op, *operands)
 
     # A solved check lives on in the inputs' shapes, which are checked on every run.
     open_checks: dict[Check, Check] = {}

@@ -122,7 +122,9 @@ class _Lowerer(Rewriter):
         made = {value: value for value in self.source.inputs}
         for table, dtype in tables.items():
             rows, width = table.shape
-            made[table] = self.make(table.op, (), dtype, (rows, width + (dtype is DType.I8)))
+            assert isinstance(table.op, ir.Input)
+            shape = rows, width + (dtype is DType.I8)
+            made[table] = self.make(replace(table.op, dtype=dtype, shape=shape))
         for value in self.source.values():
             operands = [made[operand] for operand in value.operands]
             if value in self.layers:

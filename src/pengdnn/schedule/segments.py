@@ -1,25 +1,20 @@
 """Turns the values of a stage into kernels over one tile, grouped by how threads can share them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.ops.base import KernelOp, Site
+from pengdnn.jit import program
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size
-from pengdnn.kernels.elementwise.iota import Iota
-from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.faults import Guard
-from pengdnn.kernels.gemm import Gemm, Pack, ThinGemm
-from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Divisible, Kernel, Passed
+from pengdnn.kernels.kernel import Divisible, Kernel, Passed
 from pengdnn.kernels.lookups.gather import Gather
-from pengdnn.kernels.reductions.reduce import Reduce
-from pengdnn.kernels.reductions.softmax import Softmax
-from pengdnn.kernels.view import View, row_major
+from pengdnn.kernels.view import View
 from pengdnn.schedule.storage import Buffer, Storage, tile_of
-from pengdnn.schedule.tiling import Stage, Tilings
+from pengdnn.schedule.tiling import FIRST_ITEM, WHOLE, Stage, Tilings
 from pengdnn.targets import Target
 
 _FAULT = View(Buffer("fault"), DType.I64, (4,), (1,))
@@ -38,13 +33,29 @@ class Segment:
         return len(self.kernels) > 1 and self.units != 1
 
 
+class Guards:
+    """Numbers the places where a program's kernels can find bad data."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self.described: list[program.Guard] = []
+        # Two are enough to know that a value has no single source.
+        self._sources = {v: {i} for i, v in enumerate(graph.inputs) if not v.is_static}
+        for value in graph.values():
+            behind = {i for operand in value.operands for i in self._sources[operand]}
+            self._sources.setdefault(value, set(sorted(behind)[:2]))
+
+    def add(self, kind: program.FaultKind, label: str, suspect: Value) -> Guard:
+        sources = self._sources[suspect]
+        self.described.append(program.Guard(kind, label, min(sources) if len(sources) == 1 else -1))
+        return Guard(_FAULT, Passed(len(self.described) - 1))
+
+
 @dataclass
-class Steps:
+class Lowering:
     tilings: Tilings
     storage: Storage
     target: Target
-    sites: list[str]
-    """Grows by the name of each lookup."""
+    guards: Guards
 
     def segments(self, stage: Stage) -> Iterator[Segment]:
         for _, values in groupby(*_lookups_first(stage)):
@@ -58,47 +69,22 @@ class Steps:
                     case others:
                         yield Segment(others)
 
-    def _kernels(self, value: Value) -> Iterator[Kernel]:
-        tiling, storage = self.tilings.of[value], self.storage
-        out = tile_of(storage.view(value), tiling)
-        reads = self.tilings.reads(value)
-        operands = tuple(map(tile_of, map(storage.view, value.operands), reads))
-        match value.op:
-            case ir.Map(formula):
-                yield Elementwise(out, operands, formula)
-            case ir.Concat() | ir.Store():
-                for (part, slot), source in zip(storage.parts(value), operands, strict=True):
-                    if not storage.is_at(part, slot):
-                        yield Elementwise(tile_of(slot, tiling), (source,))
-            case ir.Reduce(reducer, axis, formula):
-                moved = tuple(operand.move_last(axis) for operand in operands)
-                yield Reduce(out.move_last(axis).expand(moved[0].shape), moved, formula, reducer)
-            case ir.Softmax(axis):
-                yield Softmax(out.move_last(axis), operands[0].move_last(axis))
-            case ir.Gather(axis, site):
-                ids = value.operands[1]
-                order = tile_of(View(None, ids.dtype, ids.shape, row_major(ids.shape)), reads[1])
-                guard, first = self._guard(site), Passed(order.offset)
-                yield Gather(out, operands[0], operands[1], axis, guard, first, order.strides)
-            case KernelOp() as op:
-                yield op.kernel(Site(out, operands, self.target, self._guard, _workspace))
-            case ir.Iota():
-                yield Iota(out)
-            case ir.Packed(multiplier):
-                yield Pack(out, operands[0], multiplier)
-            case ir.MatMul("thin", formula=formula):
-                yield ThinGemm(out, operands[0], operands[1], operands[2:], formula)
-            case ir.MatMul(form, formula=formula):
-                a, b, rest = operands[0], operands[1], operands[2:]
-                gemm = Gemm(out, a, b, form == "packed", rest, formula, None, FIRST_UNIT, LAST_UNIT)
-                words = gemm.workspace_words(self.target)
-                yield replace(gemm, workspace=_workspace(words)) if words else gemm
-            case op:
-                raise NotImplementedError(f"{type(op).__name__} has no lowering to kernels")
-
-    def _guard(self, site: str) -> Guard:
-        self.sites.append(site)
-        return Guard(_FAULT, Passed(len(self.sites) - 1))
+    def _kernels(self, value: Value) -> Iterable[Kernel]:
+        if isinstance(value.op, ir.Result):
+            return ()
+        tiling, view = self.tilings.of[value], self.storage.view
+        is_cut = tiling != WHOLE
+        tile = ir.Tile(
+            value,
+            outs=tuple(tile_of(view(result), tiling) for result in self.tilings.results[value]),
+            operands=tuple(map(tile_of, map(view, value.operands), self.tilings.reads(value))),
+            axis=tiling.axis if is_cut else None,
+            first=FIRST_ITEM * (value.shape[tiling.axis] // tiling.items) if is_cut else 0,
+            target=self.target,
+            guard=self.guards.add,
+            workspace=_workspace,
+        )
+        return value.op.lower(tile)
 
 
 def _kind(kernel: Kernel) -> object:
@@ -114,7 +100,7 @@ def _lookups_first(stage: Stage) -> tuple[list[Value], Callable[[Value], float]]
     """The values reordered, and their round. Lookups of one round do not depend on each other."""
     feeds_lookup: set[Value] = set()
     for value in reversed(stage.values):
-        if isinstance(value.op, ir.Gather) or value in feeds_lookup:
+        if value.op.IS_LOOKUP or value in feeds_lookup:
             feeds_lookup.update([value, *(operand.root for operand in value.operands)])
     rounds: dict[Value, float] = {}
     for value in stage.values:
@@ -122,5 +108,5 @@ def _lookups_first(stage: Stage) -> tuple[list[Value], Callable[[Value], float]]
         if value not in feeds_lookup:
             rounds[value] = float("inf")
         else:  # Lookups take the odd rounds, and what computes their ids the even ones.
-            rounds[value] = (latest + 1) // 2 * 2 + isinstance(value.op, ir.Gather)
+            rounds[value] = (latest + 1) // 2 * 2 + value.op.IS_LOOKUP
     return sorted(stage.values, key=rounds.__getitem__), rounds.__getitem__

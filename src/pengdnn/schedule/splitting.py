@@ -1,4 +1,4 @@
-"""How a pass falls into tasks, as sizes that the program works out on every run.
+"""How a stage falls into tasks, as sizes that the program works out on every run.
 
 Large batches split by rows: each task takes a tile through every segment, with one fork and join.
 A small batch is one tile, and each segment is a phase of its own that splits by units,
@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pengdnn.ir.ops.base import ITEM_COUNT
 from pengdnn.jit.size import (
     Size,
     ceil_div,
@@ -24,6 +23,7 @@ from pengdnn.jit.size import (
 from pengdnn.kernels.gemm import Gemm
 from pengdnn.schedule.segments import Segment
 from pengdnn.schedule.stages import LoweredStage
+from pengdnn.schedule.tiling import ITEM_COUNT
 from pengdnn.targets import Target, Tuning
 
 
@@ -74,7 +74,7 @@ def _rows_of_an_item(gemm: Gemm) -> Size:
 
 @dataclass(frozen=True)
 class Tiles:
-    """Consecutive runs of a pass's items: `even` tiles that differ by one step at most, and then
+    """Consecutive runs of a stage's items: `even` tiles that differ by one step at most, and then
     `tail` tiles of `short` items."""
 
     items: Size

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from pengdnn import ir
 from pengdnn.ir import Graph, Value, in_order
+from pengdnn.jit import program
 from pengdnn.jit.size import Size, maximum, product
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import View, row_major
 from pengdnn.schedule.scratch import Arena, plan_arena
-from pengdnn.schedule.segments import Segment, Steps
+from pengdnn.schedule.segments import Guards, Lowering, Segment
 from pengdnn.schedule.storage import Buffer, Storage
 from pengdnn.schedule.tiling import Tilings
 from pengdnn.targets import Target
@@ -47,21 +48,21 @@ class Schedule:
     preparations: list[Preparation]
     stages: list[LoweredStage]
     shared: Arena
-    sites: list[str]
+    guards: list[program.Guard]
 
 
 def schedule(graph: Graph, target: Target) -> Schedule:
     def is_given(value: Value) -> bool:
         return isinstance(value.op, ir.Input) or (value.is_static and value.root is value)
 
-    sites: list[str] = []
+    guards = Guards(graph)
     arguments = {v: v.plain_view(Buffer("argument", i)) for i, v in enumerate(graph.inputs)}
     once = [v for v in in_order(graph.outputs, is_given) if is_given(v) and v not in arguments]
     prepared = {v: v.plain_view(Buffer("prepared", i)) for i, v in enumerate(once)}
 
     preparations = []
     for value, home in prepared.items():
-        (work,) = _lower([(value, home)], arguments, target, sites, split=False)
+        (work,) = _lower([(value, home)], arguments, target, guards, split=False)
         key, sources = _recipe(value, target)
         size = product(value.shape) * value.dtype.itemsize
         preparations.append(Preparation(key, list(map(graph.inputs.index, sources)), size, work))
@@ -70,9 +71,9 @@ def schedule(graph: Graph, target: Target) -> Schedule:
         (v, View(Buffer("output", i), v.dtype, v.shape, output.strides or row_major(v.shape)))
         for i, (v, output) in enumerate(zip(graph.outputs, graph.declared, strict=True))
     ]
-    stages = _lower(outputs, arguments | prepared, target, sites, split=True)
+    stages = _lower(outputs, arguments | prepared, target, guards, split=True)
     shared = plan_arena(buffers_of(each.kernels, "shared") for each in stages)
-    return Schedule(graph, preparations, stages, shared, sites)
+    return Schedule(graph, preparations, stages, shared, guards.described)
 
 
 def buffers_of(kernels: Iterable[Kernel], kind: str) -> list[Buffer]:
@@ -84,7 +85,7 @@ def _lower(
     outputs: Sequence[tuple[Value, View]],
     given: dict[Value, View],
     target: Target,
-    sites: list[str],
+    guards: Guards,
     split: bool,
 ) -> list[LoweredStage]:
     stores = {}
@@ -92,10 +93,10 @@ def _lower(
         store = Value(ir.Store(), (value,), value.dtype, value.shape, is_static=False)
         stores[store] = home
     tilings = Tilings(in_order(stores, given.__contains__), given.keys(), split)
-    steps = Steps(tilings, Storage(tilings, given | stores), target, sites)
+    lowering = Lowering(tilings, Storage(tilings, given | stores), target, guards)
     stages = []
     for stage in tilings.stages:
-        if segments := tuple(steps.segments(stage)):
+        if segments := tuple(lowering.segments(stage)):
             moments = (buffers_of(kernels, "tile") for kernels in _moments(segments))
             stages.append(LoweredStage(stage.items, segments, plan_arena(moments)))
     return stages

@@ -11,10 +11,9 @@ from typing import Literal
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.ops.base import FIRST_ITEM, ITEM_COUNT
 from pengdnn.jit.size import Size, product, round_up
 from pengdnn.kernels.view import CACHE_LINE, View, row_major
-from pengdnn.schedule.tiling import WHOLE, Tiling, Tilings
+from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT, WHOLE, Tiling, Tilings
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,39 +47,18 @@ class Storage:
         for value in sorted(tilings.computed, key=fixed.__contains__)[::-1]:
             if value not in self._homes:
                 self._homes[value] = next(v for v in self._layouts(value) if self._fits(value, v))
-            if isinstance(value.op, ir.Concat | ir.Store):
-                self._place_parts(value)
+            if isinstance(value.op, ir.Assembly):
+                self._place_parts(value, value.op.slots(self._homes[value], value.operands))
 
     def view(self, value: Value) -> View:
         view = value.view(self._homes.__getitem__)
         assert view is not None
         return view
 
-    def parts(self, concat: Value) -> Iterator[tuple[Value, View]]:
-        """Each operand of a concat or store, with the slice that it fills."""
-        if not isinstance(concat.op, ir.Concat):
-            yield concat.operands[0], self._homes[concat]
-            return
-        start: Size = 0
-        for part in concat.operands:
-            length = part.shape[concat.op.axis]
-            yield part, self._homes[concat].slice(concat.op.axis, start, length)
-            start += length
-
-    def is_at(self, value: Value, destination: View) -> bool:
-        """Whether `value` is written there in the first place, and so needs no copy."""
-        view = self.view(value)
-        return (view.buffer, view.offset) == (destination.buffer, destination.offset) and all(
-            size == 1 or ours == theirs
-            for size, ours, theirs in zip(
-                view.shape, view.strides, destination.strides, strict=True
-            )
-        )
-
-    def _place_parts(self, concat: Value) -> None:
+    def _place_parts(self, concat: Value, slots: Iterator[View]) -> None:
         tilings, buffer = self._tilings, self._homes[concat].buffer
         assert isinstance(buffer, Buffer)
-        for (part, slot), read in zip(self.parts(concat), tilings.reads(concat), strict=True):
+        for part, slot, read in zip(concat.operands, slots, tilings.reads(concat), strict=True):
             stays_in_tile = (
                 self._stage_of.get(part.root) == self._stage_of[concat]
                 and tilings.is_aligned(part, read)

@@ -5,13 +5,16 @@ its axes, so [B, 50, 16], [B * 50, 16] and [heads, B, 50, 8] can all be cut by t
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.ops.base import KernelOp
-from pengdnn.jit.size import Size, exact_quotient, product
+from pengdnn.ir.value import Axes
+from pengdnn.jit.size import Size, exact_quotient, symbol
+
+FIRST_ITEM = symbol("tile.first")
+ITEM_COUNT = symbol("tile.count")
 
 
 @dataclass(frozen=True)
@@ -32,53 +35,47 @@ class Stage:
     values: tuple[Value, ...]
 
 
-def operand_axes(value: Value, tiling: Tiling) -> list[int | None] | None:
-    """The axis along which a tile reads each operand, or None for an operand read whole.
-
-    It is None altogether if the value cannot be computed in such tiles.
-    """
-    axis, operands = tiling.axis, value.operands
-    if exact_quotient(value.shape[axis], tiling.items) is None:
+def operand_axes(value: Value, tiling: Tiling) -> Axes | None:
+    """None if the value cannot be computed in such tiles."""
+    if exact_quotient(value.shape[tiling.axis], tiling.items) is None:
         return None
-    match value.op:
-        case ir.Map() | ir.Store():
-            return [axis] * len(operands)
-        case ir.MatMul() if axis < value.rank - 1:
-            is_batched = operands[1].rank > 2 and axis < value.rank - 2
-            return [axis, axis if is_batched else None] + [axis] * (len(operands) - 2)
-        case ir.Reduce(axis=own) | ir.Softmax(own) | ir.Concat(own) | ir.Slice(own) if own != axis:
-            return [axis] * len(operands)
-        case ir.Gather(own) if axis < own + operands[1].rank:
-            return [axis, None] if axis < own else [None, axis - own]
-        case KernelOp() as op:
-            return op.operand_axes(value, axis)
-        case ir.Transpose(order):
-            return [order[axis]]
-        case ir.Expand() | ir.Assume() if operands[0].shape[axis] == value.shape[axis]:
-            return [axis]
-        case ir.Reshape():
-            source, outer = operands[0].shape, product(value.shape[:axis])
-            for old, size in enumerate(source):
-                if product(source[:old]) == outer and exact_quotient(size, tiling.items):
-                    return [old]
-    return None
+    return value.op.operand_axes(value, tiling.axis, tiling.items)
 
 
 class Tilings:
     """For `values` in order. Those that are `given` exist before the first stage."""
 
     def __init__(self, values: Sequence[Value], given: Container[Value], split: bool) -> None:
+        self.results: dict[Value, list[Value]] = {}
+        """Of each op that is computed. Those that nothing reads are here too."""
+        values = list(self._with_all_results(values, given))
         self.of: dict[Value, Tiling] = {}
         for value in values:
             self.of[value] = self._choose(value) if split and not value.is_static else WHOLE
         self.computed = [v for v in values if v.root is v and v not in given]
         self.stages, self.shared = self._group()
 
+    def _with_all_results(
+        self, values: Sequence[Value], given: Container[Value]
+    ) -> Iterator[Value]:
+        picked = {(v.op, v.operands): v for v in values if isinstance(v.op, ir.Result)}
+        for value in values:
+            if value in given or value.root is not value:
+                yield value
+            elif not isinstance(value.op, ir.Result):
+                keys = [(ir.Result(i), (value,)) for i in range(1, len(value.result_types))]
+                others = (picked.get(key) or ir.Builder().make(key[0], value) for key in keys)
+                self.results[value] = [value, *others]
+                yield from self.results[value]
+
     def _choose(self, value: Value) -> Tiling:
         if isinstance(value.op, ir.Input):
             axis = next((a for a, size in enumerate(value.shape) if size != 1), 0)
             axis = axis if value.rank and not isinstance(value.shape[axis], int) else 0
             return Tiling(axis, value.shape[axis]) if value.rank and value.shape[axis] else WHOLE
+
+        if isinstance(value.op, ir.Result):
+            return self.of[value.operands[0]]
 
         theirs = [self.of[operand] for operand in value.operands]
         inherited = []
@@ -97,6 +94,8 @@ class Tilings:
         tiling = self.of[value]
         if tiling == WHOLE:
             return [WHOLE] * len(value.operands)
+        if isinstance(value.op, ir.Result):
+            return [tiling]
         axes = operand_axes(value, tiling) or []
         return [None if axis is None else Tiling(axis, tiling.items) for axis in axes]
 
@@ -114,7 +113,11 @@ class Tilings:
             for operand, read in zip(value.operands, self.reads(value), strict=True):
                 is_aligned = self.is_aligned(operand, read)
                 lead[operand.root] = max(lead[operand.root], lead[value] + (not is_aligned))
-                readers[operand.root].add((lead[value], is_aligned))
+                if not isinstance(value.op, ir.Result):
+                    readers[operand.root].add((lead[value], is_aligned))
+        for value in self.computed:
+            if isinstance(value.op, ir.Result):  # One kernel writes all of an op's results.
+                lead[value] = lead[value.operands[0]]
         members: dict[tuple[int, Size], list[Value]] = defaultdict(list)
         for value in sorted(self.computed, key=lambda v: -lead[v]):
             members[lead[value], self.of[value].items].append(value)

@@ -97,7 +97,6 @@ _AVX2_TUNING = Tuning.of(
             "longest_serial_post_ops": 8,
             "most_skipping_rows": 120,
             "least_skipped_channels": 16,
-            "most_depthwise_repeats": 7,
             "one_pixel_vectors": 8,
             "large_window_taps": 16,
             "most_unrolled_taps": 7,

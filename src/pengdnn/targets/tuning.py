@@ -55,9 +55,6 @@ class Tuning:
     blocks are easier for threads to share."""
     least_skipped_channels: int
     """The fewest input channels for which it pays to test whether a tap reads only padding."""
-    most_depthwise_repeats: int
-    """The most outputs for each channel that the depthwise kernel takes, by repeating the channels.
-    More of them fill enough of a GEMM tile."""
     window_vectors: int
     """Vectors of channels in a depthwise or pooling tile. On Zen 3, fewer lose more by striding
     through memory than they gain by sharing loads."""
@@ -140,6 +137,5 @@ CHANGES_BITS = {
         "It can set KC, and a product whose K is over 2,048 is summed one K block at a time.",
     ),
     "long_line_vectors": "A long line is summed in four chains of vectors, and a short one in one.",
-    "most_depthwise_repeats": "It picks the kernel, and the two differ on padding and a long K.",
 }
 """The fields that can change the last bits of a result, each with the reason."""

@@ -8,7 +8,7 @@ from ml_dtypes import bfloat16
 
 from pengdnn.ir.ops import norms
 from pengdnn.ir.ops.bags import embedding_bag
-from pengdnn.ir.ops.join import join_columns
+from pengdnn.ir.ops.columns import join_columns
 from pengdnn.jit.dtypes import DType
 from support import functions
 from support.arrays import floats, random_array

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
+from pengdnn.ir.value import Value
 from pengdnn.jit.size import product
 
 _Labelled = tuple[Value, str]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from pengdnn.ir.builder import Builder
-from pengdnn.ir.graph import Value
+from pengdnn.ir.ops.lookups import Gather
 from pengdnn.ir.ops.numbers import scalar
+from pengdnn.ir.value import Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.program import MISFIT_MARK
+from pengdnn.jit.program import FaultKind
 from pengdnn.jit.size import Shape, Size, product
 
 
@@ -23,8 +24,8 @@ def checked(build: Builder, ids: Value, limit: Size) -> Value:
 
 def unless(build: Builder, x: Value, condition: Value, what: str) -> Value:
     """The floats `x`. Where the condition holds, the run ends as it does on sizes that misfit."""
-    with build.operation(f"{MISFIT_MARK}{build.label}: {what}", build.is_exact):
-        zeros = build.gather(build.constant(-0.0, shape=(1,)), build.cast(condition, DType.I32))
+    lookup = Gather(0, f"{build.label}: {what}", FaultKind.MISFIT)
+    zeros = build.make(lookup, build.constant(-0.0, shape=(1,)), build.cast(condition, DType.I32))
     return build.apply("add", x, zeros)
 
 

@@ -1,35 +1,41 @@
 """Embedding bags. A table has any float type, or is u8 in the row-wise int8 format."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import FIRST_ITEM, ITEM_COUNT, KernelOp, Site
+from pengdnn.ir.value import Axes, Op, Tile, Type, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, minimum, substitute
+from pengdnn.jit.program import FaultKind
+from pengdnn.jit.size import Size, minimum
+from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.kernel import Kernel, Passed
 from pengdnn.kernels.lookups.bag import ROW_TRAILER, Bags, Mode, Offsets
 
 
 @dataclass(frozen=True)
-class EmbeddingBag(KernelOp):
+class EmbeddingBag(Op):
     """Of a table, ids, then weights if it has them, and then offsets if the ids are flat."""
 
     mode: Mode
     is_weighted: bool
-    name: str = field(compare=False)
+    type: Type
+    label: str = field(compare=False)
 
-    def kernel(self, site: Site) -> Kernel:
-        table, ids, *rest = site.operands
+    def infer(self, *operands: Value) -> Type:
+        return self.type
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        def guard(label: str, operand: int) -> Guard:
+            return tile.guard(FaultKind.BAD_ID, label, tile.value.operands[operand])
+
+        table, ids, *rest = tile.operands
         weights = rest.pop(0) if self.is_weighted else None
-        rows = site.out.shape[0]
-        first = substitute(rows, {ITEM_COUNT.atom: FIRST_ITEM})
-        first -= substitute(rows, {ITEM_COUNT.atom: 0})
-        offsets = Offsets(rest[0], site.guard(f"the offsets of {self.name}")) if rest else None
-        guard = site.guard(self.name)
-        return Bags(site.out, table, ids, weights, offsets, Passed(first), self.mode, guard)
+        offsets = Offsets(rest[0], guard(f"the offsets of {self.label}", -1)) if rest else None
+        first = Passed(tile.first)
+        yield Bags(tile.out, table, ids, weights, offsets, first, self.mode, guard(self.label, 1))
 
-    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+    def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
         if axis != 0:
             return None
         along = 0 if value.operands[1].rank == 2 else None
@@ -74,5 +80,5 @@ def embedding_bag(
         bags = ids.shape[0]
     weights = weights and build.assume(weights, ids.shape, "the ids and their weights differ")
     operands = filter(None, (table, ids, weights, offsets))
-    op = EmbeddingBag(mode, weights is not None, build.label)
-    return build.make(op, operands, dtype, (bags, width))
+    op = EmbeddingBag(mode, weights is not None, Type(dtype, (bags, width)), build.label)
+    return build.make(op, *operands)

@@ -1,23 +1,19 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pengdnn.ir import graph as ir
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import KernelOp, Site
+from pengdnn.ir.ops.views import Assume
 from pengdnn.ir.ops.windows import (
     Padding,
     WindowOp,
     checked_input,
-    image_shape,
     place_window,
 )
+from pengdnn.ir.value import Op, Tile, Type, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, product
-from pengdnn.kernels.gemm import Blocking
+from pengdnn.jit.size import Shape, Size, product
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.windows import Dense, Depthwise, PackFilters
-from pengdnn.targets import Target
 
 # With more outputs for each channel, they fill enough of a GEMM tile. With fewer, the channels
 # are repeated for the depthwise kernel.
@@ -25,40 +21,46 @@ _MOST_REPEATS = 7
 
 
 @dataclass(frozen=True)
-class PackedFilters(KernelOp):
-    def kernel(self, site: Site) -> Kernel:
-        return PackFilters(site.out, *site.operands)
+class PackedFilters(Op):
+    """A convolution's weights as its kernel reads them: a row for each group."""
+
+    shape: Shape
+
+    def infer(self, *operands: Value) -> Type:
+        return Type(operands[0].dtype, self.shape)
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        yield PackFilters(tile.out, *tile.operands)
 
 
 @dataclass(frozen=True)
 class Convolution(WindowOp):
-    """Its weights are a matrix of [taps x channels, outputs]."""
-
-    OWN_OPERANDS = 2
+    """Its weights are a matrix of [taps x channels, outputs], until a pass packs them."""
 
     groups: Size
     channels: Size
     """Of the input, in one group."""
 
-    def weights_laid_out(self, build: Builder, weights: Value, target: Target) -> Value:
-        if isinstance(weights.op, PackedFilters):
-            return weights
-        depth, outputs = weights.shape
-        floats = Blocking(target, depth, outputs // self.groups).packed_size
-        return build.make(PackedFilters(), [weights], weights.dtype, (self.groups, floats))
+    own_operands = 2
 
-    def kernel(self, site: Site) -> Kernel:
-        kernel = Dense(*self.common(site), site.operands[1], self.channels)
-        return replace(kernel, workspace=site.workspace(kernel.table(site.target).floats))
+    def multiply_adds(self, value: Value) -> Size:
+        return product(value.shape) * self.taps * self.channels
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        kernel = Dense(*self.common(tile), tile.operands[1], self.channels)
+        yield replace(kernel, workspace=tile.workspace(kernel.table(tile.target).floats))
 
 
 class DepthwiseConvolution(WindowOp):
     """Its weights are a matrix of [taps, channels]."""
 
-    OWN_OPERANDS = 2
+    own_operands = 2
 
-    def kernel(self, site: Site) -> Kernel:
-        return Depthwise(*self.common(site), site.operands[1])
+    def multiply_adds(self, value: Value) -> Size:
+        return product(value.shape) * self.taps
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        yield Depthwise(*self.common(tile), tile.operands[1])
 
 
 def convolution(
@@ -87,17 +89,17 @@ def convolution(
     *taps, channels, outputs = weights.shape
     build.require(x.shape[-1], channels * groups, "the input's channels do not fit the weights")
     build.require(outputs % groups, 0, "the groups do not divide the outputs, and leave")
-    x = build.view(ir.Assume(), x, (*x.shape[:-1], channels * groups))
+    x = build.view(Assume((*x.shape[:-1], channels * groups)), x)
     window, space = place_window(x.shape[1:-1], taps, strides, dilations, padding)
     matrix = build.reshape(build.cast(weights, DType.F32), (product(taps) * channels, outputs))
 
     op: WindowOp
     multiplier = outputs // groups
     if channels == 1 and groups != 1 and multiplier in range(1, _MOST_REPEATS + 1):
-        op = DepthwiseConvolution(window, channels_first)
+        op = DepthwiseConvolution(window, space, outputs, channels_first)
         repeated = build.expand(build.insert_axis(x, x.rank), (*x.shape, multiplier))
         x = x if multiplier == 1 else build.reshape(repeated, (*x.shape[:-1], outputs))
     else:
-        op, x = Convolution(window, channels_first, groups, channels), build.cast(x, DType.F32)
-    shape = image_shape(x.shape[0], space, outputs, channels_first)
-    return build.make(op, (x, matrix), DType.F32, shape)
+        op = Convolution(window, space, outputs, channels_first, groups, channels)
+        x = build.cast(x, DType.F32)
+    return build.make(op, x, matrix)

@@ -4,32 +4,40 @@ Scale, shift and whatever elementwise work follows become post-ops of the norm's
 `eps` is a number, or a value with one element.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import TakesPostOps, Value
-from pengdnn.ir.ops.base import KernelOp, Site
+from pengdnn.ir.ops.elementwise import TakesPostOps
+from pengdnn.ir.value import Axes, Tile, Type, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, exact_quotient, product
+from pengdnn.jit.size import Shape, Size, exact_quotient, product
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.reductions.norm import Kind, Norm
 
 
 @dataclass(frozen=True)
-class Normalise(TakesPostOps, KernelOp):
-    """Of x, a scalar epsilon if `epsilon` is None, and the post-ops' operands."""
+class Normalise(TakesPostOps):
+    """It takes x, and then a scalar epsilon if `epsilon` is None."""
 
     kind: Kind
     axis: int
     epsilon: float | None
 
-    def kernel(self, site: Site) -> Kernel:
-        x, *rest = site.operands
-        epsilon = rest.pop(0) if self.epsilon is None else self.epsilon
-        out, x, *rest = (view.move_last(self.axis) for view in (site.out, x, *rest))
-        return Norm(out, x, tuple(rest), self.formula, self.kind, epsilon)
+    @property
+    def own_operands(self) -> int:
+        return 1 + (self.epsilon is None)
 
-    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+    def own_type(self, *operands: Value) -> Type:
+        return Type(DType.F32, operands[0].shape)
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        x, *rest = tile.operands
+        epsilon = rest.pop(0) if self.epsilon is None else self.epsilon
+        out, x, *rest = (view.move_last(self.axis) for view in (tile.out, x, *rest))
+        yield Norm(out, x, tuple(rest), self.formula, self.kind, epsilon)
+
+    def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
         return None if axis == self.axis else [axis if x.rank else None for x in value.operands]
 
 
@@ -119,9 +127,9 @@ def _normalise(build: Builder, x: Value, kind: Kind, axis: int, eps: Value | flo
     if not x.dtype.is_float or not x.rank:
         raise Unsupported(f"no {kind} kernel for {x.dtype.name.lower()} of rank {x.rank}")
     if isinstance(eps, Value):
-        operands = x, build.reshape(_floats(build, eps), ())
-        return build.make(Normalise(kind, axis % x.rank, None), operands, DType.F32, x.shape)
-    return build.make(Normalise(kind, axis % x.rank, float(eps)), (x,), DType.F32, x.shape)
+        epsilon = build.reshape(_floats(build, eps), ())
+        return build.make(Normalise(kind, axis % x.rank, None), x, epsilon)
+    return build.make(Normalise(kind, axis % x.rank, float(eps)), x)
 
 
 def _scaled(build: Builder, x: Value, scale: Value | None, shift: Value | None) -> Value:

@@ -1,19 +1,15 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from pengdnn.ir.builder import Builder
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import Site
 from pengdnn.ir.ops.windows import (
     Padding,
     WindowOp,
     checked_input,
-    image_parts,
-    image_shape,
     place_window,
 )
-from pengdnn.jit.dtypes import DType
+from pengdnn.ir.value import Tile, Value
 from pengdnn.jit.size import Size
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.windows import AveragePool, MaxPool
@@ -25,10 +21,13 @@ Kind: TypeAlias = Literal["max", "average", "average_with_padding"]
 class Pool(WindowOp):
     kind: Kind
 
-    def kernel(self, site: Site) -> Kernel:
+    own_operands = 1
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
         if self.kind == "max":
-            return MaxPool(*self.common(site))
-        return AveragePool(*self.common(site), self.kind == "average_with_padding")
+            yield MaxPool(*self.common(tile))
+        else:
+            yield AveragePool(*self.common(tile), self.kind == "average_with_padding")
 
 
 def pool(
@@ -45,7 +44,5 @@ def pool(
 ) -> Value:
     """In f32, whatever the input's type. With `round_up`, the last window may overhang."""
     x = checked_input(build, x, channels_first)
-    batch, lengths, channels = image_parts(x.shape, False)
-    slides, space = place_window(lengths, window, strides, dilations, padding, round_up)
-    shape = image_shape(batch, space, channels, channels_first)
-    return build.make(Pool(slides, channels_first, kind), (x,), DType.F32, shape)
+    slides, space = place_window(x.shape[1:-1], window, strides, dilations, padding, round_up)
+    return build.make(Pool(slides, space, x.shape[-1], channels_first, kind), x)

@@ -1,21 +1,27 @@
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import KernelOp, Site
+from pengdnn.ir.value import Op, Tile, Type, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape
+from pengdnn.jit.program import FaultKind
+from pengdnn.jit.size import Shape, Size
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.lookups.sparse import SparseProduct
 
 
 @dataclass(frozen=True)
-class SparseMatMul(KernelOp):
-    name: str = field(compare=False)
+class SparseMatMul(Op):
+    rows: Size
+    label: str = field(compare=False)
 
-    def kernel(self, site: Site) -> Kernel:
-        coordinates, values, b = site.operands
-        return SparseProduct(site.out, coordinates, values, b, site.guard(self.name))
+    def infer(self, *operands: Value) -> Type:
+        return Type(DType.F32, (self.rows, operands[2].shape[1]))
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        coordinates, values, b = tile.operands
+        guard = tile.guard(FaultKind.BAD_ID, self.label, tile.value.operands[0])
+        yield SparseProduct(tile.out, coordinates, values, b, guard)
 
 
 def sparse_matmul(
@@ -26,5 +32,4 @@ def sparse_matmul(
         raise Unsupported("a sparse product needs two float32 matrices")
     coordinates = build.assume(coordinates, (*values.shape, 2), "coordinates and values differ")
     build.require(shape[1], b.shape[0], "the inner sizes of a product differ")
-    operands = coordinates, values, b
-    return build.make(SparseMatMul(build.label), operands, b.dtype, (shape[0], b.shape[1]))
+    return build.make(SparseMatMul(shape[0], build.label), coordinates, values, b)

@@ -1,13 +1,14 @@
 """Totals over several axes, running totals, and totals by row number."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import KernelOp, Site
 from pengdnn.ir.ops.numbers import scalar
+from pengdnn.ir.ops.reductions import AlongAxis
+from pengdnn.ir.value import Op, Tile, Type, Value, with_size
 from pengdnn.jit.dtypes import DType
+from pengdnn.jit.program import FaultKind
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.formula import BEFORE_A_STEP, FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
@@ -16,26 +17,31 @@ from pengdnn.kernels.reductions.running import Running
 
 
 @dataclass(frozen=True)
-class RunningTotal(KernelOp):
+class RunningTotal(AlongAxis):
     function: str
     axis: int
     in_double: bool
 
-    def kernel(self, site: Site) -> Kernel:
-        out, x = (view.move_last(self.axis) for view in (site.out, *site.operands))
-        return Running(out, x, self.function, self.in_double)
+    def infer(self, *operands: Value) -> Type:
+        return operands[0].type
 
-    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
-        return None if axis == self.axis else [axis]
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        out, x = (view.move_last(self.axis) for view in (tile.out, *tile.operands))
+        yield Running(out, x, self.function, self.in_double)
 
 
 @dataclass(frozen=True)
-class SegmentSum(KernelOp):
-    name: str = field(compare=False)
+class SegmentSum(Op):
+    count: Size
+    label: str = field(compare=False)
 
-    def kernel(self, site: Site) -> Kernel:
-        values, rows = site.operands
-        return ScatterSum(site.out, values, rows, site.guard(self.name))
+    def infer(self, *operands: Value) -> Type:
+        return Type(operands[0].dtype, with_size(operands[0].shape, 0, self.count))
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        values, rows = tile.operands
+        guard = tile.guard(FaultKind.BAD_ID, self.label, tile.value.operands[1])
+        yield ScatterSum(tile.out, values, rows, guard)
 
 
 def reduce_axes(build: Builder, reducer: str, x: Value, axes: Collection[int]) -> Value:
@@ -54,7 +60,7 @@ def running_total(
 ) -> Value:
     """`function` is "add" or "mul"."""
     _check_type(function, x)
-    return build.make(RunningTotal(function, axis, in_double), (x,), x.dtype, x.shape)
+    return build.make(RunningTotal(function, axis, in_double), x)
 
 
 def segment_sum(build: Builder, values: Value, rows: Value, count: Size) -> Value:
@@ -65,7 +71,7 @@ def segment_sum(build: Builder, values: Value, rows: Value, count: Size) -> Valu
     entries, inner = product(rows.shape), values.shape[rows.rank :]
     values = build.assume(values, rows.shape + inner, "values and row numbers differ")
     operands = build.reshape(values, (entries, *inner)), build.reshape(rows, (entries,))
-    return build.make(SegmentSum(build.label), operands, values.dtype, (count, *inner))
+    return build.make(SegmentSum(count, build.label), *operands)
 
 
 def _check_type(function: str, x: Value) -> None:

@@ -1,19 +1,18 @@
-"""What convolution and pooling share: the window's arguments, and the layout of their kernels."""
+"""What convolution and pooling share: the window's arguments, and the result's shape."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
-from pengdnn.ir import graph as ir
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.graph import Value
-from pengdnn.ir.ops.base import KernelOp, Site
-from pengdnn.jit.size import Shape, Size, ceil_div, maximum, minimum
+from pengdnn.ir.ops.elementwise import TakesPostOps
+from pengdnn.ir.value import Axes, Tile, Type, Value
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Shape, Size, ceil_div, maximum, minimum, product
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT
 from pengdnn.kernels.view import View
 from pengdnn.kernels.windows import Slide, Window
-from pengdnn.targets import Target
 
 S = TypeVar("S")
 Padding: TypeAlias = Literal["same"] | Sequence[tuple[Size, Size]]
@@ -21,51 +20,39 @@ MOST_SPATIAL_AXES = 3
 
 
 @dataclass(frozen=True)
-class WindowOp(ir.TakesPostOps, KernelOp):
+class WindowOp(TakesPostOps):
     """Its input has its channels last, as the kernels read it.
 
     Its result may have them first until fusion is over, so that what follows becomes post-ops.
     It then turns into a transposed view, which the next window reads with no copy.
     """
 
-    OWN_OPERANDS: ClassVar[int] = 1
-    """The input and any weights. The post-ops' operands follow."""
-
     window: Window
+    space: Shape
+    """The result's spatial sizes."""
+    outputs: Size
+    """The result's channels."""
     channels_first: bool
 
-    def operand_axes(self, value: Value, axis: int) -> list[int | None] | None:
+    @property
+    def taps(self) -> Size:
+        return product(slide.taps for slide in self.window)
+
+    def own_type(self, *operands: Value) -> Type:
+        batch = operands[0].shape[0]
+        return Type(DType.F32, image_shape(batch, self.space, self.outputs, self.channels_first))
+
+    def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
         if axis != 0:
             return None
-        return [None if 0 < i < self.OWN_OPERANDS else 0 for i in range(len(value.operands))]
-
-    def laid_out(self, build: Builder, value: Value, target: Target) -> Value | None:
-        (x, *weights), rest = (
-            value.operands[: self.OWN_OPERANDS],
-            value.operands[self.OWN_OPERANDS :],
-        )
-        if self.channels_first:
-            op = replace(self, channels_first=False)
-            shape = image_shape(*image_parts(value.shape, True), False)
-            operands = [x, *weights, *(channels_last(build, each) for each in rest)]
-            result = build.make(op, operands, value.dtype, shape)
-            return build.transpose(result, [0, value.rank - 1, *range(1, value.rank - 1)])
-        operands = [
-            with_strides(build, x, (1,)),
-            *(self.weights_laid_out(build, each, target) for each in weights),
-            *(with_strides(build, each, (0, 1)) for each in rest),
-        ]
-        return build.make(self, operands, value.dtype, value.shape)
-
-    def weights_laid_out(self, build: Builder, weights: Value, target: Target) -> Value:
-        return with_strides(build, weights, (1,))
+        return [None if 0 < i < self.own_operands else 0 for i in range(len(value.operands))]
 
     def common(
-        self, site: Site
+        self, tile: Tile
     ) -> tuple[View, View, tuple[View, ...], Formula, Window, Size, Size]:
         """The fields of `Windowed`."""
-        x, rest = site.operands[0], site.operands[self.OWN_OPERANDS :]
-        return site.out, x, rest, self.formula, self.window, FIRST_UNIT, LAST_UNIT
+        x, rest = tile.operands[0], tile.operands[self.own_operands :]
+        return tile.out, x, rest, self.formula, self.window, FIRST_UNIT, LAST_UNIT
 
 
 def image_shape(batch: S, space: Sequence[S], channels: S, channels_first: bool) -> tuple[S, ...]:
@@ -120,10 +107,3 @@ def place_window(
 
 def channels_last(build: Builder, x: Value) -> Value:
     return build.transpose(x, [0, *range(2, x.rank), 1])
-
-
-def with_strides(build: Builder, x: Value, allowed: Shape) -> Value:
-    """Copied, unless its last axis has one of these strides."""
-    view = x.view(Value.plain_view)
-    is_fine = view is None or view.strides[-1] in allowed or view.shape[-1] in (0, 1)
-    return x if is_fine else build.copy(x)

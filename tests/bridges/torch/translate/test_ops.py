@@ -41,6 +41,7 @@ def reductions(x):
     return (
         (x.sum(), x.sum((0, -1)), x.mean(1, keepdim=True), x.prod(2), (x > 0).sum(1)),
         (x.amax((1, 2)), x.min(1).values, x.max(), (x > 1).any(1), (x > -2).all()),
+        (*torch.var_mean(x, 2), *torch.std_mean(x, 0), torch.var_mean(x + 1, 1)[1] * 2),
         (x.var(2), x.std((1, 2), correction=0), x.norm(1, 1), F.normalize(x, dim=2)),
         (x.softmax(1), x.log_softmax(-1), x.sum().softmax(-1), x.cumsum(1), (x > 0).cumprod(-1)),
         (x.logsumexp((0, 2)), x.relu().log().logsumexp(1), F.cosine_similarity(x, x[:, :1], -1)),

@@ -21,9 +21,9 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
 from pengdnn.bridges.tensorflow.model.serving import Request, Server, first_line
 from pengdnn.bridges.tensorflow.partition.regions import Region
 from pengdnn.bridges.tensorflow.plan import Plan
-from pengdnn.compiler import compile_graph, simplified
+from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
-from pengdnn.ir.flops import product_flops
+from pengdnn.passes.pipeline import simplified
 from pengdnn.targets import host_target
 
 _TRACED_RUNS = 21
@@ -72,9 +72,8 @@ def _flops(plan: Plan, region: Region, signature: str, request: Request) -> tupl
         atom: shapes[node][axis] for atom, (node, axis) in region.sizes.items() if node in shapes
     }
     batch = max((shape[0] for shape in shapes.values() if shape), default=1)
-    return product_flops(region.graph, sizes, batch), product_flops(
-        simplified(region.graph), sizes, batch
-    )
+    asked, done = region.graph, simplified(region.graph)
+    return 2 * asked.multiply_adds(sizes, batch), 2 * done.multiply_adds(sizes, batch)
 
 
 def _median_times(server: Server, signature: str, request: Request) -> dict[str, float]:

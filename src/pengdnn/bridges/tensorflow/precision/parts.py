@@ -9,9 +9,9 @@ from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.precision import rows
 from pengdnn.bridges.tensorflow.precision.handles import TOP, Handles
 from pengdnn.bridges.tensorflow.precision.storage import Table
-from pengdnn.compiler import simplified
 from pengdnn.ir import Value
 from pengdnn.jit.dtypes import DType
+from pengdnn.passes.pipeline import simplified
 from pengdnn.precision import rewrite as precision
 
 

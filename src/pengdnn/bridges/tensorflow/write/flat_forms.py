@@ -73,7 +73,7 @@ class _View:
         if tensor in self.sizes:
             raise Unsupported("a size that differs is used as a number")
         dtype = DTYPES.get(self.analysis.element_type(tensor), DType.ANY)
-        usual = self.build.make(ir.Input(str(tensor)), (), dtype, self.analysis.shape(tensor))
+        usual = self.build.make(ir.Input(str(tensor), dtype, self.analysis.shape(tensor)))
         return self.build.reshape(usual, self.shape(tensor))
 
     def follow(self, node: Node) -> list[Tensor]:
@@ -125,10 +125,10 @@ def _work(value: Value) -> Hashable:
     """What is done to the operands' elements, with no more of the shapes than matters."""
     op = value.op
     if isinstance(op, ir.Map):
-        return op, value.dtype, product(value.shape)
+        return op.formula, value.dtype, product(value.shape)
     shapes = [each.shape for each in (*value.operands, value)]
     if isinstance(op, ir.Expand):
-        return op, tuple(pair for pair in zip(*shapes, strict=True) if pair != (1, 1))
+        return ir.Expand, tuple(pair for pair in zip(*shapes, strict=True) if pair != (1, 1))
     if isinstance(op, ir.MatMul) and value.operands[1].rank == 2:
         return op, shapes[1]
     if isinstance(op, ir.Concat):  # Whole blocks are joined, however they are cut into axes.

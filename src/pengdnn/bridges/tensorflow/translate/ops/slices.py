@@ -14,7 +14,7 @@ from pengdnn.bridges.tensorflow.translate.ops.call import (
 )
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
-from pengdnn.ir.builder import with_size
+from pengdnn.ir.value import with_size
 from pengdnn.jit.size import Size, ceil_div, maximum, minimum, total
 
 Index: TypeAlias = tuple[Size | slice | EllipsisType | None, ...]

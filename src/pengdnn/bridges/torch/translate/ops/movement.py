@@ -7,7 +7,7 @@ from pengdnn.bridges.torch.model.tensors import shape_of
 from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
-from pengdnn.ir.builder import with_size
+from pengdnn.ir.value import with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, if_less, maximum, terms_of
 

@@ -6,7 +6,7 @@ from math import inf
 from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
-from pengdnn.ir.ops.moments import variance
+from pengdnn.ir.ops.moments import variance, variance_and_mean
 from pengdnn.ir.ops.totals import reduce_axes, running_total
 
 OPS: dict[str, Translator] = {}
@@ -43,18 +43,19 @@ def _norm(
     return call.build.reshape(total if order == 1 else call.apply("sqrt", total), call.shape)
 
 
-@translates("var.correction", "std.correction")
+@translates("var.correction", "std.correction", "var_mean.correction", "std_mean.correction")
 def _variance(
     call: Call,
     x: Value,
     dim: Sequence[int] | None = None,
     correction: float | None = None,
     keepdim: bool = False,
-) -> Value:
+) -> list[Value]:
     if not isinstance(correction := 1 if correction is None else correction, int | float):
         raise Unsupported("a setting depends on the request")
-    result = variance(call.build, x, _axes(x, dim), correction, call.op == "std.correction")
-    return call.build.reshape(result, call.shape)
+    arguments = call.build, x, _axes(x, dim), correction, call.op.startswith("std")
+    results = variance_and_mean(*arguments) if "_mean" in call.op else [variance(*arguments)]
+    return [call.build.reshape(result, call.shape) for result in results]
 
 
 @translates("logsumexp")
