@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pengdnn.tensorflow
 from pengdnn.bridges.tensorflow.model.saved_model import read_model
-from pengdnn.bridges.tensorflow.model.serving import Request
 from pengdnn.bridges.tensorflow.requests import read_request
+from pengdnn.requests.fitting import Request
 
 NUMERIC = ("coarse", "wdl", "deepfm", "dcnv2", "autoint", "mmoe", "din", "dlrm", "shared_user")
 ALL = (*NUMERIC, "columns")

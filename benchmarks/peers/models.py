@@ -15,7 +15,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from pengdnn.bridges.tensorflow.model.serving import Request, Server
+from pengdnn.bridges.tensorflow.model.serving import Server
+from pengdnn.requests.fitting import Request
 
 SIGNATURE = "serving_default"
 Peer = Callable[[Request], Callable[[], list[np.ndarray]]]

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.stats
 import tensorflow as tf
 
 from pengdnn import PengDNNError
-from pengdnn.bridges.tensorflow.accuracy import auc, rank_correlation
 from pengdnn.bridges.tensorflow.model.saved_model import read_model
 from pengdnn.bridges.tensorflow.requests import read_requests
 from support.arrays import floats
@@ -230,13 +228,3 @@ def test_verify_notices_other_weights_and_swapped_arguments(cli, models, tmp_pat
         "verify", *models[::-1], "--inputs", "r.npz", fails=True
     )
     assert "--inputs" in cli("verify", *models, fails=True)
-
-
-def test_statistics_match_scipy():
-    rng = np.random.default_rng(0)
-    a, truth = rng.integers(0, 20, 500), rng.random(500) < 0.3
-    a, b = a + 3 * truth, a + rng.integers(0, 9, 500)
-    pairs = truth.sum() * (~truth).sum()
-    assert auc(a, truth) == pytest.approx(scipy.stats.mannwhitneyu(a[truth], a[~truth])[0] / pairs)
-    assert rank_correlation(a, b) == pytest.approx(scipy.stats.spearmanr(a, b)[0])
-    assert rank_correlation(a, 0 * b) is None

@@ -12,7 +12,7 @@ from pengdnn.errors import PengDNNError
 from pengdnn.targets import cpu_name
 
 if TYPE_CHECKING:
-    from pengdnn.bridges.tensorflow.accuracy import Change
+    from pengdnn.precision.accuracy import Change
 
 
 def verify(

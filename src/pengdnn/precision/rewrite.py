@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from itertools import accumulate
-from math import log
 
 from pengdnn import ir
 from pengdnn.ir import Graph, Value
@@ -12,11 +11,7 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
 from pengdnn.kernels.gemm import ThinGemm
 from pengdnn.passes.rewriting import Rewriter
-
-BYTE_LIMIT = 127
-SCALE_STEP = log(2) / 4
-"""An int8 table's row ends in one more byte, e, and its scale is exp(e * SCALE_STEP). That costs
-an eighth of a bit against a float, and a lookup still touches one place in memory."""
+from pengdnn.precision.rows import BYTE_LIMIT, SCALE_STEP
 
 # Rounding a row costs about as much as 32 columns of its product. Estimated, not measured.
 _LEAST_INTEGER_COLUMNS, _LEAST_INTEGER_DEPTH = 128, 64
@@ -48,7 +43,7 @@ def tables_of(graph: Graph) -> dict[Value, bool]:
 
 
 def layers_of(graph: Graph) -> list[Value]:
-    """Products with a matrix of weights. A model's one or two last columns would save nothing."""
+    """Products with a matrix of weights. Thin ones are left out, as they would save nothing."""
     return [
         value
         for value in graph.values()
@@ -65,7 +60,7 @@ def weights_shape(layer: Value) -> tuple[int, int]:
 
 
 def forms_for(shape: tuple[int, int], dtype: DType) -> list[Form]:
-    """Those worth having for a layer, the fastest last."""
+    """The forms worth having for a layer, the fastest last."""
     depth, columns = shape
     repays = (
         _LEAST_INTEGER_DEPTH <= depth <= _MOST_INTEGER_DEPTH and columns >= _LEAST_INTEGER_COLUMNS
@@ -74,7 +69,7 @@ def forms_for(shape: tuple[int, int], dtype: DType) -> list[Form]:
 
 
 def table_dtype(width: int, dtype: DType) -> DType:
-    """With its scale, a row of one int8 is as large as an f16, and coarser."""
+    """A table of one column takes f16 for int8: a byte and its scale are as large, and coarser."""
     return DType.F16 if dtype is DType.I8 and width == 1 else dtype
 
 
@@ -180,7 +175,7 @@ class _Lowerer(Rewriter):
         )
 
     def _in_bytes(self, x: Value, axis: int) -> tuple[Value, Value]:
-        """And the scales that restore it, one for each line along the axis."""
+        """`x` in int8, and the scales that restore it, one for each line along the axis."""
         largest = self.apply("maximum", self.largest(x, axis), _TINY)
         scaled = self.apply("mul", x, self.apply("div", BYTE_LIMIT, largest))
         scales = self.apply("mul", largest, 1 / BYTE_LIMIT)

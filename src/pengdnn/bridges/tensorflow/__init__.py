@@ -1,9 +1,9 @@
 """Rewrites SavedModels in place of freezing them.
 
-`saved_model` reads the protobuf and `body` makes its graphs editable. `analysis` translates the
-nodes, `regions` groups them, and `rewrite` puts one op in each group's place, with a `fallback` for
-other shapes. `optimizer` runs it all, with `requests`, `serving` and `check` to test the result.
-`precision` narrows tables and layers, and `op_library` and `warm_up` give a server the rest.
+`model` reads the protobuf, `prepare` tidies its graphs, `translate` turns nodes into neutral ops,
+`partition` groups them into regions, and `write` puts one op in each region's place: `plan` runs
+these steps. `optimizer` adds compiling, lower `precision`, and a `check` against the source on the
+user's `requests`. `op_library` builds the op that a server loads, and `measure` times models.
 """
 
 from pengdnn.errors import PengDNNError

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.accuracy import Change, changes
-from pengdnn.bridges.tensorflow.check import Transcript, largest_error
-from pengdnn.bridges.tensorflow.check.recheck import check_limit, write_gate
+from pengdnn.bridges.tensorflow.check import Transcript
+from pengdnn.bridges.tensorflow.check.recheck import GATE_FILE
 from pengdnn.bridges.tensorflow.check.samples import sample_request
-from pengdnn.bridges.tensorflow.labels import read_labels
 from pengdnn.bridges.tensorflow.model.limits import bounded_chains
 from pengdnn.bridges.tensorflow.model.saved_model import (
     check_destination,
@@ -18,19 +16,25 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
     staged_copy,
     write_protobuf,
 )
-from pengdnn.bridges.tensorflow.model.serving import Request, Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.bridges.tensorflow.plan import Plan, Stay
-from pengdnn.bridges.tensorflow.precision import PRECISIONS, Lowering, Part
-from pengdnn.bridges.tensorflow.requests import read_requests, rows_of
+from pengdnn.bridges.tensorflow.precision import storage
+from pengdnn.bridges.tensorflow.precision.host import SavedModelHost
+from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.bridges.tensorflow.write.warm_up import write_warm_up
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
 from pengdnn.ir import Graph
 from pengdnn.log import verbose
 from pengdnn.measure.timing import interleaved, looped
+from pengdnn.precision.accuracy import Change, changes
+from pengdnn.precision.answers import largest_error
+from pengdnn.precision.gate import limit_for, write_gate
+from pengdnn.precision.lowering import Lowering, Part
+from pengdnn.requests.fitting import Request, rows_of
+from pengdnn.requests.labels import read_labels
 from pengdnn.targets import Target, baseline_of, host_target, runs_here, target_named
 
-DEFAULT_MAX_ERROR = 0.01
 # A file with more is a data set, and its latency is taken on some of its rows.
 _MOST_TIMED_ROWS = 4096
 
@@ -42,19 +46,6 @@ class Options:
     precision: str = "f32"
     max_error: float | None = None
     labels: Path | None = None
-
-    def gate(self) -> float | None:
-        """The most that a score may change by, beyond float32's rounding."""
-        if self.precision not in ("f32", *PRECISIONS):
-            raise PengDNNError(
-                f"unknown precision {self.precision!r}; there are f32, {', '.join(PRECISIONS)}"
-            )
-        if not self.inputs and (self.precision != "f32" or self.labels):
-            raise PengDNNError("accuracy is measured on real requests: pass them with --inputs")
-        if self.precision == "f32" and self.max_error is not None:
-            raise PengDNNError("--max-error is the limit for a lower --precision")
-        check_limit(self.max_error)
-        return None if self.precision == "f32" else self.max_error or DEFAULT_MAX_ERROR
 
 
 @dataclass(frozen=True)
@@ -79,21 +70,27 @@ class Report:
     bytes_after: int
     max_abs_error: float
     outputs: list[Change]
-    """On the given requests."""
+    """How far each output moved on the given requests."""
     source: str
     """The folder that was read: of several numbered versions, the highest."""
     latency_rows: int | None = None
     latency_before_us: float | None = None
     latency_after_us: float | None = None
     notes: list[str] = field(default_factory=list)
-    """On differences from the source that the check let pass."""
+    """Differences from the source that the check accepted."""
 
 
 @bounded_chains()
 def optimize(
     source: Path, destination: Path, options: Options, progress: Callable[[str], None]
 ) -> Report:
-    gate, model = options.gate(), read_model(source)
+    gate = limit_for(
+        options.precision,
+        options.max_error,
+        has_requests=bool(options.inputs),
+        has_labels=bool(options.labels),
+    )
+    model = read_model(source)
     check_destination(source, destination)
     targets = _with_baselines([target_named(name) for name in options.targets] or [host_target()])
     given, labels = read_requests(options.inputs, model.signatures), read_labels(options.labels)
@@ -111,10 +108,11 @@ def optimize(
             verbose(f"{len(stay.nodes)} x {stay.op} left to TensorFlow: {stay.reason}")
 
         graphs, lowering = [region.graph for region in plan.regions], None
+        host = SavedModelHost(plan, transcript)
         if gate:
             progress(f"Finding what can be in {options.precision}")
-            lowering = Lowering(plan, options.precision, transcript, requests, gate)
-            graphs = lowering.lower_regions()
+            lowering = Lowering(host, options.precision, requests, gate)
+            graphs = host.lower_regions(lowering)
 
         # The op runs only its best image, so every other one is first checked alone. A model for
         # another architecture is checked through this CPU's code for the same regions.
@@ -126,12 +124,12 @@ def optimize(
         progress("Copying the model")
         with staged_copy(source, destination) as staged:
             if gate and lowering:
-                lowering.write_checkpoint(staged)
-                write_gate(staged, options.precision, gate)
+                host.write_checkpoint(lowering.tables, staged)
+                write_gate(staged / GATE_FILE, options.precision, gate)
             for chosen in [*trials, targets]:
                 edited = plan.apply([[each[target] for target in chosen] for each in programs])
                 if lowering:
-                    lowering.retype(edited)
+                    storage.retype(edited, lowering.tables)
                 write_protobuf(edited, staged)
                 if any(map(runs_here, chosen)):
                     progress(f"Checking against the source: {', '.join(t.name for t in chosen)}")
@@ -177,7 +175,7 @@ def _with_baselines(targets: list[Target]) -> list[Target]:
 def _requests(
     transcript: Transcript, plan: Plan, given: Mapping[str, list[Request]]
 ) -> tuple[dict[str, list[Request]], dict[str, str]]:
-    """Some for each signature that needs checking, or the reason why there are none."""
+    """Requests for each signature that needs checking, or the reason why there are none."""
     requests, skipped, signatures = {}, {}, plan.model.signatures
     for name in [*given, *(n for n in signatures if n in plan.signatures and n not in given)]:
         try:
@@ -220,7 +218,7 @@ def _latency(stock: Server, optimized: Server, name: str, transcript: Transcript
 
 
 def _warming_cost(request: Request) -> float:
-    """One row packs as much as many do, and puts less of the user's data into the model."""
+    """Fewer rows are better: one packs all the weights, and stores less of the user's data."""
     return rows_of(request) or float("inf")
 
 

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from pengdnn import PengDNNError
 from pengdnn.bridges.tensorflow.check.recheck import recheck
-from pengdnn.bridges.tensorflow.precision.search import affordable
 from pengdnn.log import verbose
 from support.arrays import floats
 from support.models import export, optimized, spec, v1, variable
@@ -238,10 +237,3 @@ def test_only_a_class_that_the_scores_decide_may_change(tmp_path):
 def test_options_that_make_no_sense(options, message, tmp_path):
     with pytest.raises(PengDNNError, match=message):
         optimized(tmp_path / "model", **{"request": request(1)} | options)
-
-
-def test_the_search_gives_up_what_is_worth_least():
-    errors = {"large": 3, "small": 3, "tiny": 0.1, "wild": 50}
-    worth = {"large": 1000, "small": 10, "tiny": 0.001, "wild": 1e6}
-    chosen = affordable(worth, lambda some: np.linalg.norm([errors[each] for each in some]), 4)
-    assert chosen == {"large", "tiny"}

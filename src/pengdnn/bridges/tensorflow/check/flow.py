@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from pengdnn.bridges.tensorflow.check import ops
-from pengdnn.bridges.tensorflow.check.answers import is_score
 from pengdnn.bridges.tensorflow.model.body import Library, Node, Tensor, read_graph
 from pengdnn.bridges.tensorflow.model.inlining import read_inlined, splice
 from pengdnn.bridges.tensorflow.model.saved_model import (
@@ -40,7 +39,7 @@ _MOST_CONSTANTS = 64
 
 @dataclass
 class Use:
-    """Of one input."""
+    """What a signature does with one input."""
 
     is_id: bool = False
     """It picks rows as it is, so few values are valid."""
@@ -87,7 +86,7 @@ class Flow:
                 else:
                     growing |= grows[tensor]
                     held |= holds[tensor]
-            is_conversion = node.op == "Cast" and is_score(node.ports[0].dtype)
+            is_conversion = node.op == "Cast" and _is_score_type(node.ports[0].dtype)
             for key in held if is_conversion or node.op in _COMPUTING - ops.COMPARISONS else ():
                 uses[key].is_number = True
             for key in growing if (constants := self._constants(node)) else ():
@@ -120,12 +119,12 @@ class Flow:
         return {name for name, tensor in others.items() if is_decision(tensor)}
 
     def _is_float(self, tensor: Tensor) -> bool:
-        return is_score(self._body.nodes[tensor.node].ports[tensor.port].dtype)
+        return _is_score_type(self._body.nodes[tensor.node].ports[tensor.port].dtype)
 
     def _can_be_narrow(self, node: Node) -> bool:
         is_product = "MatMul" in node.op or node.op == "Einsum"
         has_weights = is_product or node.op in _LOOKUPS or node.op in _LOOPS
-        return has_weights and any(is_score(port.dtype) for port in node.ports)
+        return has_weights and any(_is_score_type(port.dtype) for port in node.ports)
 
     def _is_open_ended(self, node: Node) -> bool:
         """It is a loop, or calls a function that has one or that takes a size."""
@@ -172,6 +171,10 @@ def _operand_names(node: Node) -> Iterator[str]:
             yield from [argument.name] * (
                 node.attr(argument.number_attr).i if argument.number_attr else 1
             )
+
+
+def _is_score_type(dtype: int) -> bool:
+    return bool(tf.as_dtype(dtype).is_floating or tf.as_dtype(dtype).is_complex)
 
 
 def _is_few_numbers(tensor: Any) -> bool:

@@ -17,9 +17,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.check.answers import Answer, Call, as_arrays
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.errors import PengDNNError
+from pengdnn.precision.answers import Answer, Call, as_arrays
 
 _CHILD = f"from {__name__} import _answer; _answer()"
 

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.check.answers import is_score
 from pengdnn.bridges.tensorflow.check.flow import Use
 from pengdnn.bridges.tensorflow.check.samples import with_rows
-from pengdnn.bridges.tensorflow.model.serving import Request
+from pengdnn.precision.answers import is_score
+from pengdnn.requests.fitting import Request
 
 # Each batch size, with the most bytes of tensors that the source may make for it.
 _LARGE_BATCHES = {70001: 32 << 20, 4099: 256 << 20, 1031: 64 << 20}

@@ -1,21 +1,22 @@
 """Repeats the optimizer's check later: on other requests, and on the CPU that will serve."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pengdnn.bridges.tensorflow import op_library
-from pengdnn.bridges.tensorflow.accuracy import Change, changes
-from pengdnn.bridges.tensorflow.check import Transcript, largest_error
-from pengdnn.bridges.tensorflow.labels import read_labels
+from pengdnn.bridges.tensorflow.check import Transcript
 from pengdnn.bridges.tensorflow.model.limits import check_limits
 from pengdnn.bridges.tensorflow.model.saved_model import EXTRA_ASSETS, SavedModel, read_model
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.errors import PengDNNError
+from pengdnn.precision.accuracy import Change, changes
+from pengdnn.precision.answers import largest_error
+from pengdnn.precision.gate import check_limit, read_gate
+from pengdnn.requests.labels import read_labels
 
-_GATE = Path(EXTRA_ASSETS, "pengdnn.json")
+GATE_FILE = Path(EXTRA_ASSETS, "pengdnn.json")
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,7 @@ class Recheck:
     max_abs_error: float
     outputs: list[Change]
     notes: list[str]
-    """On differences from the source that the check let pass."""
-
-
-def write_gate(folder: Path, precision: str, max_error: float) -> None:
-    """A model at lower precision carries the limit that it was made for."""
-    (folder / _GATE).parent.mkdir(exist_ok=True)
-    (folder / _GATE).write_text(json.dumps({"precision": precision, "max_error": max_error}) + "\n")
-
-
-def check_limit(max_error: float | None) -> None:
-    if max_error is not None and not 0 < max_error < float("inf"):
-        raise PengDNNError(f"--max-error must be a number above 0, not {max_error}")
+    """Differences from the source that the check accepted."""
 
 
 def recheck(
@@ -54,7 +44,7 @@ def recheck(
     check_limits(old)
     _check_pair(old, new)
     given, truth = read_requests(inputs, old.signatures), read_labels(labels)
-    max_error = max_error or _read_gate(optimized)
+    max_error = max_error or read_gate(optimized / GATE_FILE)
     op_library.register()
 
     progress("Running the source model")
@@ -90,12 +80,3 @@ def _check_pair(old: SavedModel, new: SavedModel) -> None:
     for name in old.signatures:
         if interface(old, name) != interface(new, name):
             raise PengDNNError(f"{new.folder} has no signature {name!r} like {old.folder}'s")
-
-
-def _read_gate(folder: Path) -> float | None:
-    try:
-        return float(json.loads((folder / _GATE).read_bytes())["max_error"])
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError, TypeError) as error:
-        raise PengDNNError(f"{folder / _GATE} is damaged; pass --max-error") from error

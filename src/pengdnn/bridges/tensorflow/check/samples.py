@@ -8,8 +8,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pengdnn.bridges.tensorflow.model.body import Tensor
-from pengdnn.bridges.tensorflow.model.serving import Request, first_line
+from pengdnn.bridges.tensorflow.model.serving import first_line
 from pengdnn.errors import PengDNNError
+from pengdnn.requests.fitting import Request
 
 _SAMPLE_BATCH = 32
 _SAMPLE_LENGTH = 5

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from tensorflow.core.framework import node_def_pb2
 
 from pengdnn.bridges.tensorflow.check import noise, ops
-from pengdnn.bridges.tensorflow.check.answers import Call, as_arrays
 from pengdnn.bridges.tensorflow.model.body import (
     CALLS,
     Body,
@@ -35,6 +34,7 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
     tensor_names,
 )
 from pengdnn.bridges.tensorflow.model.serving import Server
+from pengdnn.precision.answers import Call, as_arrays
 
 _ORDERING = ("TopKV2", "MaxPool", "MaxPool3D")
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.check.answers import Answer, Call, distance
 from pengdnn.bridges.tensorflow.check.shaking import Shaken, shaken
 from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
+from pengdnn.precision.answers import Answer, Call, distance
 
 # Each side of a tie comes up in about half of the runs, so a few do. Only a fault takes them all.
 # Weak errors find what strong ones jump over, such as two sums that are exactly equal.

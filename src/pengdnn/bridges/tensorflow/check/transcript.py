@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 from pengdnn.bridges.tensorflow.check import plain, ties
-from pengdnn.bridges.tensorflow.check.answers import Answer, Call, as_arrays
 from pengdnn.bridges.tensorflow.check.flow import Flow
 from pengdnn.bridges.tensorflow.check.probes import probes
 from pengdnn.bridges.tensorflow.check.samples import variations
 from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
-from pengdnn.bridges.tensorflow.model.serving import Request, Server, first_line
+from pengdnn.bridges.tensorflow.model.serving import Server, first_line
 from pengdnn.bridges.tensorflow.op_library import fallback_count
 from pengdnn.errors import PengDNNError
+from pengdnn.precision.answers import Answer, Call, as_arrays
+from pengdnn.requests.fitting import Request
 
 _RANDOM = ". The source also disagrees with itself: is it random, or in training mode?"
 _ONEDNN_UNKNOWN = (

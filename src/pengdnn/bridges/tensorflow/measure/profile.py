@@ -18,12 +18,13 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
     link_with_protobuf,
     read_model,
 )
-from pengdnn.bridges.tensorflow.model.serving import Request, Server, first_line
+from pengdnn.bridges.tensorflow.model.serving import Server, first_line
 from pengdnn.bridges.tensorflow.partition.regions import Region
 from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
 from pengdnn.passes.pipeline import simplified
+from pengdnn.requests.fitting import Request
 from pengdnn.targets import host_target
 
 _TRACED_RUNS = 21

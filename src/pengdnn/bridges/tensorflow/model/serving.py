@@ -1,9 +1,9 @@
 """Runs a SavedModel the way TensorFlow Serving does: in a session, through a prepared callable."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -18,8 +18,7 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
     tensor_names,
 )
 from pengdnn.errors import PengDNNError
-
-Request: TypeAlias = Mapping[str, NDArray[Any]]
+from pengdnn.requests.fitting import Request
 
 # Headings, and the indented lines of a stack. Several root errors are indented and numbered.
 _PREAMBLE = re.compile(
@@ -79,7 +78,7 @@ class Server:
         self.session.close()
 
     def output_names(self, signature: str) -> dict[str, str]:
-        """By tensor."""
+        """The key of each output, by the name of its tensor."""
         outputs = sorted(self.signatures[signature].outputs.items())
         return {name: key for key, info in outputs for name in tensor_names(info)}
 

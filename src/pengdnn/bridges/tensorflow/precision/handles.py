@@ -33,13 +33,13 @@ Origin = str | int
 
 @dataclass
 class Uses:
-    """Of one variable. Each graph is named as in `Handles.bodies`."""
+    """The uses of one variable. Each graph is named as in `Handles.bodies`."""
 
     holders: list[tuple[str, str]] = field(default_factory=list)
     """The graphs and nodes that give its handle: its own, and functions' arguments."""
     accesses: list[tuple[str, Node]] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
-    """In the checkpoint."""
+    """Its keys in the checkpoint."""
     objects: list[int] = field(default_factory=list)
     obstacle: str = ""
     """Why its type cannot be changed."""
@@ -62,7 +62,7 @@ class Handles:
                 self._note_uses(graph, holder, origins)
 
     def restore_path(self, graph: str, write: Node) -> list[Tensor]:
-        """From a RestoreV2's output to the value that is written. Empty for any other write."""
+        """The tensors from a RestoreV2 to the value that is written. Empty for any other write."""
         nodes, path = self.bodies[graph].nodes, [write.inputs[1]]
         while nodes[path[0].node].op == "Identity":
             path.insert(0, nodes[path[0].node].inputs[0])
@@ -88,9 +88,9 @@ class Handles:
             if graph != TOP:
                 self.bodies[graph] = read_function(functions[graph], self.library)
             for node in self.bodies[graph].nodes.values():
-                self._pass_on(graph, node)
+                self._hand_on(graph, node)
 
-    def _pass_on(self, graph: str, node: Node) -> None:
+    def _hand_on(self, graph: str, node: Node) -> None:
         callee = self.library.functions.get(node.attr("f").func.name) if node.op in CALLS else None
         for position, tensor in enumerate(node.inputs):
             if callee is None:
@@ -126,7 +126,7 @@ class Handles:
 
     @cached_property
     def _objects(self) -> dict[str, list[int]]:
-        """By key. The checkpoint numbers its objects as the model does."""
+        """The object graph's nodes, by checkpoint key. Checkpoint and model number them alike."""
         found = defaultdict(list)
         if self.model.meta_graph.HasField("object_graph_def"):
             stored = tf.train.load_variable(

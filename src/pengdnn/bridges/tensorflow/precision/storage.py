@@ -3,48 +3,43 @@
 Whatever else reads or assigns such a table converts it on the way, and so still sees float32.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
-from numpy.typing import NDArray
 from tensorflow.core.framework import node_def_pb2
 
 from pengdnn.bridges.tensorflow.model.body import Body, Node, Tensor, write_function, write_graph
 from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
-from pengdnn.bridges.tensorflow.precision import rows
 from pengdnn.bridges.tensorflow.precision.handles import READS, TOP, Handles
 from pengdnn.errors import PengDNNError
 from pengdnn.jit.dtypes import DType
+from pengdnn.precision import rows
+from pengdnn.precision.parts import Table
+
+MATHS = SimpleNamespace(
+    abs=tf.abs,
+    astype=tf.cast,
+    ceil=tf.math.ceil,
+    clip=tf.clip_by_value,
+    concat=tf.concat,
+    exp=tf.exp,
+    log=tf.math.log,
+    max=tf.reduce_max,
+    round=tf.round,
+)
+"""TensorFlow's ops under NumPy's names, so that `rows` can be traced into the model's graphs."""
 
 
-@dataclass(frozen=True)
-class Table:
-    name: str
-    """Of its node in the top graph."""
-    shape: tuple[int, int]
-    key: str
-    dtype: DType
-    """The narrow one."""
-
-    @property
-    def narrow_shape(self) -> tuple[int, int]:
-        return self.shape[0], self.shape[1] + (self.dtype is DType.I8)
-
-    @property
-    def narrow_type(self) -> Any:
-        return tf.as_dtype(self.dtype.numpy)
-
-    def read(self, model: SavedModel) -> NDArray[Any]:
-        values: NDArray[Any] = tf.train.load_variable(str(model.checkpoint), self.key)
-        return values
+def narrow_type(table: Table) -> Any:
+    return tf.as_dtype(table.dtype.numpy)
 
 
-def write_checkpoint(model: SavedModel, tables: Collection[Table], copy: Path) -> None:
-    """In place of the one in `copy`."""
-    prefix, narrow = SavedModel(copy, model.proto).checkpoint, {t.key: t.dtype for t in tables}
+def write_checkpoint(model: SavedModel, narrow: Mapping[str, DType], copy: Path) -> None:
+    """Replaces the checkpoint in `copy`. `narrow` has the new type of each table, by its key."""
+    prefix = SavedModel(copy, model.proto).checkpoint
     for file in [*prefix.parent.glob(f"{prefix.name}.data-*"), prefix.with_suffix(".index")]:
         file.unlink()
     types = tf.train.load_checkpoint(str(model.checkpoint)).get_variable_to_dtype_map()
@@ -57,7 +52,7 @@ def write_checkpoint(model: SavedModel, tables: Collection[Table], copy: Path) -
             shape_and_slices=[""],
             dtypes=[types[key]],
         )
-        return tf.constant(rows.narrowed(tensor, narrow[key])) if key in narrow else tensor
+        return tf.constant(rows.narrowed(tensor, narrow[key], MATHS)) if key in narrow else tensor
 
     try:
         tf.raw_ops.SaveV2(
@@ -71,6 +66,9 @@ def write_checkpoint(model: SavedModel, tables: Collection[Table], copy: Path) -
 
 
 def retype(model: SavedModel, tables: Collection[Table]) -> None:
+    """Gives the tables their narrow type and shape wherever the protobuf states them."""
+    if not tables:
+        return
     handles, edited = Handles(model), {TOP}
     for table in tables:
         uses = handles.uses[table.name]
@@ -82,7 +80,7 @@ def retype(model: SavedModel, tables: Collection[Table]) -> None:
             variable.trainable = False
         for graph, node in uses.accesses:
             (_retype_read if node.op in READS else _retype_write)(handles, graph, node, table)
-            node.proto.attr["dtype"].type = table.narrow_type.as_datatype_enum
+            node.proto.attr["dtype"].type = narrow_type(table).as_datatype_enum
             edited.add(graph)
     write_graph(handles.bodies[TOP], model.meta_graph.graph_def)
     for graph in edited - {TOP}:
@@ -92,7 +90,7 @@ def retype(model: SavedModel, tables: Collection[Table]) -> None:
 def _declare(body: Body, holder: str, table: Table) -> None:
     if body.function is None:
         attributes = body.nodes[holder].proto.attr
-        attributes["dtype"].type = table.narrow_type.as_datatype_enum
+        attributes["dtype"].type = narrow_type(table).as_datatype_enum
         attributes["shape"].shape.CopyFrom(tf.TensorShape(table.narrow_shape).as_proto())
         return
     for argument in body.function.signature.input_arg:
@@ -101,7 +99,7 @@ def _declare(body: Body, holder: str, table: Table) -> None:
 
 
 def _describe(description: Any, table: Table) -> None:
-    description.dtype = table.narrow_type.as_datatype_enum
+    description.dtype = narrow_type(table).as_datatype_enum
     description.shape.CopyFrom(tf.TensorShape(table.narrow_shape).as_proto())
 
 
@@ -117,7 +115,7 @@ def _retype_read(handles: Handles, graph: str, read: Node, table: Table) -> None
 
 
 def _retype_write(handles: Handles, graph: str, write: Node, table: Table) -> None:
-    body, narrow = handles.bodies[graph], table.narrow_type.as_datatype_enum
+    body, narrow = handles.bodies[graph], narrow_type(table).as_datatype_enum
     if path := handles.restore_path(graph, write):
         body.nodes[path[0].node].proto.attr["dtypes"].list.type[path[0].port] = narrow
         for identity in (body.nodes[tensor.node].proto for tensor in path[1:]):
@@ -132,12 +130,12 @@ def _retype_write(handles: Handles, graph: str, write: Node, table: Table) -> No
 def _call(
     handles: Handles, name: str, convert: Callable[..., Any], table: Table, operand: Tensor
 ) -> Node:
-    takes, gives = table.narrow_type, tf.float32
+    takes, gives = narrow_type(table), tf.float32
     if convert is rows.narrow:
         takes, gives = gives, takes
-    callee = f"pengdnn_{convert.__name__}_{table.narrow_type.name}"
+    callee = f"pengdnn_{convert.__name__}_{narrow_type(table).name}"
     if callee not in handles.library.functions:
-        traced = tf.function(lambda x: convert(x, table.dtype), autograph=False)
+        traced = tf.function(lambda x: convert(x, table.dtype, MATHS), autograph=False)
         function = handles.model.meta_graph.graph_def.library.function.add()
         function.CopyFrom(traced.get_concrete_function(tf.TensorSpec(None, takes)).function_def)
         function.signature.name = callee

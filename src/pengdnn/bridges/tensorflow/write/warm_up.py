@@ -14,10 +14,11 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
     functions_in,
     tensor_names,
 )
-from pengdnn.bridges.tensorflow.model.serving import Request, Server
+from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.bridges.tensorflow.model.variables import READERS, VARIABLES
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
-from pengdnn.bridges.tensorflow.prediction_log import predict_log
+from pengdnn.bridges.tensorflow.requests.prediction_log import predict_log
+from pengdnn.requests.fitting import Request
 
 FILE = Path(EXTRA_ASSETS, "tf_serving_warmup_requests")
 _HARMLESS = {*READERS, *VARIABLES, *CALLS, OP_NAME, "Assert", "If", "Case", "While"}

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.fitting import (
+from pengdnn.requests.fitting import (
     Inputs,
     Misfit,
+    Request,
     as_rows,
     check_names,
     conform,

@@ -17,18 +17,18 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.fitting import (
+from pengdnn.errors import PengDNNError
+from pengdnn.requests.fitting import (
     Inputs,
     Misfit,
     Part,
+    Request,
     check_names,
     check_type,
     converted,
     fitted_shape,
 )
-from pengdnn.bridges.tensorflow.request_files.size import VALUE_BYTES, check_size
-from pengdnn.errors import PengDNNError
+from pengdnn.requests.size import VALUE_BYTES, check_size
 
 _PIECE_BYTES = 1 << 20
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.check.answers import Answer, largest_error, widened
-from pengdnn.bridges.tensorflow.labels import Labels
 from pengdnn.errors import PengDNNError
+from pengdnn.precision.answers import Answer, largest_error, widened
+from pengdnn.requests.labels import Labels
 
 
 @dataclass(frozen=True)
 class Change:
+    """How far one output of a signature moved."""
+
     signature: str
     output: str
     values: int
@@ -78,6 +80,6 @@ def rank_correlation(a: NDArray[Any], b: NDArray[Any]) -> float | None:
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
-    """From 1. Ties share their mean."""
+    """Ranks from 1. Equal values share the mean of theirs."""
     _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[group], np.float64)

@@ -13,11 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, csv
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.columns import columns_of, cut_into_requests
-from pengdnn.bridges.tensorflow.request_files.fitting import Input, Inputs, Misfit, Part, objects
-from pengdnn.bridges.tensorflow.request_files.size import text_bytes
 from pengdnn.errors import PengDNNError
+from pengdnn.requests.columns import columns_of, cut_into_requests
+from pengdnn.requests.fitting import Input, Inputs, Misfit, Part, Request, objects
+from pengdnn.requests.size import text_bytes
 
 _SEPARATORS = ",;\t|"
 _FILLED_LINE = rf"(?<![^\r\n])[{_SEPARATORS} ]*[^\s{_SEPARATORS}][^\r\n]*"
@@ -38,7 +37,7 @@ def read_csv(path: Path) -> list[Part]:
 
 
 def _table(text: str, header: str) -> Any:
-    """Of strings, since only the signature knows whether 007 is a number."""
+    """A table of strings, since only the signature knows whether 007 is a number."""
     separator = max(_SEPARATORS, key=header.count)
     options = csv.ParseOptions(
         delimiter=separator,
@@ -50,7 +49,7 @@ def _table(text: str, header: str) -> Any:
     names = csv.read_csv(pa.py_buffer(f"{header}\n".encode()), whole, options).column_names
     strings = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     table = csv.read_csv(content, whole, options, strings)
-    # Arrow takes all the rest of the file for such a cell.
+    # Where a quote is never closed, Arrow reads the rest of the file into that cell.
     last = table.columns[-1][-1].as_py() if len(table) else ""
     if last.endswith("\n") and f"{text}\n".endswith('"' + last.replace('"', '""')):
         raise PengDNNError(f"a quote in data row {len(table)} is never closed")
@@ -90,13 +89,13 @@ def _lists(name: str, cells: Any) -> Iterator[Any]:
             raise _bad_cell(name, row, cell, "a JSON list, such as [1, 2],") from error
 
 
-def _numbers(name: str, cells: Any, dtype: Any) -> NDArray[Any]:
+def _numbers(name: str, cells: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     kind, needed = pa.float64(), "a number written like 1234.5"
-    if dtype.is_bool:
+    if dtype.kind == "b":
         kind, needed = pa.bool_(), "true, false, 1 or 0"
-    elif dtype.is_integer:
-        kind, needed = pa.from_numpy_dtype(dtype.as_numpy_dtype), f"an {dtype.name} in plain digits"
-        # As pandas writes ids. Three zeros could be a thousand.
+    elif dtype.kind in "iu":
+        kind, needed = pa.from_numpy_dtype(dtype), f"an {dtype.name} in plain digits"
+        # pandas writes ids as 7.0. But 7.000 could mean seven thousand, so it is refused.
         cells = compute.replace_substring_regex(cells, r"^(-?\d+)\.00?$", r"\1")
 
     def cast(count: int) -> Any:

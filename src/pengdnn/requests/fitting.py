@@ -6,27 +6,36 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.size import check_size
 from pengdnn.errors import PengDNNError
+from pengdnn.requests.size import check_size
 
 ROWS_PER_REQUEST = 256
 _SHOWN_NAMES = 8
 
+Request: TypeAlias = Mapping[str, NDArray[Any]]
+
 
 @dataclass(frozen=True)
 class Input:
-    dtype: Any
+    """One input of a signature."""
+
+    dtype: np.dtype[Any]
+    """`object` for strings, which requests hold as bytes."""
     dims: tuple[int, ...] | None
     """With -1 for an unknown size. None if the rank is unknown."""
 
     @property
     def is_text(self) -> bool:
-        return bool(self.dtype == tf.string)
+        return self.dtype.kind == "O"
+
+    @property
+    def type_name(self) -> str:
+        """For messages. A quantized type, such as qint8, is a record with a field of that name."""
+        return "string" if self.is_text else (self.dtype.names or (self.dtype.name,))[0]
 
     @property
     def row_size(self) -> int | None:
@@ -38,22 +47,33 @@ Inputs: TypeAlias = Mapping[str, Input]
 
 @dataclass(frozen=True)
 class Part:
-    """Of a file: all of it, or one of the requests that it lists."""
+    """A whole file, or one of the requests that it lists, not yet fitted to a signature."""
 
     requests: Callable[[Inputs], list[Request]]
     signature: str | None = None
     place: str = ""
-    """As in "line 3"."""
+    """Where it is in the file, for messages: "line 3"."""
 
 
 class Misfit(Exception):
-    """The file may still fit another signature."""
+    """A file does not fit one signature. It may still fit another."""
 
     def __init__(self, reason: str, missing_share: float = 0, row: int | None = None) -> None:
         self.reason, self.missing_share, self.row = reason, missing_share, row
 
     def __str__(self) -> str:
         return self.reason if self.row is None else f"{self.reason}, in row {self.row + 1}"
+
+
+def rows_of(request: Request) -> int:
+    return max((len(array) for array in request.values() if array.ndim), default=1)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Includes bfloat16 and the 8-bit floats, which NumPy does not count as floats."""
+    with suppress(ValueError):
+        return dtype.kind != "c" and bool(ml_dtypes.finfo(dtype))  # type: ignore[no-untyped-call]
+    return False
 
 
 def check_names(names: Collection[str], inputs: Inputs) -> None:
@@ -86,7 +106,7 @@ def in_batches(rows: int, inputs: Inputs, request: Callable[[slice], Request]) -
 
 
 def as_rows(column: NDArray[Any], wanted: Input) -> NDArray[Any]:
-    """Tables and examples hold each row's values flat."""
+    """Gives each row the input's shape, since tables and examples hold its values flat."""
     if wanted.dims is None:
         return column[:, 0] if column.shape[1:] == (1,) else column
     if column.ndim <= 2:
@@ -96,7 +116,7 @@ def as_rows(column: NDArray[Any], wanted: Input) -> NDArray[Any]:
 
 
 def objects(key: str, values: Any) -> NDArray[Any]:
-    """Of nested lists."""
+    """Nested lists as an array of objects."""
     with suppress(ValueError):
         array = np.array(values, object)
         if list not in map(type, array.ravel()):
@@ -123,8 +143,8 @@ def fitted_shape(key: str, shape: tuple[int, ...], wanted: Input) -> tuple[int, 
 
 def check_type(key: str, dtype: np.dtype[Any], wanted: Input) -> None:
     kinds = "OSU" if wanted.is_text else "Obiuf"
-    if dtype.kind not in kinds and dtype.name != wanted.dtype.name:
-        raise Misfit(f"{key!r} has type {dtype}, but {wanted.dtype.name} is needed")
+    if dtype.kind not in kinds and dtype.name != wanted.type_name:
+        raise Misfit(f"{key!r} has type {dtype}, but {wanted.type_name} is needed")
 
 
 def converted(key: str, array: NDArray[Any], wanted: Input) -> NDArray[Any]:
@@ -133,9 +153,9 @@ def converted(key: str, array: NDArray[Any], wanted: Input) -> NDArray[Any]:
         kind = (str, bytes) if wanted.is_text else (int, float)
         for at, item in enumerate(array.ravel()):
             if not isinstance(item, kind):
-                reason = f"{key!r} holds {item!r:.40}, but {wanted.dtype.name} is needed"
+                reason = f"{key!r} holds {item!r:.40}, but {wanted.type_name} is needed"
                 raise Misfit(reason, row=at // math.prod(array.shape[1:]))
-    return _strings(key, array) if wanted.is_text else _numbers(key, array, wanted.dtype)
+    return _strings(key, array) if wanted.is_text else _numbers(key, array, wanted)
 
 
 def _strings(key: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -148,15 +168,15 @@ def _strings(key: str, array: NDArray[Any]) -> NDArray[Any]:
         raise Misfit(f"{key!r} has a string that is not valid text ({error})") from error
 
 
-def _numbers(key: str, array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+def _numbers(key: str, array: NDArray[Any], wanted: Input) -> NDArray[Any]:
     """Any number rounds to a float, as in Serving, unless it overflows. No other may change."""
     with np.errstate(invalid="ignore", over="ignore"), suppress(OverflowError, ValueError):
-        if dtype.is_floating:
+        if is_float(wanted.dtype):
             old = array.astype(float) if array.dtype == object else array
-            new = old.astype(dtype.as_numpy_dtype, order="C", copy=False)
+            new = old.astype(wanted.dtype, order="C", copy=False)
             is_kept = np.array_equal(np.isinf(old), np.isinf(new))
         else:
-            new = array.astype(dtype.as_numpy_dtype, order="C", copy=False)
+            new = array.astype(wanted.dtype, order="C", copy=False)
             # NumPy compares integers with floats as floats, in which 2**63 - 1 is 2**63.
             is_kept = np.array_equal(array, new) and (
                 array.dtype.kind != "f" or float(array.max(initial=0)) == new.max(initial=0).item()
@@ -164,7 +184,7 @@ def _numbers(key: str, array: NDArray[Any], dtype: Any) -> NDArray[Any]:
         if is_kept:
             return new
     kind = "" if array.dtype == object else f"{array.dtype} "
-    raise Misfit(f"{key!r} has {kind}values that {dtype.name} cannot hold")
+    raise Misfit(f"{key!r} has {kind}values that {wanted.type_name} cannot hold")
 
 
 def listed(names: Collection[str]) -> str:

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.model.serving import Request
+from pengdnn.requests.fitting import Request, is_float
 
 RTOL, ATOL = 1e-4, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
+    """One request to the source model, with its results."""
+
     signature: str
     request: Request
     results: list[NDArray[Any]] | None
@@ -31,12 +32,12 @@ class Answer:
 
     call: Call
     position: int
-    """Among the call's results."""
+    """The output's place among the call's results."""
     output: str
     old: NDArray[Any]
     new: NDArray[Any]
     max_error: float | None = None
-    """For a score. None stands for float32's rounding."""
+    """The most that a score may change by. None stands for float32's rounding."""
 
     @property
     def is_score(self) -> bool:
@@ -44,19 +45,19 @@ class Answer:
 
     @property
     def is_alike(self) -> bool:
-        """In type and shape. No client can tell one empty result from another."""
+        """Whether type and shape match. Empty results match, as no client can tell them apart."""
         old, new = self.old, self.new
         return old.dtype == new.dtype and (old.shape == new.shape or old.size == new.size == 0)
 
     def errors(self) -> NDArray[np.float64]:
-        """Flat. Anything but a score is either the same or infinitely wrong."""
+        """Each value's error, flat. Anything but a score is either the same or infinitely wrong."""
         if not self.is_alike:
             return np.array([np.inf])
         return distance(self.old.ravel(), self.new.ravel())
 
     @property
     def tolerance(self) -> NDArray[np.float64]:
-        """For each of the source's values, flat."""
+        """The error allowed for each of the source's values, flat."""
         if not self.is_score or self.max_error is not None:
             return np.broadcast_to(self.max_error or 0.0, self.old.size)
         sizes = np.abs(widened(self.old.ravel()))
@@ -68,7 +69,7 @@ class Answer:
         return np.where(is_finite, usual, np.inf if self.call.probe else 0)
 
     def differing(self) -> NDArray[np.intp]:
-        """Flat positions. There are none if the two are not even alike."""
+        """The flat positions of errors beyond the tolerance. Empty if types or shapes differ."""
         if not self.is_alike:
             return np.zeros(0, np.intp)
         return np.flatnonzero(self.errors() > self.tolerance)
@@ -88,10 +89,8 @@ class Answer:
         return f"{new.flat[at]} in place of {old.flat[at]}, and {share} values differ{by}"
 
 
-def is_score(dtype: Any) -> bool:
-    """By TensorFlow's types, since NumPy does not count bfloat16 and the 8-bit floats as floats."""
-    kind = tf.as_dtype(dtype)
-    return bool(kind.is_floating or kind.is_complex)
+def is_score(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "c" or is_float(dtype)
 
 
 def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
@@ -105,13 +104,13 @@ def distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def largest_error(answers: Iterable[Answer]) -> float:
-    """Among the scores of answers that have passed the check."""
+    """The largest finite error, among answers that the check has accepted."""
     errors = (answer.errors() for answer in answers)
     return max((float(each.max(initial=0, where=each < np.inf)) for each in errors), default=0.0)
 
 
 def as_arrays(results: Iterable[object]) -> list[NDArray[Any]]:
-    """A session gives a scalar string as plain bytes."""
+    """A host may give a scalar string as plain bytes."""
     return [np.asarray(each, object if isinstance(each, bytes) else None) for each in results]
 
 

@@ -11,32 +11,22 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-import tensorflow as tf
 from pyarrow import parquet
 
 from pengdnn import PengDNNError
-from pengdnn.bridges.tensorflow.labels import read_labels
-from pengdnn.bridges.tensorflow.prediction_log import PredictionLog, predict_log
-from pengdnn.bridges.tensorflow.request_files.size import MOST_BYTES, MOST_TEXT_BYTES
-from pengdnn.bridges.tensorflow.requests import read_requests
-from support.models import v1
+from pengdnn.requests.files import read_requests
+from pengdnn.requests.fitting import Input
+from pengdnn.requests.labels import read_labels
+from pengdnn.requests.size import MOST_BYTES, MOST_TEXT_BYTES
 
 
 def signature(**inputs):
-    infos = {
-        key: {
-            "name": f"{key}:0",
-            "dtype": dtype.as_datatype_enum,
-            "tensor_shape": tf.TensorShape(shape).as_proto(),
-        }
-        for key, (dtype, shape) in inputs.items()
-    }
-    return type(v1.MetaGraphDef().signature_def["any"])(inputs=infos)
+    return {key: Input(np.dtype(dtype), tuple(dims)) for key, (dtype, dims) in inputs.items()}
 
 
-RANKER = signature(id=(tf.int64, [None, 1]), word=(tf.string, [None]), x=(tf.float32, [None, 2]))
-DENSE = signature(x=(tf.float32, [None, 2]))
-PARSER = signature(inputs=(tf.string, [None]))
+RANKER = signature(id=(np.int64, [-1, 1]), word=(object, [-1]), x=(np.float32, [-1, 2]))
+DENSE = signature(x=(np.float32, [-1, 2]))
+PARSER = signature(inputs=(object, [-1]))
 ID = 2**53 + 1
 COLUMNS = {"id": [ID, -2], "word": ["007", "é, NA"], "x": [[0.5, 1700000001], [-1, 2]]}
 EXPECTED = {"id": [[ID], [-2]], "word": [b"007", "é, NA".encode()], "x": [[0.5, 1.7e9], [-1, 2]]}
@@ -51,11 +41,8 @@ def read(tmp_path):
     def read(name, content, wanted=RANKER):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         requests = read_requests([tmp_path / name], {"serving_default": wanted})["serving_default"]
-        for key, info in wanted.inputs.items():
-            assert {r[key].dtype for r in requests} == {
-                np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype)
-            }
-        return {key: np.concatenate([r[key] for r in requests]).tolist() for key in wanted.inputs}
+        assert all(r[key].dtype == wanted[key].dtype for r in requests for key in wanted)
+        return {key: np.concatenate([r[key] for r in requests]).tolist() for key in wanted}
 
     return read
 
@@ -77,16 +64,6 @@ def as_parquet(columns, **options):
 def as_npz(**arrays):
     np.savez_compressed(file := io.BytesIO(), **arrays)
     return file.getvalue()
-
-
-def as_records(*records):
-    with tf.io.TFRecordWriter("ram://records") as writer:
-        for record in records:
-            writer.write(record)
-    with tf.io.gfile.GFile("ram://records", "rb") as file:
-        content = file.read()
-    tf.io.gfile.remove("ram://records")
-    return content
 
 
 FILES = {
@@ -121,9 +98,6 @@ FILES = {
         COLUMNS, use_dictionary=False, column_encoding={"word": "DELTA_BYTE_ARRAY"}
     ),
     "flat-ids.npz": as_npz(**COLUMNS),
-    "tf_serving_warmup_requests": as_records(
-        *(predict_log("", {key: [x] for key, x in row.items()}) for row in ROWS)
-    ),
 }
 
 
@@ -167,8 +141,7 @@ FAULTS = [
     ("a.parquet", as_parquet(COLUMNS | {"id": ["1", "2"]}), "'id' holds b'1', but int64"),
     ("a.npz", as_npz(**COLUMNS | {"id": [2.0**63, 0]}), "values that int64 cannot hold"),
     ("a.npz", as_npz(**COLUMNS | {"id": np.uint64([2**63, 0])}), "values that int64 cannot hold"),
-    ("a.log", as_records(predict_log("rank", {"id": [1]})), "asks for the signature 'rank'"),
-    ("a.log", as_records(predict_log("", COLUMNS | {"x": [[1.0]]})), "record 1 of"),
+    ("a.log", b"", "it is not named .npz"),
 ]
 
 
@@ -180,32 +153,9 @@ def test_a_refusal_names_the_file_and_the_cause(name, content, message, read):
 
 
 def test_an_input_may_be_named_like_a_bodys_key(read):
-    wanted = signature(inputs=(tf.int32, [None, 2]))
+    wanted = signature(inputs=(np.int32, [-1, 2]))
     for content in [{"inputs": [1, 2]}] * 2, [{"inputs": [[1, 2]] * 2}], [[1, 2]] * 2:
         assert read("a.jsonl", lines(content), wanted) == {"inputs": [[1, 2]] * 2}
-
-
-def test_logged_examples_follow_their_context(read):
-    def example(key):
-        return tf.train.Example(features={"feature": {key: {"int64_list": {"value": [1]}}}})
-
-    user, item = (example(key).SerializeToString() for key in ("user", "item"))
-    plain = {"input": {"example_list": {"examples": [item]}}}
-    shared = {"input": {"example_list_with_context": {"examples": [item] * 2, "context": user}}}
-    logs = [
-        PredictionLog(classify_log={"request": plain | {"model_spec": {"name": "ranker"}}}),
-        PredictionLog(regress_log={"request": shared}),
-        PredictionLog(multi_inference_log={"request": plain | {"tasks": [{}]}}),
-    ]
-    found = read("logs", as_records(*(log.SerializeToString() for log in logs)), PARSER)["inputs"]
-    keys = [sorted(tf.train.Example.FromString(each).features.feature) for each in found]
-    assert keys == [["item"], ["item", "user"], ["item", "user"], ["item"]]
-
-
-def test_sequence_examples_are_not_taken_for_logs(read):
-    steps = {"hi": {"feature": [{"bytes_list": {"value": [b"a"]}}]}}
-    record = tf.train.SequenceExample(feature_lists={"feature_list": steps}).SerializeToString()
-    assert read("records", as_records(record), PARSER) == {"inputs": [record]}
 
 
 def headers_only(**shapes):
@@ -220,7 +170,7 @@ def headers_only(**shapes):
 
 def test_only_arrays_that_fit_are_expanded(read):
     assert read("a.npz", headers_only(y=(10**12, 2)), DENSE) == {"x": [[1, 2]]}
-    wanted = signature(y=(tf.float32, [None, 2]))
+    wanted = signature(y=(np.float32, [-1, 2]))
     for message, shape in {
         r"has shape \(9, 3\)": (9, 3),
         "over the limit of 1,024 MiB": (MOST_BYTES // 16 + 1, 2),
@@ -244,12 +194,9 @@ def test_small_files_that_expand_past_the_limit_take_no_memory(read, tmp_path):
         with pytest.raises(PengDNNError, match="over the limit"):
             read(*arguments)
 
-    tensor = tf.make_tensor_proto(0.0, shape=(MOST_BYTES, 2)).SerializeToString()
-    log = PredictionLog(predict_log={"request": {"inputs": [{"key": "x", "value": tensor}]}})
     words = pa.DictionaryArray.from_arrays(np.zeros(2000, np.int32), ["a" * 2**20])
     for arguments in (
         ("a.jsonl.gz", gzip.compress(b" " * 2**20) * (MOST_TEXT_BYTES // 2**20 + 1)),
-        ("a.log", as_records(log.SerializeToString()), DENSE),
         ("a.parquet", as_parquet({"inputs": words}, store_schema=False), PARSER),
     ):
         assert peak_bytes(lambda: refuse(*arguments)) < 2**23  # noqa: B023

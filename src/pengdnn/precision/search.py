@@ -9,10 +9,10 @@ S = TypeVar("S", bound=Hashable)
 def affordable(
     worth: Mapping[S, float], error_with: Callable[[Collection[S]], float], limit: float
 ) -> set[S]:
-    """In at most three trials for each saving. What is returned has been tried, unless empty.
+    """A set of savings that was tried and kept within the limit, or else an empty one.
 
     Independent errors add as squares, so the first to go is the one with the most squared error
-    for its worth. Whatever then fits again comes back.
+    for its worth. Whatever then fits again comes back. It takes at most three trials a saving.
     """
     chosen = set(worth)
     if error_with(chosen) <= limit:

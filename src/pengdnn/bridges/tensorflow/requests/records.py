@@ -13,14 +13,16 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from pengdnn.bridges.tensorflow.model.serving import Request, first_line
-from pengdnn.bridges.tensorflow.prediction_log import PredictionLog
-from pengdnn.bridges.tensorflow.request_files.fitting import (
+from pengdnn.bridges.tensorflow.model.serving import first_line
+from pengdnn.bridges.tensorflow.requests.prediction_log import PredictionLog
+from pengdnn.errors import PengDNNError
+from pengdnn.requests.fitting import (
     ROWS_PER_REQUEST,
     Input,
     Inputs,
     Misfit,
     Part,
+    Request,
     as_rows,
     check_names,
     conform,
@@ -28,14 +30,13 @@ from pengdnn.bridges.tensorflow.request_files.fitting import (
     in_batches,
     unnamed,
 )
-from pengdnn.bridges.tensorflow.request_files.size import (
+from pengdnn.requests.size import (
     MOST_BYTES,
     VALUE_BYTES,
     check_file_size,
     check_size,
     is_gzip,
 )
-from pengdnn.errors import PengDNNError
 
 
 def read_records(path: Path) -> list[Part]:

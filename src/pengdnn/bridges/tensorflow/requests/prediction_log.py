@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from pengdnn.bridges.tensorflow.model.serving import Request
+from pengdnn.requests.fitting import Request
 
 # Each field's number and type. A type in a list is repeated.
 _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {

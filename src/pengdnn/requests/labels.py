@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pengdnn.bridges.tensorflow.request_files import npz
-from pengdnn.bridges.tensorflow.request_files.size import check_size, reading, text_bytes
 from pengdnn.errors import PengDNNError
+from pengdnn.requests import npz
+from pengdnn.requests.size import check_size, reading, text_bytes
 
 Labels = Mapping[str | None, NDArray[np.bool_]]
 """By output. Those under None are for any output."""

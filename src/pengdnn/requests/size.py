@@ -40,7 +40,7 @@ def check_file_size(path: Path, limit: int) -> None:
     if not is_gzip(path):
         check_size(path.stat().st_size, limit)
         return
-    with gzip.open(path) as file:  # The size that it declares wraps around at 4 GiB.
+    with gzip.open(path) as file:  # The size that gzip records wraps around at 4 GiB.
         check_size(file.seek(limit + 1), limit)
 
 

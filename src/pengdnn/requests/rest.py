@@ -9,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.fitting import (
+from pengdnn.errors import PengDNNError
+from pengdnn.requests.fitting import (
     Inputs,
     Misfit,
     Part,
+    Request,
     conform,
     in_batches,
     objects,
     unnamed,
 )
-from pengdnn.bridges.tensorflow.request_files.size import text_bytes
-from pengdnn.errors import PengDNNError
+from pengdnn.requests.size import text_bytes
 
 
 def read_json(path: Path) -> list[Part]:
@@ -73,7 +73,7 @@ def _json_object(pairs: list[tuple[str, Any]]) -> object:
 
 
 def _is_body(line: Any) -> bool:
-    """Beyond doubt. Otherwise "inputs" may be the name of an input."""
+    """Whether a line is certainly a whole body. In a row, "inputs" may name an input."""
     match line:
         case {"instances": list()} | {"inputs": dict()} | {"inputs": _, "signature_name": _}:
             return True
@@ -81,7 +81,7 @@ def _is_body(line: Any) -> bool:
 
 
 def _bodies_or_rows(lines: dict[int, Any], inputs: Inputs) -> list[Request]:
-    """An input's value in a row has one axis fewer than in a body."""
+    """Reads lines that all have "inputs". In a row its value has one axis fewer than in a body."""
     if wanted := inputs.get("inputs"):
         first = next(iter(lines.values()))["inputs"]
         if len(inputs) > 1 or objects("inputs", first).ndim < len(wanted.dims or ()):

@@ -10,17 +10,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
-from pengdnn.bridges.tensorflow.model.serving import Request
-from pengdnn.bridges.tensorflow.request_files.columns import columns_of, cut_into_requests
-from pengdnn.bridges.tensorflow.request_files.fitting import (
+from pengdnn.errors import PengDNNError
+from pengdnn.requests.columns import columns_of, cut_into_requests
+from pengdnn.requests.fitting import (
     ROWS_PER_REQUEST,
     Input,
     Inputs,
     Misfit,
     Part,
+    Request,
 )
-from pengdnn.bridges.tensorflow.request_files.size import VALUE_BYTES, check_size
-from pengdnn.errors import PengDNNError
+from pengdnn.requests.size import VALUE_BYTES, check_size
 
 
 def read_parquet(path: Path) -> list[Part]:
@@ -66,7 +66,7 @@ def _read(source: Any, file: Any, chunks: Mapping[str, list[Any]]) -> Any:
     size = sum(max(c.total_uncompressed_size, c.num_values * VALUE_BYTES) for c in every)
     check_size(size)
     strings = {c.path_in_schema for c in every if c.physical_type.endswith("BYTE_ARRAY")}
-    # Arrow cannot do that for these, so they are measured in passing.
+    # Arrow cannot read these into dictionaries, so they are first measured a batch at a time.
     plain = {c.path_in_schema for c in every if c.path_in_schema in strings and _is_plain(c)}
     for batch in file.iter_batches(ROWS_PER_REQUEST, columns=plain) if plain else ():
         check_size(size := size + batch.nbytes)
@@ -97,7 +97,7 @@ def _values(name: str, column: Any) -> NDArray[Any]:
 
 
 def _looked_up(column: Any) -> NDArray[Any]:
-    """As bytes, which the rows then share."""
+    """A dictionary column's strings, as bytes objects that equal rows share."""
     chunks = [(c.dictionary.cast(pa.large_binary()), np.asarray(c.indices)) for c in column.chunks]
     check_size(sum(np.asarray(compute.binary_length(words))[at].sum() for words, at in chunks))
     return np.concatenate([np.asarray(words)[at] for words, at in chunks])
