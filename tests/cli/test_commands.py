@@ -119,9 +119,7 @@ def test_other_bad_arguments(cli, model, tmp_path):
 
 
 def test_nothing_is_written_if_the_models_disagree(cli, model, monkeypatch):
-    monkeypatch.setitem(
-        TRANSLATORS, "Softmax", lambda call: call.build.apply("sigmoid", call[0])
-    )
+    monkeypatch.setitem(TRANSLATORS, "Softmax", lambda call: call.build.apply("sigmoid", call[0]))
     assert "disagrees with the source on 'y00'" in cli("optimize", model, "-o", "out", fails=True)
 
 

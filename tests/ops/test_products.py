@@ -1,5 +1,7 @@
 """`Linear` and `matmul` against float64, over generated shapes and strides, between guard pages."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import pengdnn
+from pengdnn.ops.post_ops import Activation
 from support import functions
 from support.arrays import EDGES, LAYOUTS, assert_close, floats, guarded, laid_out, poisoned
 
@@ -17,7 +20,7 @@ layouts, edges, threads = (
     st.sampled_from(EDGES),
     st.sampled_from([1, 2, 7]),
 )
-ACTIVATIONS = ["relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu"]
+ACTIVATIONS = get_args(Activation)
 WITH_OPERAND = {"bias": "add", "scale": "mul", "leaky_relu": "prelu"} | {
     name: name for name in ("add", "sub", "mul", "prelu")
 }

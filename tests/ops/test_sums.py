@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from pengdnn.ir.ops.rectified import RectifiedMatMul
 
 import pengdnn
 from pengdnn import ir
 from pengdnn.ir.ops.moments import variance
-from pengdnn.ir.ops.rectified import RectifiedMatMul
 from support import functions
 from support.arrays import floats
 from support.graphs import ROWS, each_run, traced

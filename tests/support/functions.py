@@ -55,6 +55,7 @@ def dequantize_rows(table):
     return table[:, :-8] * scale[:, None] + least[:, None]
 
 
+# Add a new activation at the end. The tests of every target and of the arrays then take it up.
 UNARY = {
     "neg": np.negative,
     "abs": np.abs,

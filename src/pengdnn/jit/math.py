@@ -16,7 +16,7 @@ from pengdnn.jit.vector import Operand, Vec, vector_type
 
 # (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2
 _EXP = (0.49999997, 0.16666542, 0.0416672044, 0.00836670585, 0.00138824759)
-# exp(r) there, to 1.6 ulp and a step shorter
+# exp(r) for the same r, to 1.6 ulp and with one instruction fewer
 _ROUGH_EXP = (1.0, 0.999999702, 0.499991447, 0.166676402, 0.0418983921, 0.00829022937)
 # (2 atanh(s) - 2 s) / s^3 in s^2, for |s| <= 3 - sqrt(8)
 _LOG = (0.666667759, 0.399774432, 0.298746109)
@@ -68,7 +68,7 @@ def polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
 
 
 def _stretched(coefficients: Sequence[float], scale: float) -> list[float]:
-    """Those of p(scale x)."""
+    """The coefficients of p(scale x), from those of p(x)."""
     return [coefficient * scale**k for k, coefficient in enumerate(coefficients)]
 
 
@@ -92,7 +92,7 @@ def exp_of_negative(x: Vec) -> Vec:
 
 
 def exp_below_peak(x: Vec) -> Vec:
-    """For a softmax's x - peak. The steps left out cost less accuracy than that subtraction."""
+    """A shorter exp for a softmax's x - peak, whose own rounding is the larger error."""
     x = x.maximum(-88.0)
     rounded = x.fma(math.log2(math.e), _ROUNDER)
     r = (rounded - _ROUNDER).fma(-math.log(2), x)
@@ -196,11 +196,6 @@ def sigmoid(x: Vec) -> Vec:
     return 1.0 / _power_of_two(rounded.bits_as(DType.I32)).fma(near_one, 1.0)
 
 
-def tanh(x: Vec) -> Vec:
-    t = expm1_of_negative(abs(x) * -2.0)
-    return (t / (t + 2.0)).intrinsic("copysign", x)
-
-
 def _erfc_of_size(x: Vec, squared_scale: float = 1.0, factor: float = 1.0) -> Vec:
     """factor erfc(|x| sqrt(squared_scale)), both being powers of two.
 
@@ -227,35 +222,13 @@ def erf(x: Vec) -> Vec:
     return (abs(x) < 1.0).select(x * polynomial(x * x, _ERF), far)
 
 
-def gelu(x: Vec) -> Vec:
-    tail = _erfc_of_size(x, 0.5, 0.5)
-    return x * (x < 0.0).select(tail, 1.0 - tail)
-
-
-def gelu_tanh(x: Vec) -> Vec:
-    """Through (1 + tanh(y)) / 2 = sigmoid(2 y), which does not cancel for negative x."""
-    scale = 2 * math.sqrt(2 / math.pi)
-    return x * sigmoid(x * (x * x).fma(0.044715 * scale, scale))
-
-
-def silu(x: Vec) -> Vec:
-    return x * sigmoid(x)
+def normal_tail(x: Vec) -> Vec:
+    return _erfc_of_size(x, 0.5, 0.5)
 
 
 def softplus(x: Vec) -> Vec:
     return x.maximum(0.0) + log1p(exp_of_negative(-abs(x)))
 
 
-def elu(x: Vec) -> Vec:
-    return (x < 0.0).select(expm1_of_negative(x), x)
-
-
-def mish(x: Vec) -> Vec:
-    """tanh(log(1 + e)) is n / (n + 2) for n = e (e + 2), which rounds to 1 from x = 20 on."""
-    e = exp_of_negative(x.minimum(20.0))
-    n = e * (e + 2.0)
-    return x * (n / (n + 2.0))
-
-
-def hardsigmoid(x: Vec) -> Vec:
-    return (x + 3.0).maximum(0.0).minimum(6.0) * (1 / 6)
+def capped_exp(x: Vec) -> Vec:
+    return exp_of_negative(x.minimum(20.0))

@@ -52,9 +52,13 @@ def exp(x: Vec) -> Vec:
     return scale.fma(p, scale)
 
 
-def _expm1(x: Vec) -> Vec:
+def expm1(x: Vec) -> Vec:
     scale, p = _exp_parts(x)
     return scale.fma(p, scale - 1.0)
+
+
+# float64 has the range to spare, so it needs no forms of its own for these.
+capped_exp, expm1_of_negative = exp, expm1
 
 
 def _twice_atanh(s: Vec, terms: int) -> Vec:
@@ -62,7 +66,7 @@ def _twice_atanh(s: Vec, terms: int) -> Vec:
 
 
 def log(x: Vec) -> Vec:
-    """Of a value that is a float32."""
+    """x must be a float32 that was widened: any further bits are dropped."""
     mantissa, n = map(Double.of, log_parts(single(x)))
     result = n.fma(math.log(2), _twice_atanh((mantissa - 1.0) / (mantissa + 1.0), 11))
     special = x.compare("==", 0.0).select(x.like(-math.inf), (x < 0.0).select(math.nan, x))
@@ -79,40 +83,15 @@ def sigmoid(x: Vec) -> Vec:
     return e / (e + 1.0)
 
 
-def tanh(x: Vec) -> Vec:
-    t = _expm1(abs(x) * -2.0)
-    return (t / (t + 2.0)).intrinsic("copysign", x)
-
-
-def elu(x: Vec) -> Vec:
-    return (x < 0.0).select(_expm1(x), x)
-
-
 def softplus(x: Vec) -> Vec:
     e = exp(-abs(x))
     return (x < 0.0).select(0.0, x) + _twice_atanh(e / (e + 2.0), 17)
 
 
-def silu(x: Vec) -> Vec:
-    return x * sigmoid(x)
-
-
-def mish(x: Vec) -> Vec:
-    e = exp(x)
-    n = e * (e + 2.0)
-    return x * (n / (n + 2.0))
-
-
-def gelu_tanh(x: Vec) -> Vec:
-    scale = 2 * math.sqrt(2 / math.pi)
-    return x * sigmoid(x * (x * x).fma(0.044715 * scale, scale))
-
-
-def gelu(x: Vec) -> Vec:
+def normal_tail(x: Vec) -> Vec:
     z = _clamped(abs(x) * math.sqrt(0.5), 0.0, _ERFC_REACH)
     t = (z - _ERFC_PIVOT) / (z + _ERFC_PIVOT)
-    tail = polynomial(t, _scaled_erfc()) * exp(x * x * -0.5) * 0.5
-    return x * (x < 0.0).select(tail, 1.0 - tail)
+    return polynomial(t, _scaled_erfc()) * exp(x * x * -0.5) * 0.5
 
 
 @cache

@@ -4,7 +4,6 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from functools import partial
 
 from pengdnn.jit import math, precise
@@ -12,40 +11,17 @@ from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast, cast_as_hosts_do
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from pengdnn.jit.vector import Vec, constant
+from pengdnn.kernels.activations import ACTIVATIONS
+from pengdnn.kernels.function import FLOATS, INTEGERS, NUMBERS, Bits, Function, Growth
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
 
-_FLOATS = (DType.F32,)
-_INTEGERS = (DType.I32, DType.I64)
-_NUMBERS = _FLOATS + _INTEGERS
 _BOOLS = (DType.BOOL,)
-_ALL = _NUMBERS + _BOOLS + HALVES + BYTES
-
-
-class Bits(Enum):
-    EXACT = auto()
-    ROUNDED = auto()
-    """The nearest float to the true result, which IEEE 754 makes the same everywhere."""
-    APPROXIMATE = auto()
-    """Its last bits are those of our formula, and a host's may differ."""
-
-
-@dataclass(frozen=True)
-class Function:
-    emit: Callable[..., Vec]
-    takes: tuple[DType, ...] = _FLOATS
-    """The types that its last argument may have."""
-    gives: DType | None = None
-    """Where that differs from its last argument's type."""
-    instructions: int = 1
-    bits: Bits = Bits.EXACT
-    """On floats."""
-    in_float64: Callable[[Vec], Vec] | None = None
-    """For an approximation that arrays or the C library can put before a step."""
+_ALL = NUMBERS + _BOOLS + HALVES + BYTES
 
 
 def _rounded(
-    emit: Callable[..., Vec], takes: tuple[DType, ...] = _FLOATS, instructions: int = 1
+    emit: Callable[..., Vec], takes: tuple[DType, ...] = FLOATS, instructions: int = 1
 ) -> Function:
     return Function(emit, takes, None, instructions, Bits.ROUNDED)
 
@@ -53,15 +29,28 @@ def _rounded(
 def _approximate(
     emit: Callable[..., Vec], instructions: int, in_float64: Callable[[Vec], Vec] | None = None
 ) -> Function:
-    return Function(emit, _FLOATS, None, instructions, Bits.APPROXIMATE, in_float64)
+    return Function(emit, FLOATS, None, instructions, Bits.APPROXIMATE, in_float64)
+
+
+def _bounded(function: Function) -> Function:
+    return replace(function, growth=Growth.BOUNDED)
+
+
+def _modest(function: Function) -> Function:
+    return replace(function, growth=Growth.MODEST)
 
 
 def _comparison(symbol: str) -> Function:
-    return Function(lambda a, b: a.compare(symbol, b), _NUMBERS, DType.BOOL)
+    return Function(lambda a, b: a.compare(symbol, b), NUMBERS, DType.BOOL)
+
+
+def _cast_to(goal: DType) -> Function:
+    function = Function(partial(cast, dtype=goal), _ALL, goal)
+    return _modest(function) if goal is DType.F32 else function
 
 
 def _floor_divide(a: Vec, b: Vec) -> Vec:
-    """As NumPy's, it gives 0 for a divisor of 0. The CPU would trap on that, or on -1."""
+    """A divisor of 0 gives 0, as in NumPy. The CPU never divides by 0 or -1, which can trap."""
     by_zero, by_minus_one = b.compare("==", 0), b.compare("==", -1)
     safe = (by_zero | by_minus_one).select(1, b)
     quotient = a / safe
@@ -81,21 +70,21 @@ def _sign(x: Vec) -> Vec:
 
 
 FUNCTIONS = {
-    "add": _rounded(operator.add, _NUMBERS),
-    "sub": _rounded(operator.sub, _NUMBERS),
-    "mul": _rounded(operator.mul, _NUMBERS),
+    "add": _modest(_rounded(operator.add, NUMBERS)),
+    "sub": _modest(_rounded(operator.sub, NUMBERS)),
+    "mul": _modest(_rounded(operator.mul, NUMBERS)),
     "div": _rounded(operator.truediv, instructions=8),
-    "floor_div": Function(_floor_divide, _INTEGERS, instructions=40),
-    "floor_mod": _rounded(_floor_mod, _NUMBERS, instructions=60),
-    "fma": _rounded(Vec.fma),
+    "floor_div": Function(_floor_divide, INTEGERS, instructions=40),
+    "floor_mod": _rounded(_floor_mod, NUMBERS, instructions=60),
+    "fma": _modest(_rounded(Vec.fma)),
     "pow": _approximate(math.power, 110),
-    "sign": Function(_sign, _NUMBERS, instructions=4),
-    "neg": Function(operator.neg, _NUMBERS),
-    "abs": Function(abs, _NUMBERS),
-    "maximum": Function(Vec.maximum, _NUMBERS),
-    "minimum": Function(Vec.minimum, _NUMBERS),
-    "clip": Function(lambda x, low, high: x.maximum(low).minimum(high), _NUMBERS, instructions=2),
-    "square": _rounded(lambda x: x * x, _NUMBERS),
+    "sign": _bounded(Function(_sign, NUMBERS, instructions=4)),
+    "neg": _modest(Function(operator.neg, NUMBERS)),
+    "abs": _modest(Function(abs, NUMBERS)),
+    "maximum": _modest(Function(Vec.maximum, NUMBERS)),
+    "minimum": _modest(Function(Vec.minimum, NUMBERS)),
+    "clip": Function(lambda x, low, high: x.maximum(low).minimum(high), NUMBERS, instructions=2),
+    "square": _rounded(lambda x: x * x, NUMBERS),
     "sqrt": _rounded(lambda x: x.intrinsic("sqrt"), instructions=10),
     "rsqrt": _approximate(lambda x: 1.0 / x.intrinsic("sqrt"), 18),
     "floor": Function(lambda x: x.intrinsic("floor")),
@@ -105,26 +94,15 @@ FUNCTIONS = {
     "expm1": _approximate(math.expm1, 36),
     "log": _approximate(math.log, 30, precise.log),
     "log1p": _approximate(math.log1p, 45),
-    # Their results tend to be floored, also where we cannot see it.
+    # log2 and log10 are often floored later, even outside the graph, so they are always precise.
     "log2": _approximate(precise.rounded_once(precise.log_to(2)), 80),
     "log10": _approximate(precise.rounded_once(precise.log_to(10)), 80),
-    "sin": _approximate(math.sine, 90),
-    "cos": _approximate(partial(math.sine, phase=0.25), 90),
-    "erf": _approximate(math.erf, 42),
-    "erfc": _approximate(math.erfc, 30),
-    "relu": Function(lambda x: x.maximum(0), _NUMBERS),
-    "relu6": Function(lambda x: x.maximum(0).minimum(6), _NUMBERS, instructions=2),
-    "prelu": _rounded(lambda x, slope: (x < 0.0).select(x * slope, x), instructions=3),
-    "elu": _approximate(math.elu, 16, precise.elu),
-    "sigmoid": _approximate(math.sigmoid, 18, precise.sigmoid),
-    "tanh": _approximate(math.tanh, 25, precise.tanh),
-    "softplus": _approximate(math.softplus, 60, precise.softplus),
-    "gelu": _approximate(math.gelu, 31, precise.gelu),
-    "gelu_tanh": _approximate(math.gelu_tanh, 23, precise.gelu_tanh),
-    "silu": _approximate(math.silu, 19, precise.silu),
-    "mish": _approximate(math.mish, 28, precise.mish),
-    "hardsigmoid": _approximate(math.hardsigmoid, 4),
-    "hardswish": _approximate(lambda x: x * math.hardsigmoid(x), 5),
+    "sin": _bounded(_approximate(math.sine, 90)),
+    "cos": _bounded(_approximate(partial(math.sine, phase=0.25), 90)),
+    "erf": _bounded(_approximate(math.erf, 42)),
+    "erfc": _bounded(_approximate(math.erfc, 30)),
+    "prelu": _modest(_rounded(lambda x, slope: (x < 0.0).select(x * slope, x), instructions=3)),
+    **ACTIVATIONS,
     "equal": _comparison("=="),
     "not_equal": _comparison("!="),
     "less": _comparison("<"),
@@ -134,19 +112,20 @@ FUNCTIONS = {
     "and": Function(operator.and_, _BOOLS),
     "or": Function(operator.or_, _BOOLS),
     "not": Function(operator.invert, _BOOLS),
-    "bitwise_and": Function(operator.and_, _INTEGERS),
-    "bitwise_or": Function(operator.or_, _INTEGERS),
-    "bitwise_xor": Function(operator.xor, _INTEGERS),
-    "select": Function(Vec.select, _ALL),
-    **{f"to_{goal.name.lower()}": Function(partial(cast, dtype=goal), _ALL, goal) for goal in _ALL},
+    "bitwise_and": Function(operator.and_, INTEGERS),
+    "bitwise_or": Function(operator.or_, INTEGERS),
+    "bitwise_xor": Function(operator.xor, INTEGERS),
+    "select": _modest(Function(Vec.select, _ALL)),
+    **{f"to_{goal.name.lower()}": _cast_to(goal) for goal in _ALL},
     **{
         f"to_hosts_{goal.name.lower()}": Function(partial(cast_as_hosts_do, dtype=goal), gives=goal)
-        for goal in _INTEGERS
+        for goal in INTEGERS
     },
 }
 
 
 def _before_a_step(function: Function) -> Function:
+    function = replace(function, growth=Growth.UNKNOWN)  # So no rewrite relies on its size.
     if function.in_float64 is None:
         return function
     emit = precise.rounded_once(function.in_float64)
@@ -154,8 +133,8 @@ def _before_a_step(function: Function) -> Function:
 
 
 BEFORE_A_STEP = {name: f"exact_{name}" for name, f in FUNCTIONS.items() if f.bits is not Bits.EXACT}
-"""The names of functions on the way to a floor, a comparison or the like. No rule matches these,
-so the chain stays as it was written. docs/numerics.md has the contract."""
+"""What a function is called on the way to a floor, a comparison or the like. No pass matches these
+names, so such a chain stays as it was written. docs/numerics.md has the contract."""
 FUNCTIONS |= {exact: _before_a_step(FUNCTIONS[name]) for name, exact in BEFORE_A_STEP.items()}
 
 

@@ -12,22 +12,22 @@ from pengdnn.ops import programs
 from pengdnn.ops.arrays import FLOATS, INTEGERS, Array, as_dense, one_of, result_type
 from pengdnn.ops.calls import Call, run
 from pengdnn.ops.graphs import finished, merged
+from pengdnn.ops.post_ops import Activation
 
 # fmt: off
 Unary = Literal[
     "abs", "neg", "sign", "square", "sqrt", "rsqrt", "round", "floor", "ceil", "exp", "expm1",
-    "log", "log1p", "sin", "cos", "erf", "erfc", "relu", "relu6", "sigmoid", "tanh", "softplus",
-    "gelu", "gelu_tanh", "silu", "mish", "hardsigmoid", "hardswish",
+    "log", "log1p", "sin", "cos", "erf", "erfc", "softplus", "mish", "hardsigmoid", "hardswish",
 ]
 Binary = Literal[
     "add", "sub", "mul", "div", "maximum", "minimum", "pow", "floor_mod", "prelu",
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
 ]
 # fmt: on
-Function = Unary | Binary | Literal["elu", "clip", "linear", "sum"]
+Function = Activation | Unary | Binary | Literal["elu", "clip", "linear", "sum"]
 
 _OPERAND_COUNTS = {
-    **dict.fromkeys(get_args(Unary), range(1, 2)),
+    **dict.fromkeys(get_args(Unary) + get_args(Activation), range(1, 2)),
     **dict.fromkeys(get_args(Binary), range(2, 3)),
     **dict.fromkeys(("clip", "linear"), range(3, 4)),
     "elu": range(1, 3),
@@ -58,7 +58,7 @@ def sigmoid(x: object, *, dtype: DTypeLike | None = None, out: Array | None = No
 
 
 def _numbers_as_arrays(operands: tuple[Any, ...]) -> tuple[object, ...]:
-    """Beside a float array. They stay arguments, so that no new number causes a compile."""
+    """Numbers beside a float array become arrays, so that a new number causes no compile."""
     for each in operands:
         if type(each) is np.ndarray and each.dtype.kind != "i":
             return tuple([np.array(x, "f") if type(x) in (int, float) else x for x in operands])

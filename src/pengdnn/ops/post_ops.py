@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from pengdnn.ops.arrays import FLOATS, Floats, as_typed
 
 PostOp: TypeAlias = "str | tuple[str, object]"
 
-ACTIVATIONS = {
-    **{name: name for name in ("relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu")},
-    "gelu_erf": "gelu",
-}
+Activation = Literal["relu", "relu6", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu"]
+"""Those of `kernels.activations` that arrays offer both as post-ops and in `elementwise`."""
+
+ACTIVATIONS = {name: name for name in get_args(Activation)} | {"gelu_erf": "gelu"}
 WITH_OPERAND = {
     **dict.fromkeys(("bias", "add"), "add"),
     **dict.fromkeys(("scale", "mul"), "mul"),

@@ -5,14 +5,10 @@ from pengdnn.ir import Value
 from pengdnn.ir.ops.bags import EmbeddingBag
 from pengdnn.ir.ops.norms import Normalise
 from pengdnn.jit.dtypes import DType
-from pengdnn.kernels.formula import Apply, Formula, Literal
+from pengdnn.kernels.formula import FUNCTIONS, Apply, Formula, Literal
+from pengdnn.kernels.function import Growth
 
 _LARGEST_FACTOR = 16
-_BOUNDED = {"sigmoid", "tanh", "erf", "erfc", "sin", "cos", "sign", "relu6", "hardsigmoid"}
-_NEVER_MUCH_LARGER = {
-    *("add", "sub", "mul", "fma", "neg", "abs", "maximum", "minimum", "select", "to_f32"),
-    *("relu", "prelu", "elu", "gelu", "gelu_tanh", "silu"),
-}
 
 
 def is_modest(value: Value) -> bool:
@@ -33,7 +29,7 @@ def _needs_no_modest_operands(value: Value) -> bool:
             return True
         case Normalise(kind):
             return kind != "log_softmax"
-        case ir.Map(Formula((*_, Apply(function)))) if function in _BOUNDED:
+        case ir.Map(Formula((*_, Apply(function)))) if FUNCTIONS[function].growth is Growth.BOUNDED:
             return True
     return value.dtype is DType.BOOL
 
@@ -46,7 +42,7 @@ def _keeps_modest(value: Value) -> bool:
             return is_weight and value.dtype.is_float
         case ir.Map(formula):
             return all(
-                term.function in _NEVER_MUCH_LARGER
+                FUNCTIONS[term.function].growth is Growth.MODEST
                 if isinstance(term, Apply)
                 else not isinstance(term, Literal) or abs(term.value) <= _LARGEST_FACTOR
                 for term in formula.terms

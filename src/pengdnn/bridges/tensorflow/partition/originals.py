@@ -12,7 +12,7 @@ from pengdnn.bridges.tensorflow.model.body import Node, Tensor
 from pengdnn.bridges.tensorflow.model.inlining import V1_CONTROL_FLOW
 from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
-from pengdnn.bridges.translation import Role
+from pengdnn.partition.roles import Role
 
 # Up to this size a constant is copied, where Grappler can see it. A larger one is a weight.
 _MOST_COPIED_BYTES = 1024

@@ -1,4 +1,4 @@
-"""Groups a scope's fusible nodes into regions, and builds the neutral graph of each."""
+"""Partitions a scope, and builds the neutral graph of each region."""
 
 from collections import Counter
 from collections.abc import Container
@@ -7,18 +7,17 @@ from dataclasses import dataclass
 
 from pengdnn import ir
 from pengdnn.bridges.tensorflow.model.body import Node, Tensor
+from pengdnn.bridges.tensorflow.partition.facts import ScopeFacts
 from pengdnn.bridges.tensorflow.partition.originals import Originals
 from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis, translate
 from pengdnn.bridges.tensorflow.translate.ops.call import Known
-from pengdnn.bridges.translation import Role
 from pengdnn.ir import Builder, Graph, Unsupported, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Atom, Shape, as_atom, symbols_in
-from pengdnn.partition.regions import find_regions
-
-# Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
-_LEAST_WORKING_NODES = 3
+from pengdnn.jit.size import Atom, Shape, symbols_in
+from pengdnn.partition.regions import Partition
+from pengdnn.partition.roles import Role
+from pengdnn.partition.sizes import bind_sizes
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Region:
     original: list[Node]
     """The model's own nodes that give the outputs, for requests that the graph cannot take."""
     spares: list[Tensor]
-    """What those read besides `inputs`."""
+    """What the original nodes read besides `inputs`."""
 
     @property
     def ops(self) -> dict[str, int]:
@@ -47,47 +46,22 @@ def regions_of(
 
     None means that stand-ins had to be withdrawn, and the scope needs a new analysis.
     """
-    scope, roles, gates = analysis.scope, analysis.roles, analysis.scope.gates()
-    needs: dict[str, dict[str, None]] = {}
-    for node in scope.served():  # Free nodes are looked through.
-        needs[node.name] = {}
-        for name in filter(roles.__contains__, node.predecessors):
-            needs[node.name] |= needs.get(name, {}) if roles[name] is Role.FREE else {name: None}
-    solid = {name: earlier for name, earlier in needs.items() if roles[name] is not Role.FREE}
-    # Nodes may share a region only if they always run together.
-    fusible = {
-        name: (scope.signatures[name], gates[name]) for name in solid if roles[name] is Role.FUSIBLE
-    }
-
-    groups = []
-    for names in find_regions(solid, fusible):
-        nodes = [analysis.nodes[name] for name in names]
-        if not any(signature in allowed for signature in scope.signatures[names[0]]):
-            analysis.reasons |= dict.fromkeys(names, "there is no request to check its signature")
-        elif not (
-            _pays(analysis, nodes) or any(stand_ins.needs_a_region(analysis, n) for n in nodes)
-        ):
-            analysis.reasons |= dict.fromkeys(names, "too little around it fuses to repay a call")
-        else:
-            groups.append(nodes)
-
-    # The host also keeps whichever free nodes its own read, and so whatever those read.
-    fused = {node.name for nodes in groups for node in nodes}
-    roots = [name for name in solid if name not in fused] + [t.node for t in scope.results]
-    kept = scope.body.walk(roots, lambda n: [] if n.name in fused else n.predecessors)
-    hosted = [node for node in kept if node.name not in fused]
-    if stand_ins.withdraw_unguarded(analysis, hosted):
+    scope, roles = analysis.scope, analysis.roles
+    partition = Partition(ScopeFacts(analysis, stand_ins, allowed), analysis)
+    if stand_ins.withdraw_unguarded(analysis, [analysis.nodes[name] for name in partition.hosted]):
         return None
-    read = {tensor for node in hosted for tensor in node.inputs} | set(scope.results)
-    drafts = [_Draft(analysis, nodes) for nodes in groups]
-    read |= {tensor for draft in drafts for tensor in draft.inputs}
+    drafts = [_Draft(analysis, [analysis.nodes[n] for n in group]) for group in partition.groups]
+    borders = partition.outputs(tensor for draft in drafts for tensor in draft.inputs)
+    handed_out = {tensor for outputs in borders for tensor in outputs}
 
     def is_computed(tensor: Tensor) -> bool:
-        return tensor in read if tensor.node in fused else roles[tensor.node] is not Role.FREE
+        if tensor.node in partition.fused:
+            return tensor in handed_out
+        return roles[tensor.node] is not Role.FREE
 
     regions = []
-    for draft in drafts:
-        if outputs := [tensor for tensor in draft.produced if tensor in read]:
+    for draft, outputs in zip(drafts, borders, strict=True):
+        if outputs:
             originals = Originals(analysis, stand_ins, draft.nodes, is_computed)
             regions.append(region := draft.finish(outputs, originals))
             once = next((n.op for n in region.original if not originals.can_run_twice(n)), None)
@@ -95,14 +69,6 @@ def regions_of(
             if once and stand_ins.withdraw(used, f"it depends on a {once}", scope.served()):
                 return None
     return regions
-
-
-def _pays(analysis: Analysis, nodes: list[Node]) -> bool:
-    results = {analysis.values[Tensor(node.name)] for node in nodes}
-    working = [value for value in results if not isinstance(value.op, ir.ViewOp | ir.Input)]
-    has_product = any(word in node.op for node in nodes for word in ("MatMul", "Einsum", "Conv"))
-    saves_a_copy = len(working) > 1 and any(isinstance(value.op, ir.Gather) for value in working)
-    return has_product or saves_a_copy or len(working) >= _LEAST_WORKING_NODES
 
 
 class _Draft:
@@ -114,7 +80,6 @@ class _Draft:
         self._values: dict[Tensor, Value] = {}
         for node in nodes:
             self._translate(node)
-        self.produced = [Tensor(n.name, port) for n in nodes for port in range(len(n.ports))]
         self._bind_remaining_sizes()
 
     def known(self, tensor: Tensor) -> Known | None:
@@ -143,7 +108,7 @@ class _Draft:
         self.build.checks += _Draft(self.analysis, foreign).build.checks
         for tensor in *compiled.leaves, *own.leaves:
             if tensor not in self.inputs and not self._is_stored(tensor):
-                with suppress(Unsupported):  # Nothing was assumed of it.
+                with suppress(Unsupported):  # Its rank is unknown, so no size came from it.
                     self._require_shape(tensor)
         self._bind_remaining_sizes()
         graph = self.build.graph(*(self._values[tensor] for tensor in outputs))
@@ -163,12 +128,11 @@ class _Draft:
     def _is_stored(self, tensor: Tensor) -> bool:
         return self.analysis.scope.is_weight(self.analysis.nodes[tensor.node])
 
-    def _require_shape(self, tensor: Tensor) -> Shape:
-        """It becomes an input whose elements the program never reads."""
-        shape = self.analysis.shape(tensor)
-        self.build.input(self._name(tensor), DType.ANY, shape)
+    def _require_shape(self, tensor: Tensor) -> Value:
+        """Makes the tensor an input, of which the program reads the shape but no element."""
+        value = self.build.input(self._name(tensor), DType.ANY, self.analysis.shape(tensor))
         self.inputs.append(tensor)
-        return shape
+        return value
 
     def _translate(self, node: Node) -> None:
         for port, value in enumerate(translate(node, self, self.analysis.exact)):
@@ -187,7 +151,4 @@ class _Draft:
         sizes += [value.op.start for value in graph.values() if isinstance(value.op, ir.Slice)]
         sizes += [size for check in graph.checks for size in (check.actual, check.expected)]
         sizes += [size for value in graph.inputs for size in value.shape]
-        bound = {as_atom(size) for value in self.build.inputs for size in value.shape}
-        for atom in dict.fromkeys(atom for size in sizes for atom in symbols_in(size)):
-            if atom not in bound:
-                bound.update(map(as_atom, self._require_shape(self.analysis.origins[atom])))
+        bind_sizes(self.build, sizes, lambda atom: self._require_shape(self.analysis.origins[atom]))

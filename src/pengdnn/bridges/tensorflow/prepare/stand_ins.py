@@ -13,8 +13,8 @@ from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.prepare.new_nodes import alias
 from pengdnn.bridges.tensorflow.translate.analysis import SHAPE_KEEPING, Analysis
 from pengdnn.bridges.tensorflow.translate.reasons import blamed
-from pengdnn.bridges.translation import Role
 from pengdnn.ir import Unsupported
+from pengdnn.partition.roles import Role
 
 _UNCHECKED = "TensorFlow would run nodes that hold only for the declared shapes"
 

@@ -11,8 +11,8 @@ from pengdnn.bridges.tensorflow.prepare.new_nodes import Writer
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis
 from pengdnn.bridges.tensorflow.translate.ops import Call
 from pengdnn.bridges.tensorflow.translate.reasons import Refusals, Unfollowed, blamed
-from pengdnn.bridges.translation import Role
 from pengdnn.ir import Unsupported
+from pengdnn.partition.roles import Role
 
 _LOOPS = ("While", "StatelessWhile")
 _V1_LOOPS = ("Enter", "Exit", "LoopCond", "NextIteration")

@@ -22,12 +22,13 @@ from pengdnn.bridges.tensorflow.translate.ops.sizes import (
     SEE_WRAPPING,
     fits_in_a_tensor,
 )
-from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.builder import is_constant
 from pengdnn.ir.ops.numbers import listed
 from pengdnn.jit.dtypes import BYTES, HALVES
 from pengdnn.jit.size import Atom, Poly, Shape, symbol, terms_of
+from pengdnn.partition.roles import Role, Verdicts
+from pengdnn.partition.steps import OTHER_BITS, has_the_hosts_bits
 
 SOURCES = (ARGUMENT, "Placeholder", "Const", *VARIABLES)
 # Elementwise, and often on strings. Knowing their shapes keeps the batch one symbol across them.
@@ -39,38 +40,32 @@ SHAPE_KEEPING = (
 _APPROXIMATED = ("Reciprocal", "Inv", "Pow")
 
 
-class Analysis:
+class Analysis(Verdicts[str]):
     def __init__(
         self, scope: Scope, exact: Container[str] = (), left: Mapping[str, str] | None = None
     ) -> None:
         """The nodes in `exact` lead to a step. Those in `left` stay, for the reason given."""
+        super().__init__()
         self.exact, self._left = exact, left or {}
         self.scope, self.nodes = scope, scope.body.nodes
         self.build = Builder()
-        self.roles: dict[str, Role] = {}
-        self.reasons: dict[str, str] = {}
         self.values: dict[Tensor, Value] = {}
         self.origins: dict[Atom, Tensor] = {}
         """The host's tensor that each symbol is a size of."""
         self.folded: dict[Tensor, Known] = {}
         self.shapes: dict[Tensor, Shape] = {}
-        """Of the host's tensors."""
+        """The shapes of the tensors that TensorFlow computes."""
         self._read = {t for node in scope.served() for t in node.inputs} | set(scope.results)
 
     def visit(self, node: Node) -> None:
-        """After its predecessors."""
-        self.roles[node.name] = Role.HOST
-        try:
-            if node.op not in SOURCES:
-                self.roles[node.name] = self._examine(node)
-        except Unsupported as refusal:
-            self.reasons[node.name] = str(refusal)
-            if node.op in SHAPE_KEEPING and node.name not in self.scope.fed:
-                with suppress(Unsupported):
-                    self._keep_shape(node)
+        """Call it after visiting the node's predecessors."""
+        is_refused = not self.judge(node.name, lambda: self._examine(node))
+        if is_refused and node.op in SHAPE_KEEPING and node.name not in self.scope.fed:
+            with suppress(Unsupported):
+                self._keep_shape(node)
 
     def set_shape(self, tensor: Tensor, shape: Shape) -> None:
-        """Overrides whatever was made of the tensor."""
+        """Leaves the tensor to TensorFlow with this shape, even if it was translated."""
         self.values.pop(tensor, None)
         self.roles[tensor.node], self.shapes[tensor] = Role.HOST, shape
 
@@ -154,6 +149,8 @@ class Analysis:
             self.shapes[Tensor(node.name)] = first
 
     def _examine(self, node: Node) -> Role:
+        if node.op in SOURCES:
+            return Role.HOST
         self._check_eligible(node)
         if node.op in FOLDERS and not node.controls and self._fold(node):
             return Role.FREE
@@ -161,7 +158,7 @@ class Analysis:
             raise Unsupported("its inputs are not known while compiling")
         results = translate(node, self, self.exact)
         if reason := self._left.get(node.name) or self._doubt_about_bits(node, results):
-            # With its shapes, the batch stays one symbol across it.
+            # The node stays, but its shapes are kept so that the batch remains one symbol.
             self.shapes |= {Tensor(node.name, port): x.shape for port, x in enumerate(results)}
             raise Unsupported(reason)
         if any(
@@ -227,7 +224,7 @@ class Analysis:
         return not all(fits_in_a_tensor(size, self._shapes_so_far) for size in sizes)
 
     def _shapes_so_far(self) -> Iterator[Shape]:
-        """The latest first, among which a size's own tensor nearly always is."""
+        """The latest first, since a size was nearly always read off a recent tensor."""
         computed = (value.shape for value in reversed(self.values.values()))
         for pair in zip_longest(computed, reversed(self.shapes.values()), fillvalue=()):
             yield from pair

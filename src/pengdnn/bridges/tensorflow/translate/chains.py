@@ -1,7 +1,4 @@
-"""Finds the nodes whose last bits decide a step: a floor, a comparison, a bucket, an argmax.
-
-They are the step's ancestors back to an input or a sum. docs/numerics.md has the contract.
-"""
+"""Tells `partition.steps` which of TensorFlow's nodes are steps, and which are sums."""
 
 from collections.abc import Container
 from functools import cache
@@ -11,6 +8,7 @@ import tensorflow as tf
 from pengdnn.bridges.tensorflow.model.body import Body, Library, Node, Tensor, read_function
 from pengdnn.bridges.tensorflow.model.saved_model import functions_in
 from pengdnn.bridges.tensorflow.model.scopes import Scope
+from pengdnn.partition.steps import before_steps
 
 _SUM_WORDS = (
     *("MatMul", "Einsum", "Conv", "AvgPool", "Bincount", "EuclideanNorm", "Cumsum", "Cumprod"),
@@ -32,13 +30,13 @@ def is_sum(node: Node) -> bool:
 
 
 def holds_floats(body: Body, tensor: Tensor) -> bool:
-    """A TensorList may."""
+    """A variant counts, since it may be a TensorList of floats."""
     dtype = tf.as_dtype(body.nodes[tensor.node].ports[tensor.port].dtype).base_dtype
     return bool(dtype.is_floating or dtype.is_complex or dtype == tf.variant)
 
 
 class Chains:
-    """Of a model's scopes, the top graph's first."""
+    """Ask for the top graph first: a function's results may lead to a step in it."""
 
     def __init__(self, library: Library) -> None:
         self._library = library
@@ -49,19 +47,20 @@ class Chains:
         """The names of the scope's steps, and of all that leads to a step."""
         body = scope.body
 
-        def sources(node: Node) -> list[str]:
-            if is_sum(node) or node.op in SHAPE_READERS:
-                return []
-            return [tensor.node for tensor in node.inputs if holds_floats(body, tensor)]
+        def float_operands(name: str) -> list[str]:
+            node = body.nodes[name]
+            return [] if node.op in SHAPE_READERS else floats_among(node.inputs)
 
-        steps = self._steps(body, scope.served(), scope.results)
-        ends = [name for step in steps for name in sources(step)]
-        if self._before_steps_on_top.intersection(scope.callers):
-            ends += [tensor.node for tensor in scope.results if holds_floats(body, tensor)]
-        before = {node.name for node in body.walk(ends, sources)}
+        def floats_among(tensors: list[Tensor]) -> list[str]:
+            return [tensor.node for tensor in tensors if holds_floats(body, tensor)]
+
+        steps = [step.name for step in self._steps(body, scope.served(), scope.results)]
+        is_before_a_step = self._before_steps_on_top.intersection(scope.callers)
+        ends = floats_among(scope.results) if is_before_a_step else []
+        before = before_steps(steps, float_operands, lambda name: is_sum(body.nodes[name]), ends)
         if body.function is None:
             self._before_steps_on_top = before
-        return before | {step.name for step in steps}
+        return before.union(steps)
 
     def _steps(self, body: Body, nodes: list[Node], results: list[Tensor]) -> list[Node]:
         read = {*results, *(tensor for node in nodes for tensor in node.inputs)}

@@ -5,8 +5,8 @@ from collections.abc import Container
 from pengdnn.bridges.tensorflow.model.body import Node
 from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.translate.analysis import SHAPE_KEEPING, Analysis
-from pengdnn.bridges.translation import Role
 from pengdnn.ir import Unsupported
+from pengdnn.partition.roles import Role
 
 _STAY_IN_ANY_FORM = (*SHAPE_KEEPING, "ParseExample", "ParseExampleV2")
 

@@ -16,10 +16,10 @@ from pengdnn.bridges.tensorflow.partition.regions import Region
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis, translate
 from pengdnn.bridges.tensorflow.translate.ops import DTYPES, FOLDERS, Call
 from pengdnn.bridges.tensorflow.translate.ops.call import Known
-from pengdnn.bridges.translation import Role
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, product
+from pengdnn.partition.roles import Role
 
 _NO_GROUP = -1
 

@@ -12,7 +12,7 @@ from pengdnn.bridges.tensorflow.partition.regions import Region
 from pengdnn.bridges.tensorflow.prepare.new_nodes import alias
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis
 from pengdnn.bridges.tensorflow.write.flat_forms import flat_groups
-from pengdnn.bridges.translation import Role
+from pengdnn.partition.roles import Role
 
 # Enough of the op's definition to wire it up, so that `explain` needs no compiler.
 _DEFINITION = op_def_pb2.OpDef(

@@ -3,6 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -17,15 +18,16 @@ from pengdnn.bridges.torch.model.tensors import (
 from pengdnn.bridges.torch.translate.chains import chains, holds_floats, is_sum
 from pengdnn.bridges.torch.translate.ops import TRANSLATORS, Call
 from pengdnn.bridges.torch.translate.ops.call import op_name
-from pengdnn.bridges.translation import OTHER_BITS, Role, has_the_hosts_bits
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.builder import is_constant
 from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Atom, Size, symbol
+from pengdnn.partition.roles import Role, Verdicts
+from pengdnn.partition.steps import OTHER_BITS, has_the_hosts_bits
 
 Node: TypeAlias = Any
 
-# Tracing has put what these say into the result's type, device and strides.
+# Translators never see these arguments: the traced result's type, device and strides show them.
 _SETTLED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
 
 
@@ -36,7 +38,7 @@ class Translation:
         self.build = Builder()
         self.inputs: list[Node] = []
         self.sizes: list[Size] = []
-        """Those that ops took as arguments."""
+        """The sizes that ops took as arguments."""
         self.results: dict[Node, Sequence[Value]] = {}
         self._weights, self._exact = weights, exact
 
@@ -47,7 +49,7 @@ class Translation:
         return self.results[node][0]
 
     def add(self, node: Node) -> None:
-        """After its operands. Raises Unsupported."""
+        """Translates a node whose operands have been added or are inputs. Raises Unsupported."""
         if node.target is operator.getitem:
             source, index = node.args
             if index >= len(self.results.get(source, ())):
@@ -101,42 +103,37 @@ class Translation:
         return self.build.assume(value, shape_of(traced), "the result has another size")
 
 
-class Analysis:
+class Analysis(Verdicts[Node]):
     def __init__(self, nodes: Sequence[Node], weights: Container[Node]) -> None:
+        super().__init__()
         self.weights = weights
-        self.roles: dict[Node, Role] = {}
-        self.reasons: dict[Node, str] = {}
         self.origins: dict[Atom, tuple[Node, int | None]] = {}
-        """For each symbol, the first of the host's nodes that is it, or has it along an axis."""
+        """For each symbol, the first node of PyTorch's that gives it: as an integer, or an axis."""
         self.exact = chains(nodes)
         """The nodes that lead to a step."""
         self._hosts_chains: set[Node] = set()
         self._trial = Translation(weights, self.exact)
         for node in nodes:
-            self.roles[node] = self._role(node)
+            if not self.judge(node, partial(self._examine, node)):
+                self._trial.results.pop(node, None)
             if self.roles[node] is Role.HOST:
                 if node.op == "call_function" and node in self.exact and not is_sum(node):
                     self._hosts_chains.add(node)
                 for atom, axis in _symbols_of(node):
                     self.origins.setdefault(atom, (node, axis))
 
-    def _role(self, node: Node) -> Role:
+    def _examine(self, node: Node) -> Role:
         if node.op != "call_function" or self._is_part_of_the_hosts(node):
             return Role.HOST
-        try:
-            if node.meta.get("unbacked_bindings"):
-                raise Unsupported("a size or number depends on a tensor's elements")
-            if is_size(node) and not node.is_impure():
-                return Role.FREE
-            self._trial.add(node)
-            self._check_results(node)
-            if node in self.exact and not is_sum(node):
-                self._check_bits(node)
-            return Role.FREE if self._is_free(node) else Role.FUSIBLE
-        except Unsupported as refusal:
-            self._trial.results.pop(node, None)
-            self.reasons[node] = str(refusal)
-            return Role.HOST
+        if node.meta.get("unbacked_bindings"):
+            raise Unsupported("a size or number depends on a tensor's elements")
+        if is_size(node) and not node.is_impure():
+            return Role.FREE
+        self._trial.add(node)
+        self._check_results(node)
+        if node in self.exact and not is_sum(node):
+            self._check_bits(node)
+        return Role.FREE if self._is_free(node) else Role.FUSIBLE
 
     def _is_part_of_the_hosts(self, node: Node) -> bool:
         return node.target is operator.getitem and self.roles[node.args[0]] is Role.HOST
@@ -149,7 +146,10 @@ class Analysis:
             raise Unsupported("a result without a kernel is used")
 
     def _check_bits(self, node: Node) -> None:
-        """What follows such an op stays too, as it may give denormals, which we take for zero."""
+        """A node before a step stays unless we compute PyTorch's very bits.
+
+        Once one stays, so does the rest of its chain: it may give denormals, which we take for 0.
+        """
         results = self._trial.results
         operands = {value for each in node.all_input_nodes for value in results.get(each, ())}
         if (

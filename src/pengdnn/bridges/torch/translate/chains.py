@@ -1,7 +1,4 @@
-"""Finds the nodes whose last bits decide a step: a floor, a comparison, a bucket, an argmax.
-
-They are the step's ancestors back to an input or a sum. docs/numerics.md has the contract.
-"""
+"""Tells `partition.steps` which of ATen's nodes are steps, and which are sums."""
 
 import operator
 from collections.abc import Sequence
@@ -11,6 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from pengdnn.bridges.torch.translate.ops.call import op_name
+from pengdnn.partition.steps import before_steps
 
 _SUMS = {
     *("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "convolution"),
@@ -34,11 +32,8 @@ def is_sum(node: Any) -> bool:
 
 def chains(nodes: Sequence[Any]) -> set[Any]:
     """The steps, and all that leads to them."""
-    found = set(filter(_is_step, nodes))
-    for node in reversed(nodes):
-        if node in found and not is_sum(node):
-            found.update(filter(holds_floats, node.all_input_nodes))
-    return found
+    steps = set(filter(_is_step, nodes))
+    return steps | before_steps(steps, lambda n: filter(holds_floats, n.all_input_nodes), is_sum)
 
 
 def holds_floats(node: Any) -> bool:
@@ -53,7 +48,7 @@ def _is_step(node: Any) -> bool:
     if node.op != "call_function" or not any(map(holds_floats, node.all_input_nodes)):
         return False
     if not isinstance(node.target, torch._ops.OpOverload):
-        # A branch or a loop may hold any step. Picking positions out of a result is one.
+        # A branch or a loop may hold any step. Taking the positions of a max or top-k is a step.
         is_pick = node.target is operator.getitem
         return not holds_floats(node) if is_pick else True
     name = op_name(node)

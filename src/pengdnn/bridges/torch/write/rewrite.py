@@ -12,9 +12,9 @@ from pengdnn.bridges.torch.partition.regions import Region, regions_of
 from pengdnn.bridges.torch.run.programs import program_for
 from pengdnn.bridges.torch.translate.analysis import Analysis, Node, handover_order, inverse
 from pengdnn.bridges.torch.translate.ops.call import op_name
-from pengdnn.bridges.translation import Role
 from pengdnn.jit.llvm import CompileError
 from pengdnn.log import verbose
+from pengdnn.partition.roles import Role
 
 
 def fused(module: Any, weights: Container[Node]) -> Callable[..., Any]:

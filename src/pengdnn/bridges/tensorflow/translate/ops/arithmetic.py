@@ -13,12 +13,22 @@ from pengdnn.jit.dtypes import BYTES, DType
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
+# Each op's function in `kernels.activations`.
+ACTIVATIONS = {
+    "Relu": "relu",
+    "Relu6": "relu6",
+    "Elu": "elu",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "Softplus": "softplus",
+}
 _SAME_NAME = (
     *("Add", "Sub", "Mul", "Neg", "Abs", "Maximum", "Minimum", "Square", "Sqrt", "Rsqrt"),
-    *("Floor", "Ceil", "Round", "Exp", "Log", "Log1p", "Erf", "Erfc", "Relu", "Relu6", "Elu"),
-    *("Sigmoid", "Tanh", "Softplus", "Expm1", "Sign", "Sin", "Cos", "Less", "Greater"),
+    *("Floor", "Ceil", "Round", "Exp", "Log", "Log1p", "Erf", "Erfc", "Expm1", "Sign", "Sin"),
+    *("Cos", "Less", "Greater"),
 )
 _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
+    **ACTIVATIONS,
     "AddV2": "add",
     "Rint": "round",
     "LessEqual": "less_equal",
@@ -31,7 +41,7 @@ _FUNCTIONS = {op: op.lower() for op in _SAME_NAME} | {
     "BitwiseXor": "bitwise_xor",
     "SelectV2": "select",
 }
-# Grappler takes these powers the same way.
+# Grappler also turns these powers into roots.
 _POWERS = {0.5: "sqrt", -0.5: "rsqrt"}
 
 

@@ -15,12 +15,22 @@ from pengdnn.passes.patterns import unexpanded
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
+# Each op's function in `kernels.activations`. An op with settings has a translator below.
+ACTIVATIONS = {
+    "relu": "relu",
+    "sigmoid": "sigmoid",
+    "tanh": "tanh",
+    "silu": "silu",
+    "mish": "mish",
+    "hardsigmoid": "hardsigmoid",
+    "hardswish": "hardswish",
+}
 _SAME_NAME = (
     *("neg", "abs", "sqrt", "rsqrt", "floor", "ceil", "round", "exp", "expm1", "log", "log1p"),
-    *("erf", "erfc", "relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"),
-    *("log2", "log10", "sin", "cos", "maximum", "minimum"),
+    *("erf", "erfc", "log2", "log10", "sin", "cos", "maximum", "minimum"),
 )
 _FUNCTIONS = {op: op for op in _SAME_NAME} | {
+    **ACTIVATIONS,
     **dict.fromkeys(("clamp_min", "clamp_min.Tensor"), "maximum"),
     **dict.fromkeys(("clamp_max", "clamp_max.Tensor"), "minimum"),
     "_prelu_kernel": "prelu",

@@ -1,0 +1,52 @@
+"""What the partitioner needs to know of a scope. Its nodes go by their names."""
+
+from collections.abc import Container, Hashable, Sequence
+
+from pengdnn import ir
+from pengdnn.bridges.tensorflow.model.body import Node, Tensor
+from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
+from pengdnn.bridges.tensorflow.translate.analysis import Analysis
+from pengdnn.partition.regions import Host
+
+# Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
+_LEAST_WORKING_NODES = 3
+
+
+class ScopeFacts(Host[str, Tensor]):
+    def __init__(self, analysis: Analysis, stand_ins: StandIns, allowed: Container[str]) -> None:
+        """`allowed` are the signatures whose nodes may fuse."""
+        self._analysis, self._stand_ins, self._allowed = analysis, stand_ins, allowed
+        self._scope, self._nodes = analysis.scope, analysis.nodes
+        self._gates = self._scope.gates()
+
+    def predecessors(self, node: str) -> list[str]:
+        return self._nodes[node].predecessors
+
+    def reads(self, node: str) -> list[Tensor]:
+        return self._nodes[node].inputs
+
+    def makes(self, node: str) -> list[Tensor]:
+        return [Tensor(node, port) for port in range(len(self._nodes[node].ports))]
+
+    def results(self) -> dict[Tensor, str]:
+        return {tensor: tensor.node for tensor in self._scope.results}
+
+    def context(self, node: str) -> Hashable:
+        """Nodes always run together if the same signatures need them, on the same branches."""
+        return self._scope.signatures[node], self._gates[node]
+
+    def objection(self, group: Sequence[str]) -> str | None:
+        if not any(signature in self._allowed for signature in self._scope.signatures[group[0]]):
+            return "there is no request to check its signature"
+        nodes = [self._nodes[name] for name in group]
+        is_needed = (self._stand_ins.needs_a_region(self._analysis, node) for node in nodes)
+        if self._repays_a_call(nodes) or any(is_needed):
+            return None
+        return "too little around it fuses to repay a call"
+
+    def _repays_a_call(self, nodes: list[Node]) -> bool:
+        results = {self._analysis.values[Tensor(node.name)] for node in nodes}
+        working = [value for value in results if not isinstance(value.op, ir.ViewOp | ir.Input)]
+        has_product = any(word in n.op for n in nodes for word in ("MatMul", "Einsum", "Conv"))
+        saves_a_copy = len(working) > 1 and any(isinstance(x.op, ir.Gather) for x in working)
+        return has_product or saves_a_copy or len(working) >= _LEAST_WORKING_NODES
