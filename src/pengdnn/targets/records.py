@@ -16,9 +16,9 @@ class Target:
     requires: tuple[str, ...]
     """What the loader must find on a CPU before it runs this code."""
     extensions: tuple[str, ...] = ()
-    """For products of narrow types. A program requires only those that it uses."""
+    """Optional instructions for narrow products. A program requires only those that it uses."""
     known_extensions: tuple[str, ...]
-    """Those that this instruction set can have."""
+    """The extensions that this instruction set can have."""
     tuned_for: int = 0
     """MIDR's implementer << 12 | part, for a record that describes one CPU."""
 
@@ -29,7 +29,7 @@ class Target:
     """SVE's length in units of 128 bits, where LLVM should map fixed vectors onto it."""
 
     lanes: int
-    """Of f32."""
+    """The f32 elements in a vector."""
     registers: int
     masks: Literal["none", "slow", "fast"]
     """Whether loads and stores can be predicated, and if that beats splitting them."""
@@ -79,7 +79,6 @@ _AVX2_TUNING = Tuning.of(
             "panels_in_l2": 8,
             "least_prefetched_depth": 256,
             "unpacked_streams": 16,
-            "skips_zeros_below": 60,
             "least_skipping_depth": 64,
             "convolution_block_tiles": 10,
             "window_vectors": 4,
@@ -94,7 +93,9 @@ _AVX2_TUNING = Tuning.of(
         },
         _GUESS: {
             "one_row_vectors": 8,
+            "thin_rows": 4,
             "longest_serial_post_ops": 8,
+            "skips_zeros_below": 60,
             "most_skipping_rows": 120,
             "least_skipped_channels": 16,
             "one_pixel_vectors": 8,
@@ -106,6 +107,10 @@ _AVX2_TUNING = Tuning.of(
             "longest_unrolled_formula": 200,
             "longest_transposed_formula": 100,
             "gather_prefetched_lines": 4,
+            "running_vectors": 4,
+            "gather_cycles_per_id": 30,
+            "bag_cycles_per_id": 12,
+            "scatter_cycles_per_id": 6,
             "least_tile_elements": 64,
             "fork_cycles": 3000,
             "cycles_per_thread": 16000,  # Twice TensorFlow's figure.
@@ -132,7 +137,7 @@ _AVX2 = Target(
     tuning=_AVX2_TUNING,
 )
 
-# Zen 4, on which its tuning was measured, has half of the FMA rate of Intel's server cores.
+# Its code has been timed only on Zen 4, which has half of the FMA rate of Intel's server cores.
 _AVX512 = replace(
     _AVX2,
     name="avx512",
@@ -145,7 +150,11 @@ _AVX512 = replace(
     registers=32,
     masks="fast",
     converts_beside_fma=False,
-    tuning=_AVX2_TUNING.revised(_ZEN_4, l2=1024 * KIB, mr=6, nr=64, skips_zeros_below=55),
+    tuning=(
+        _AVX2_TUNING.revised(_PUBLISHED, l2=1024 * KIB)
+        .revised(_MODELLED, mr=6, nr=64)
+        .revised(_ZEN_4, skips_zeros_below=55)
+    ),
 )
 
 # None of the records below was measured on hardware. Their tiles reach the FMA limit of LLVM's

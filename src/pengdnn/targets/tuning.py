@@ -30,6 +30,8 @@ class Tuning:
     """Columns of the main GEMM tile, and of a panel of packed weights. Whole vectors."""
     one_row_vectors: int
     """Vectors of sums in the tile for a single row: enough to keep the FMA pipes busy."""
+    thin_rows: int
+    """Rows that a thin product takes together. At most a vector's lanes."""
     panels_in_l2: int
     """How many KC x NR panels fit in L2, which sets KC. On Zen 3, panels that fit in L1 were 5%
     slower, because C is then read and written more often."""
@@ -88,6 +90,16 @@ class Tuning:
     """How many ids ahead an embedding bag prefetches table rows."""
     gather_prefetched_lines: int
     """Cache lines of each row that a gather prefetches. The hardware follows a longer row."""
+    running_vectors: int
+    """Vectors of lines that a cumulative sum or product advances together."""
+
+    # First estimates of cost, for kernels that wait for memory
+    gather_cycles_per_id: int
+    """A gather's cycles for each id beyond copying its row, with several cache misses in flight."""
+    bag_cycles_per_id: int
+    """The same for an embedding bag."""
+    scatter_cycles_per_id: int
+    """The same for a sum into the rows that ids name."""
 
     # Splitting a stage into tasks
     least_micro_tiles: int

@@ -1,4 +1,4 @@
-"""Products with one or two columns, as dot products: vectors run along K, where there is work."""
+"""Products with one or two columns, as dot products. Vectors run along K, as N cannot fill one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from pengdnn.kernels.reductions.sums import in_pieces
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
-_ROWS = 4
+# These two fix the order of the sums, so they are the same for every CPU.
 _SUMS_PER_ROW = 2
-_PIECE = 32  # Steps, of a long K.
+_PIECE = 32  # Steps in each piece of a long K. See `reductions.sums`.
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,11 @@ class ThinGemm(Kernel):
 
     def emit(self, code: Code) -> None:
         drifts = SUMS[self.a.dtype, self.b.dtype] is DType.F32
+        most = code.target.tuning.thin_rows
         for a, b, result in matrices(code, self.a, self.b, self.out, self.formula, self.operands):
-            whole = code.let(a.shape[0] // _ROWS * _ROWS)
+            whole = code.let(a.shape[0] // most * most)
             for is_long in code.branch(drifts and less(LONGEST_CHAIN, b.shape[0]), likely=False):
-                for start, stop, rows in (0, whole, _ROWS), (whole, a.shape[0], 1):
+                for start, stop, rows in (0, whole, most), (whole, a.shape[0], 1):
                     for row in code.loop(start, stop, rows):
                         _dot_products(code, a, b, result, row, rows, is_long)
 
@@ -91,7 +92,7 @@ def _dot_products(
 def _long_strips(
     code: Code, depth: Size, chains: int, sums: Sequence[Variable]
 ) -> Iterator[list[tuple[Size, Size]]]:
-    """As `strips`, but in pieces."""
+    """As `strips`, but the sums are set aside in pieces, which keeps a long sum accurate."""
     lanes = code.target.lanes
     done = code.let(depth // (chains * lanes) * (chains * lanes))
     for k in in_pieces(code, done, chains * lanes, sums, _PIECE, keeps_error=True):

@@ -29,8 +29,6 @@ Mode = Literal["sum", "mean", "sqrtn"]
 ROW_TRAILER = 8
 """The bytes that end a row of a row-wise int8 table: its scale and its minimum, as f32."""
 
-_CYCLES_PER_ID = 12
-
 
 @dataclass(frozen=True)
 class Offsets:
@@ -40,7 +38,7 @@ class Offsets:
     guard: Guard
 
     def span(self, code: Code, bag: Size, ids: Size) -> Iterator[tuple[Size, Size]]:
-        """Yields to emit what may happen if the bag's start and stop are in order."""
+        """Yields the bag's start and stop, for code that runs only if they are in order."""
         last = self.view.shape[0] - 1
         start, following = (
             code.load_integer(self.view.pointer(code, [i])) for i in (bag, minimum(bag + 1, last))
@@ -61,7 +59,7 @@ class Bags(Kernel):
     out: View
     table: View
     ids: View
-    """All of the request's if there are offsets, and otherwise a row for each of these bags."""
+    """With offsets, all of the request's ids. Without, one row of ids for each bag."""
     weights: View | None
     offsets: Offsets | None
     first_bag: Passed
@@ -106,7 +104,7 @@ class Bags(Kernel):
             return results
         size = norm.get() if self.weights else cast(size_vector(code, stop - start), DType.F32)
         size = size.intrinsic("sqrt") if self.mode == "sqrtn" else size
-        # By a reciprocal, a mean that is a whole number could fall just short of it.
+        # A true division: with a reciprocal, a whole-numbered mean could come out just short.
         divisor = size.compare("==", 0.0).select(math.inf, size)
         return [result / divisor for result in results]
 
@@ -116,7 +114,7 @@ class Bags(Kernel):
         return [memory.load(code, floats + i, 1) for i in (0, 1)]
 
     def _prefetch(self, index: Shape, spots: Sequence[Spot]) -> None:
-        """The part of a later id's row that these spots will read."""
+        """Prefetches the part of a later id's row that these spots will read."""
         code, table = spots[0].code, self.table
         if typical(product(table.shape), 1 << 20) * table.dtype.itemsize <= code.target.l1:
             return
@@ -126,14 +124,14 @@ class Bags(Kernel):
         first = table.pointer(code, [number, *spots[0].index])
         reach = typical(total(spot.count for spot in spots), 1)
         reach += ROW_TRAILER * (table.dtype is DType.U8)
-        # A row need not start on a line, so its last element may be on one more.
+        # A row need not start on a cache line, so its last element may be on one more.
         for offset in sorted({*range(0, reach, CACHE_LINE // table.dtype.itemsize), reach - 1}):
             code.prefetch(first + offset)
 
     def cycles(self, target: Target) -> Size:
-        """Bags with offsets are taken to be as long as each other."""
+        """With offsets, it assumes that all bags are equally long."""
         bags, width = self.out.shape
         length = self.ids.shape[-1]
         if self.offsets:
             length //= maximum(self.offsets.view.shape[0], 1)
-        return bags * (length + 1) * (_CYCLES_PER_ID + width // target.lanes)
+        return bags * (length + 1) * (target.tuning.bag_cycles_per_id + width // target.lanes)

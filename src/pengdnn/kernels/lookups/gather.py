@@ -9,8 +9,6 @@ from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.targets import Target
 
-_CYCLES_PER_MISS = 30  # With several misses in flight.
-
 
 @dataclass(frozen=True)
 class Gather(Kernel):
@@ -40,7 +38,7 @@ class Gather(Kernel):
                 Elementwise(self.out.at(place), (self.table.at([*outer, row]),)).emit(code)
 
     def _prefetch(self, code: Code) -> None:
-        """A few instructions for each row get many more misses in flight than the copy does."""
+        """Prefetches the rows first, which keeps many more cache misses in flight than copying."""
         per_line = CACHE_LINE // self.table.dtype.itemsize
         reach = min(
             typical(product(self.table.shape[1:])),
@@ -52,4 +50,5 @@ class Gather(Kernel):
                 code.prefetch(row + offset)
 
     def cycles(self, target: Target) -> Size:
-        return product(self.ids.shape) * _CYCLES_PER_MISS + product(self.out.shape) // target.lanes
+        misses = product(self.ids.shape) * target.tuning.gather_cycles_per_id
+        return misses + product(self.out.shape) // target.lanes

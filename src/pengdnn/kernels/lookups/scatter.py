@@ -10,7 +10,6 @@ from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
 _ADD = Formula((Input(0), Input(1), Apply("add", (0, 1))))
-_CYCLES_PER_ENTRY = 6
 
 
 @dataclass(frozen=True)
@@ -33,4 +32,4 @@ class ScatterSum(Kernel):
 
     def cycles(self, target: Target) -> Size:
         moved = product(self.out.shape) + product(self.values.shape)
-        return self.rows.shape[0] * _CYCLES_PER_ENTRY + moved // target.lanes
+        return self.rows.shape[0] * target.tuning.scatter_cycles_per_id + moved // target.lanes

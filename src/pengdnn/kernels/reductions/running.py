@@ -13,7 +13,6 @@ from pengdnn.kernels.loops import Spot, spots
 from pengdnn.kernels.view import View, collapse
 from pengdnn.targets import Target
 
-_ABREAST = 4
 _NEUTRAL = {"add": 0, "mul": 1}
 
 
@@ -31,7 +30,9 @@ class Running(Kernel):
         views = collapse([self.out, self.x], keep_last=1)
         out, x = (view if view.rank > 1 else view.expand((1, *view.shape)) for view in views)
         is_contiguous = out.strides[-2] == x.strides[-2] == 1
-        for heads in spots(code, out.shape[:-1], _ABREAST if is_contiguous else 1):
+        for heads in spots(
+            code, out.shape[:-1], code.target.tuning.running_vectors if is_contiguous else 1
+        ):
             self._lines(code, out, x, heads)
 
     def _lines(self, code: Code, out: View, x: View, heads: Sequence[Spot]) -> None:
@@ -42,7 +43,7 @@ class Running(Kernel):
                 spot.store(out, accumulate(spot.load(x)))
 
     def _accumulator(self, code: Code) -> Callable[[Vec], Vec]:
-        """It takes in a term, and gives the total so far."""
+        """A function that takes the next term and returns the running total."""
         build, step = code.ir, FUNCTIONS[self.function].emit
         start = constant(code, _NEUTRAL[self.function], self.out.dtype).value
         held = start.type
