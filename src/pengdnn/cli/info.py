@@ -11,7 +11,7 @@ from pengdnn.native import _runtime
 from pengdnn.ops.programs import default_threads
 from pengdnn.targets import TARGETS, cpu_name, host_target, runs_here
 
-# Until then, its executor compares raw ticks of AArch64's counter with a threshold in cycles.
+# Up to this release, TensorFlow compares raw ticks of AArch64's counter with a limit in cycles.
 _LAST_UNSCALED_TENSORFLOW = (2, 21)
 
 

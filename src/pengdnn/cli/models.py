@@ -7,7 +7,7 @@ from pengdnn.cli import output
 
 
 def chosen_versions(*folders: Path) -> list[Path]:
-    """Says which, wherever there was a choice."""
+    """The highest version in each folder. Prints which it took, wherever there was a choice."""
     versions = list(map(highest_version, folders))
     for folder, version in zip(folders, versions, strict=True):
         if version != folder:

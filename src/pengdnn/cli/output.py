@@ -62,7 +62,7 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 def check_writable(path: Path | None, *models: Path) -> None:
-    """Before the work, so that a typing slip does not cost its result."""
+    """Refuses a bad path before the work starts, so that a typing slip does not lose its result."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise PengDNNError(f"cannot write {path}: it must be a file in a folder that exists")
     if path and any(path.resolve().is_relative_to(model.resolve()) for model in models):
@@ -75,7 +75,7 @@ def write_json(path: Path | None, content: object) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """By a rename: a server that has the old library mapped would crash if it were overwritten."""
+    """Writes by renaming, as overwriting a library would crash a server that has it mapped."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".pengdnn-", dir=path.parent) as hidden:
         Path(hidden, path.name).write_bytes(content)

@@ -59,7 +59,7 @@ def _widen(x: Vec) -> Vec:
 
 
 def _bf16_by_one_shuffle(x: Vec) -> Vec:
-    """A load fills both halves of a register for nothing, which saves AVX2 an instruction."""
+    """Widens bf16 with one byte shuffle, as one AVX2 load can fill both halves of a register."""
     code, whole, zero = x.code, ir.VectorType(I8, 32), -1
     twice = code.ir.bitcast(shuffle(code, x.value, x.value, [*range(8)] * 2), whole)
     order = whole([byte for i in range(0, 16, 2) for byte in (zero, zero, i, i + 1)])
@@ -79,10 +79,10 @@ def _to_half(x: Vec, dtype: DType) -> Vec:
 
 
 def _to_integer(x: Vec, dtype: DType) -> Vec:
-    """As I32, within the range of `dtype`. x86 would do LLVM's saturating form lane by lane."""
+    """An I32 clamped to `dtype`'s range. LLVM's own saturating cast goes lane by lane on x86."""
     limits = np.iinfo(dtype.numpy.name)
     inside = x.compare("==", x).select(x, 0.0).maximum(limits.min)
-    if dtype in BYTES:  # Unlike I32's, their greatest value is a float too.
+    if dtype in BYTES:  # A float holds a byte's greatest value exactly, unlike I32's.
         inside = inside.minimum(limits.max)
     whole = Vec(x.code, x.code.ir.fptosi(inside.value, vector_type(x.code, DType.I32)), DType.I32)
     return whole if dtype in BYTES else (inside < limits.max).select(whole, limits.max)

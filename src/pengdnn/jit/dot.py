@@ -29,7 +29,7 @@ _BFLOAT = _Spelled("bfloat", "bf16")
 
 
 def pairs(sums: Vec, a: Vec, b: Vec) -> Vec:
-    """Two i16 in each word. LLVM finds x86's pmaddwd in this."""
+    """Two i16 in each word. LLVM turns this pattern into x86's pmaddwd."""
     code, lanes = sums.code, sums.code.target.lanes
     wide = ir.VectorType(sums.value.type.element, 2 * lanes)
     products = code.ir.mul(*(code.ir.sext(_elements(x, I16), wide) for x in (a, b)))
@@ -72,12 +72,12 @@ def bfmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
 
 
 def extensions_of(module: ir.Module) -> list[str]:
-    """Those that its functions use."""
+    """The instruction set extensions that the module's functions use."""
     return sorted({f.extension for f in module.functions if hasattr(f, "extension")})
 
 
 def _require(code: Code, extension: str) -> None:
-    """LLVM aborts the process on an instruction that it has not been told of."""
+    """Enables an extension in this function. LLVM aborts on an instruction that is not enabled."""
     assert extension in code.target.extensions
     assert getattr(code.function, "extension", extension) == extension
     code.function.extension = extension

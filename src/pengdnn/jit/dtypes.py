@@ -7,7 +7,7 @@ import numpy as np
 class DType(IntEnum):
     """Element types. The numbers are part of the program format.
 
-    The narrow ones, from BF16 on, are for storage: they move and convert, and meet in products.
+    The narrow ones, from BF16 on, are only copied, converted and multiplied as matrices.
     """
 
     ANY = 0
@@ -31,7 +31,7 @@ class DType(IntEnum):
 
     @property
     def is_integer(self) -> bool:
-        """One that has arithmetic, and can be an id."""
+        """Whether it is I32 or I64, which have arithmetic and can be ids. Bytes do not count."""
         return self in (DType.I32, DType.I64)
 
     @property

@@ -7,11 +7,11 @@ from enum import IntEnum
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-_PAGE = 4096  # ADRP's, whatever the system's page size.
+_PAGE = 4096  # The page of AArch64's ADRP instruction, whatever the system's page size.
 
 
 class _Relocation(IntEnum):
-    """By their numbers in the two ABIs, which do not overlap. pyelftools lacks some of them."""
+    """x86-64's and AArch64's, whose numbers do not overlap. pyelftools lacks some of them."""
 
     X86_64_PC32 = 2
     X86_64_PLT32 = 4

@@ -50,7 +50,7 @@ def _compiled(source: str, target: Target, as_text: bool) -> bytes:
     try:
         with _turn:
             if _idle:
-                with suppress(_Ended):  # It may have been killed while idle, so a new one decides.
+                with suppress(_Ended):  # It may have been killed while idle, so try a new one.
                     return _answer(_idle.pop(), request)
             return _answer(_new_worker(), request)
     except (_Ended, OSError) as error:
@@ -62,7 +62,7 @@ def _compiled(source: str, target: Target, as_text: bool) -> bytes:
 def _answer(worker: "_Worker", request: bytes) -> bytes:
     reply = worker.ask(request)
     if worker.is_forked:
-        worker.stop()  # It would pin the old contents of every page that this process changes.
+        worker.stop()  # An idle fork would keep a copy of every page that this process changes.
     else:
         _idle.append(worker)
     return reply
@@ -80,7 +80,7 @@ def _new_worker() -> "_Worker":
 
 
 class _Ended(Exception):
-    """The worker is gone. The message holds its last words."""
+    """The worker is gone. The message holds what it printed last."""
 
 
 class _Worker:
@@ -90,7 +90,7 @@ class _Worker:
         with theirs:
             for end in self._socket, theirs:
                 _sockets.add(end)
-                end.setblocking(True)  # Whatever the default timeout.
+                end.setblocking(True)  # The host may have set a default timeout for sockets.
             try:
                 self._pid = _fork(theirs) if is_forked else _spawn(theirs)
             except OSError:
@@ -118,7 +118,7 @@ class _Worker:
         raise _Ended(f"{printed[:_MOST_QUOTED]} ({ending})" if printed else ending)
 
     def stop(self) -> int:
-        """Gives its exit code. No signal is sent: if the host has reaped it, its id is not ours."""
+        """Closes the socket and returns the exit code. A signal could hit a reused process id."""
         with self._socket:
             self._socket.shutdown(socket.SHUT_RDWR)
         try:
@@ -139,7 +139,7 @@ def _reply_in(received: bytearray) -> bytes | None:
 
 
 def _spawn(connection: socket.socket) -> int:
-    """In a process group of its own, so that Ctrl-C reaches only this process."""
+    """Starts a worker in its own process group, so that Ctrl-C reaches only this process."""
     packages = Path(llvmlite.__file__).parents[1]
     command = [sys.executable, "-P", "-S", llvm_worker.__file__, str(packages)]
     streams = [(os.POSIX_SPAWN_DUP2, connection.fileno(), stream) for stream in _STREAMS]
@@ -162,7 +162,7 @@ def _fork(connection: socket.socket) -> int:
 
 _turn = threading.Lock()
 _idle: list[_Worker] = []
-"""At most one."""
+"""The worker that waits for the next compile, if there is one."""
 _sockets = weakref.WeakSet[socket.socket]()
 
 
@@ -173,7 +173,7 @@ def _stop_idle_worker() -> None:
 
 
 def _disown_workers() -> None:
-    """A forked child starts its own, and its copy of a socket would keep the parent's alive."""
+    """Runs in a forked child, whose copy of a socket would keep the parent's worker alive."""
     global _turn
     _turn = threading.Lock()
     for end in list(_sockets):

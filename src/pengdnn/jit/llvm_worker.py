@@ -20,13 +20,13 @@ from typing import NoReturn
 MARK = b"\0reply\0"
 LENGTH_BYTES = 8
 PASSES = ("sroa", "new_gvn", "simplify_cfg")
-"""The generators have already unrolled and vectorised, so only clean-up passes run."""
+"""The generators have already unrolled and vectorised, so LLVM only cleans up."""
 
 
 def serve() -> NoReturn:
-    """An empty reply says that it is ready."""
+    """Answers requests, after an empty reply that says that the worker is ready."""
     try:
-        with suppress(OSError):  # A pipe or a port of the client's must close when it says so.
+        with suppress(OSError):  # Inherited pipes and ports must close when the client closes them.
             os.closerange(3, 1 + max(int(file.name) for file in Path("/proc/self/fd").iterdir()))
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -47,7 +47,7 @@ def serve() -> NoReturn:
 
 
 def _end_with_the_client() -> NoReturn:
-    """At once, even if LLVM is in an endless loop."""
+    """Exits as soon as the client has gone, even if LLVM is in an endless loop."""
     watch = select.poll()
     watch.register(0, select.POLLRDHUP)
     watch.poll()

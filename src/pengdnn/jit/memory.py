@@ -86,12 +86,12 @@ def store(pointer: Pointer, vector: Vec, count: Size | None = None, stride: Size
 def _is_masked(code: Code, pointer: Pointer, count: Size) -> bool:
     if code.target.masks == "slow":
         return not isinstance(count, int) and pointer.dtype.itemsize >= 4
-    # A power of two is one plain instruction on a narrower register.
+    # A power of two is one plain instruction on a shorter register.
     return code.target.masks == "fast" and not (isinstance(count, int) and count.bit_count() == 1)
 
 
 def _is_sliver(code: Code, count: Size) -> bool:
-    """LLVM 22 can abort on shuffling an AVX-512 register that was widened eightfold."""
+    """Whether it is an eighth of a vector or less, which LLVM 22 can abort on with AVX-512."""
     return isinstance(count, int) and count * 8 <= code.target.lanes
 
 

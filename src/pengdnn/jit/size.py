@@ -34,7 +34,7 @@ class Poly:
 
     @property
     def atom(self) -> Atom:
-        """Of a plain symbol."""
+        """The one atom of a polynomial that is just a symbol."""
         (((atom,), _),) = self.terms
         return atom
 
@@ -196,7 +196,7 @@ def substitute(size: Size, values: Mapping[Atom, Size]) -> Size:
 
 
 def typical(size: Size, guess: int = 64) -> int:
-    """With a guess for every symbol, to rank sizes that cannot be compared yet."""
+    """The size with a guess for every symbol, to rank sizes that cannot be compared yet."""
     result = substitute(size, dict.fromkeys(symbols_in(size), guess))
     assert isinstance(result, int)
     return result

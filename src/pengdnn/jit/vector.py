@@ -147,7 +147,9 @@ class Vec:
         if self.code.target.max_keeps_nan:
             return self.intrinsic(f"{name}imum", other)
         other = self.like(other)
-        picked = self.compare(loses, other).select(other, self)  # One instruction; keeps our NaN.
+        picked = self.compare(loses, other).select(
+            other, self
+        )  # One instruction; keeps self's NaN.
         if isinstance(other.value, ir.Constant) and not np.isnan(other.value.constant[0].constant):
             return picked
         return other.compare("!=", other).select(other, picked)
@@ -164,7 +166,7 @@ class Vec:
         return self.permute([index] * self.code.target.lanes)
 
     def first_lane(self) -> Size:
-        """Of integers."""
+        """The first lane of a vector of integers, as a size."""
         return self.code.named(
             self.code.ir.sext(self.code.ir.extract_element(self.value, I32(0)), I64)
         )
@@ -178,7 +180,7 @@ class Vec:
 
 
 class Variable:
-    """A vector that changes from one pass of a loop to the next."""
+    """A vector that changes from one iteration of a loop to the next."""
 
     def __init__(self, code: Code, dtype: DType = DType.F32) -> None:
         self._code, self._dtype = code, dtype
@@ -211,7 +213,7 @@ def merge_each(vectors: Sequence[Vec], merge: Callable[[Vec, Vec], Vec]) -> Vec:
 
 
 def transpose(rows: Sequence[Vec]) -> Sequence[Vec]:
-    """A square of lanes."""
+    """Transposes as many vectors as there are lanes."""
     # SVE has few two-register permutes, and LLVM sends the others through the stack, lane by lane.
     return _transpose_by_zips(rows) if rows[0].code.target.vscale else _transpose_by_swaps(rows)
 

@@ -17,7 +17,7 @@ class Guard:
     """Its position among the program's guards."""
 
     def checked(self, code: Code, index: Size, limit: Size, position: Size) -> Iterator[None]:
-        """Yields to emit what may happen with a valid index."""
+        """Yields for code that runs only if the index is valid. Otherwise it records a fault."""
         for valid in code.branch(within(index, limit), likely=True):
             if valid:
                 yield

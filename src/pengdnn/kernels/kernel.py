@@ -43,7 +43,7 @@ class Kernel(ABC):
 
 
 class Divisible(Kernel):
-    """Its work on one tile falls into units that threads can share.
+    """A kernel whose work on one tile falls into units that threads can share.
 
     It holds FIRST_UNIT and LAST_UNIT in fields, and does the units from the one up to the other.
     """

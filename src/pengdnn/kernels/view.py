@@ -42,7 +42,7 @@ class View:
         )
 
     def at(self, index: Sequence[Size]) -> Self:
-        """Without its leading axes."""
+        """The part at `index` along the leading axes, which it then lacks."""
         steps = total(i * stride for i, stride in zip(index, self.strides, strict=False))
         shape, strides = self.shape[len(index) :], self.strides[len(index) :]
         return replace(self, shape=shape, strides=strides, offset=self.offset + steps)
@@ -70,7 +70,7 @@ class View:
         return replace(self, shape=shape, strides=(0,) * added + tuple(strides))
 
     def reshape(self, shape: Shape) -> Self | None:
-        """None if the elements would have to move."""
+        """The same memory in another shape, or None if the elements would have to move."""
         if product(shape) == 0:
             return replace(self, shape=shape, strides=row_major(shape))
         (merged,) = collapse([self])

@@ -13,7 +13,7 @@ _STEPS = 100_000
 
 
 def fma_loop(target: Target) -> tuple[Loop, int]:
-    """A loop to time beside the kernels, and the floating-point operations of one pass."""
+    """A loop to time beside the kernels, and the floating-point operations of one iteration."""
     chains, module = target.registers * 3 // 4, Module(target)
     module.function("plan", [POINTER], exported=True).finish()
     code = module.function("task", [POINTER, POINTER, I64, POINTER, POINTER], exported=True)

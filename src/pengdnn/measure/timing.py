@@ -39,7 +39,7 @@ def by_turn(rivals: Mapping[K, Loop], turns: int, settled: bool = False) -> dict
 
 
 def speed_up(before: list[float], after: list[float]) -> float:
-    """Turn against turn, which resolves a few percent where a machine drifts between two speeds."""
+    """Compares each turn with its rival's, which shows a few percent even if the machine drifts."""
     return statistics.median(old / new for old, new in zip(before, after, strict=True))
 
 

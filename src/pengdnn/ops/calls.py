@@ -15,7 +15,7 @@ from pengdnn.ops.arrays import Array, run_into
 
 @dataclass(frozen=True)
 class Call:
-    """Under the same options, its program must be right for all inputs that it accepts."""
+    """A planned call. Its program is reused, so it must be right for any inputs that it accepts."""
 
     program: Executable
     inputs: dict[str, Array]

@@ -26,7 +26,7 @@ from pengdnn.ops.windows import (
 
 
 class Description(NamedTuple):
-    """All that is compiled in."""
+    """Everything about a layer that its program depends on."""
 
     placement: Placement
     channels: int

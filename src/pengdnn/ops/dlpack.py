@@ -28,7 +28,7 @@ class _Tensor(ctypes.Structure):
 
 
 class _Exporter:
-    """Passes bfloat16 off as uint16. The description is ours to edit once it is exported."""
+    """Exports bfloat16 as uint16, by editing the exported description, which the consumer owns."""
 
     def __init__(self, source: Any) -> None:
         self.source, self.is_bfloat = source, False

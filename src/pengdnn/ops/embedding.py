@@ -140,7 +140,7 @@ def _plan_product(
 
 
 def _table(table: object, dtype: DTypeLike | None) -> tuple[Array, int, DType]:
-    """The table, where it lies, and the width and type of the result."""
+    """The table, not copied, and the width and type of the result."""
     rows = as_typed(table, "table", (*FLOATS, DType.U8))
     own = DType.of(rows.dtype)
     if rows.ndim != 2:
@@ -159,7 +159,7 @@ def _outline(table: Array) -> Table:
 
 
 def _check_order(offsets: Array, ids: int) -> None:
-    """The kernel has found a fault. If it is here, this says so in plainer words."""
+    """Called after a fault in the kernel. Raises a clearer error if the offsets caused it."""
     is_bad = (offsets < np.append(0, offsets[:-1])) | (offsets > ids)
     if is_bad.any():
         at = is_bad.argmax()

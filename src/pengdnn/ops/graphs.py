@@ -20,7 +20,7 @@ _SHORT_LINE = 16
 
 
 def outline(array: Array, line_axis: int | None = None) -> Outline:
-    """All sizes are left to the run, but for the length of short lines along the last axis."""
+    """Leaves every size to run time, except the length of short lines along the last axis."""
     known: list[int | None] = [None] * array.ndim
     if line_axis == array.ndim - 1 and array.shape[-1] <= _SHORT_LINE:
         known[-1] = array.shape[-1]
@@ -34,7 +34,7 @@ def input_of(build: Builder, name: str, array: Outline) -> Value:
 
 
 class _Merge(ToShape):
-    """Tiles do not follow it as they would a reshape, so threads share [1, 1000, 64] as well."""
+    """A reshape whose merged first axis is tiled afresh, so threads can share [1, 1000, 64] too."""
 
     def apply(self, view: View) -> View | None:
         return view.reshape(self.shape)

@@ -99,7 +99,7 @@ def parse_types(
     out_scale: object,
     out_zero_point: object,
 ) -> tuple[Types, list[dict[str, Array]]]:
-    """With the scales and zero points of a, of b and of the result, each by name."""
+    """The types, and the scales and zero points of a, of b and of the result, each by name."""
     if (a.dtype, b.dtype) not in SUMS:
         raise TypeError(
             f"{b.name} has type {b.dtype.numpy}, but int8 is needed "
@@ -121,7 +121,7 @@ def parse_types(
 
 
 def type_of(name: str) -> DType:
-    """Of a program's input for a scale, a zero point or a post-op."""
+    """The type of a program's input for a scale, a zero point or a post-op."""
     return DType.I32 if name.endswith("_zero_point") else DType.F32
 
 
@@ -137,7 +137,7 @@ def stretched(array: Array, name: str, shape: tuple[int, ...]) -> Array:
 def _centred_product(
     build: Builder, a: Value, b: Value, a_zero: Value | None, b_zero: Value | None
 ) -> Value:
-    """(a - a_zero) @ (b - b_zero), with a and b still narrow. I32 terms may wrap, and cancel."""
+    """(a - a_zero) @ (b - b_zero), with a and b still narrow. Terms that wrap in I32 cancel."""
     sums = build.matmul(a, b)
     rows = build.cast(a, sums.dtype)
     if a_zero:

@@ -57,7 +57,7 @@ def _plan(
 def reduce_graph(
     function: str, x: Outline, goes: tuple[bool, ...], keepdims: bool, dtype: DType
 ) -> Graph:
-    """`goes` says for each axis whether it is reduced. Neighbours that go, go together."""
+    """`goes` says for each axis whether it is reduced. Neighbouring reduced axes are merged."""
     build = Builder()
     source = input_of(build, "x", x)
     result = merged(build, source, [a for a in range(1, len(goes)) if goes[a] != goes[a - 1]])

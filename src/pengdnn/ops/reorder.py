@@ -42,7 +42,7 @@ def _plan(axes: object, dtype: DTypeLike | None, x: object) -> Call:
 def reorder_graph(
     own: DType, units: tuple[bool, ...] | None, order: tuple[int, ...], dtype: DType
 ) -> Graph:
-    """`units` says which strides are 1, unless x is row-major."""
+    """`units` says which of x's strides are 1. None means that x is row-major."""
     build, rank = Builder(), len(order)
     free = sizes("stride", rank)
     steps = tuple(1 if units[axis] else free[axis] for axis in range(rank)) if units else None

@@ -73,7 +73,7 @@ def result_shape(shape: tuple[int, ...], at: Placement, channels: int) -> tuple[
 
 
 def require_room(build: Builder, x: Value, result: Value, at: Placement) -> None:
-    """Refuses what `result_shape` does, for calls that go straight to the program."""
+    """Makes the program refuse the images that `result_shape` does, as repeated calls skip that."""
     spaces = (image_parts(each.shape, at.channels_first)[1] for each in (x, result))
     for length, size in zip(*spaces, strict=True):
         build.require(if_less(size, 1, length, 0), 0, "x is smaller than the window")

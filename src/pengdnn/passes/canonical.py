@@ -12,7 +12,7 @@ from pengdnn.passes.rewriting import Rewriter, Rule
 
 
 def reshape_before_matmul(build: Rewriter, value: Value) -> Value | None:
-    """Regroups the rows of A, not of the result, so that tensordot's bias meets its product."""
+    """Moves a product's reshape onto A, so that a bias after it, as in tensordot, can fuse."""
     match value:
         case Value(ir.Reshape(), (Value(ir.MatMul(), (a, b)) as result,)) if (
             b.rank == 2
@@ -25,7 +25,7 @@ def reshape_before_matmul(build: Rewriter, value: Value) -> Value | None:
 
 
 def reshape_before_norm(build: Rewriter, value: Value) -> Value | None:
-    """The same for a norm, whose scale and shift then become its post-ops."""
+    """Moves a norm's reshape onto its input, so that its scale and shift become post-ops."""
     match value:
         case Value(ir.Reshape(), (Value(Normalise(axis=axis) as op, (x,)) as result,)) if (
             axis == x.rank - 1 and value.shape[-1:] == x.shape[-1:] and build.has_one_use(result)
@@ -86,12 +86,12 @@ def map_before_reshape(build: Rewriter, value: Value) -> Value | None:
 
 
 def _clutter(value: Value) -> tuple[int, list[bool]]:
-    """Work only ever moves to a plainer shape, or two operands could pull it back and forth."""
+    """Orders shapes. Work moves only to a plainer one, or two operands could pull it both ways."""
     return value.rank, [size == 1 for size in reversed(value.shape)]
 
 
 def map_before_transpose(build: Rewriter, value: Value) -> Value | None:
-    """The same for a product whose rows are reordered, as an einsum's often are."""
+    """Moves elementwise work before a product's transpose, as in an einsum, to be its post-op."""
     if not isinstance(value.op, ir.Map):
         return None
     main = [x for x in value.operands if not x.is_static and not isinstance(x.op, ir.Expand)]
@@ -109,15 +109,16 @@ def _follows_a_product(view: Value) -> bool:
 
 
 def _transposed(build: Rewriter, x: Value, order: list[int]) -> Value:
-    """A broadcast stays outermost, where other rules look for it."""
+    """Transposes x beneath any broadcast, which stays outermost, where other rules look for it."""
     shape = tuple(x.shape[axis] for axis in order)
     return build.view(ir.Expand(shape), build.transpose(unexpanded(x), order))
 
 
 def broadcast_ids_for_their_rows(build: Rewriter, value: Value) -> Value | None:
-    """A sequence's batch may be 1 as far as anyone can tell, but is nearly always its mask's.
+    """Broadcasts a lookup's ids along the batch, in place of the rows that it gives.
 
-    With the ids broadcast, the rows are looked up a tile at a time and never held in full.
+    Such a broadcast, as of a sequence against its mask, nearly always changes nothing at run time.
+    Without it in between, the rows are looked up a tile at a time and never held in full.
     """
     match value:
         case Value(ir.Expand(), (Value(ir.Gather(0), (table, ids)) as rows,)) if (

@@ -14,7 +14,7 @@ from pengdnn.passes.rewriting import Rewriter
 def with_exact_centres(graph: Graph) -> Graph:
     """A mean that meets its own operand again, as in x - mean(x), is exact on a constant line.
 
-    A spelled-out norm or deviation would blow its last bit up to the size of the whole result.
+    Otherwise a spelled-out norm or deviation would magnify the mean's rounding error on that line.
     """
     build, made = Rewriter(), dict[Value, Value]()
     for value in graph.values():

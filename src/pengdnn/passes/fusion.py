@@ -20,7 +20,7 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _groups(graph: Graph) -> dict[Value, list[Value]]:
-    """Members by their last one. A value joins a group only if nothing outside it reads it."""
+    """Groups to fuse, by their last value. A value joins one only if nothing outside reads it."""
     consumers = graph.consumers()
     last_of: dict[Value | None, Value] = {}
     groups: dict[Value, list[Value]] = {}
@@ -44,7 +44,7 @@ def _groups(graph: Graph) -> dict[Value, list[Value]]:
 
 
 def _keeps_its_extent(members: list[Value]) -> bool:
-    """A reduction learns its length from an operand, and a formula of constants has none."""
+    """Whether the group has an operand, from which a fused reduction can take its length."""
     operands = {operand for member in members for operand in member.operands}
     return not (isinstance(members[0].op, ir.Reduce) and operands.issubset(members))
 

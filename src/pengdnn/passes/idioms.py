@@ -20,7 +20,7 @@ _SQRT = ir.Map(Formula((Input(0), Apply("sqrt", (0,)))))
 
 
 def scaling_as_multiplication(build: Rewriter, value: Value) -> Value | None:
-    """A column times a 1x1 matrix, as in a cross layer, has no sum in it."""
+    """A column times a 1x1 matrix, as in a cross layer, is an elementwise multiplication."""
     match value:
         case Value(ir.MatMul("wide"), (a, b), DType.F32) if (
             a.shape[-1] == 1 and 1 in value.shape[-2:] and a.dtype is b.dtype is DType.F32
@@ -57,7 +57,7 @@ def _varying_axes(value: Value) -> set[int]:
 
 
 def lone_rows_as_a_matrix(build: Rewriter, value: Value) -> Value | None:
-    """In x[:, :, None] @ weights_by_field, all rows of the batch meet the same matrix."""
+    """x[:, :, None] @ weights_by_field becomes one product a field, with the batch as its rows."""
     match value:
         case Value(ir.MatMul(), (a, Value(ir.Expand(), (b,)) as spread)) if a.shape[-2] == 1:
             shared = [n for n in range(a.rank - 2) if b.shape[n] == 1 != a.shape[n]]
@@ -101,7 +101,7 @@ def map_parts_before_joining(build: Rewriter, value: Value) -> Value | None:
 
 
 def drop_peak_before_softmax(build: Rewriter, value: Value) -> Value | None:
-    """The kernel subtracts the maximum anyway."""
+    """softmax(x - max(x)) is softmax(x), since the kernel subtracts the maximum anyway."""
     if isinstance(value.op, ir.Softmax) and function_of(value.operands[0]) == "sub":
         x, peak = value.operands[0].operands
         peak = unexpanded(peak)
@@ -111,7 +111,7 @@ def drop_peak_before_softmax(build: Rewriter, value: Value) -> Value | None:
 
 
 def scale_product_by_reciprocal(build: Rewriter, value: Value) -> Value | None:
-    """A division is slow enough to show as a post-op, and this adds half an ulp to a sum."""
+    """Multiplies a product by 1 / c for a division by c, which is slow. It adds half an ulp."""
     match value:
         case Value(
             ir.Map(Formula((Input(), Literal() as divisor, Apply("div", (0, 1))))),
@@ -123,7 +123,7 @@ def scale_product_by_reciprocal(build: Rewriter, value: Value) -> Value | None:
 
 
 def divide_by_a_root_once(build: Rewriter, value: Value) -> Value | None:
-    """A norm divides a whole row by one root, which is rounded anyway and has a reciprocal."""
+    """Where a norm divides a whole row by one root, multiplies by that root's reciprocal."""
     match value:
         case Value(_, (x, Value(ir.Expand(), (root,))), DType.F32) if (
             function_of(value) == "div" and root.op == _SQRT

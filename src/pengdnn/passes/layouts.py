@@ -46,7 +46,7 @@ def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value |
 
 
 def turn_a_single_row(build: Rewriter, value: Value) -> Value | None:
-    """A row by a transposed B, as in attention, is B by a column, which needs no packing."""
+    """One row times a transposed B, as in attention, is B times a column, with no packing."""
     if not isinstance(value.op, ir.MatMul) or value.op.form != "wide" or value.shape[-2] != 1:
         return None
     a, b, *rest = value.operands
@@ -82,7 +82,7 @@ def shift_to_the_other_sign(build: Rewriter, value: Value, target: Target) -> Va
 
 
 def keep_room_for_sums(build: Rewriter, value: Value, target: Target) -> Value | None:
-    """K blocks pass their sums on through the result. One of another width comes afterwards."""
+    """Splits off post-ops that change the type's size, as K blocks keep sums in the result."""
     if not isinstance(value.op, ir.MatMul) or value.op.form == "thin":
         return None
     a, b, *rest = value.operands

@@ -32,7 +32,7 @@ SIMPLIFYING: dict[str, Pass] = {
     "savings and idioms": _rules(reshape_before_matmul, *SAVINGS, *IDIOMS),
     "canonical forms": _rules(*CANONICAL),
 }
-"""They do not depend on the target, and leave each function a value of its own."""
+"""The passes that need no target. They fuse nothing, so each function is still its own value."""
 
 
 def passes_for(target: Target) -> dict[str, Pass]:

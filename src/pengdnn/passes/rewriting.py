@@ -19,7 +19,7 @@ class Rewriter(Builder):
         self.uses: Counter[Value] = Counter()
 
     def has_one_use(self, value: Value) -> bool:
-        """It errs towards False for what this sweep has made, which the next one puts right."""
+        """May be wrongly False for a value made in this sweep. The next sweep counts it right."""
         return self.uses[value] == 1
 
     def remake(self, value: Value, operands: Sequence[Value]) -> Value:

@@ -15,12 +15,13 @@ from pengdnn.passes.rewriting import Rewriter, Rule
 
 # A part of a layer's input must be this wide to repay a product of its own.
 _LEAST_SHARED_COLUMNS = 8
-# Copying a row of weights and adding it can cost as much as multiplying by sixteen.
+# A one-hot code needs this many classes to repay a lookup, since copying a row of weights and
+# adding it can cost as much as multiplying by sixteen rows.
 _LEAST_CLASSES = 32
 
 
 def copies_as_broadcast(build: Rewriter, value: Value) -> Value | None:
-    """concat(x, x, ...) is x tiled. A tile whose length is checked to be its count had one row."""
+    """concat(x, x, ...) is a repeat. A repeat checked to be as long as its count is a broadcast."""
     match value:
         case Value(ir.Concat(axis), (first, *rest)) if all(part is first for part in rest):
             return build.repeat(first, axis, len(rest) + 1)

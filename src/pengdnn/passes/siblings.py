@@ -1,6 +1,6 @@
 """Merges small products of one input, such as attention's Q, K and V, or a mixture's gates.
 
-Wide ones stay apart: their input is in cache anyway, and their post-ops would be lost.
+Large ones stay apart: their input is in cache anyway, and their post-ops would be lost.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from pengdnn.targets import Target
 
 
 def merge_siblings(graph: Graph, target: Target) -> Graph:
-    """After fusion, which shows the products that have no post-ops."""
+    """It runs after fusion, which shows which products have no post-ops."""
     by_input: dict[tuple[Value, DType], list[Value]] = defaultdict(list)
     for value in graph.values():
         if value.op == ir.MatMul() and not value.is_static:

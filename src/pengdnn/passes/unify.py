@@ -38,7 +38,7 @@ def unify_sizes(graph: Graph) -> Graph:
         else:
             made[value] = builder.make(op, *operands)
 
-    # A solved check lives on in the inputs' shapes, which are checked on every run.
+    # A check that was solved can go: it is now in the inputs' shapes, which every run checks.
     open_checks: dict[Check, Check] = {}
     for check in rewrite(graph.checks, Poly, solved):
         if check.actual != check.expected and not (check.may_be_one and check.actual == 1):

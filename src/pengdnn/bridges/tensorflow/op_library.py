@@ -33,14 +33,14 @@ def register() -> None:
     if op_def_registry.get(OP_NAME):  # The host has loaded a library of its own.
         return
     if not (path := os.environ.get("PENGDNN_OP_LIBRARY")):
-        # From memory: the checked bytes are the loaded ones, and no folder has to allow execution.
+        # Loaded from memory, so the checked bytes are the ones run, and no folder must allow that.
         # The descriptor stays open, or the loader would take a later file for this one by its name.
         path = f"/proc/self/fd/{os.memfd_create(FILE_NAME)}"
         Path(path).write_bytes(library())
     try:
         tf.load_op_library(str(Path(path).absolute()))
     except tf.errors.OpError as error:
-        # The guard's refusal arrives inside TensorFlow's complaint about an op's name.
+        # A library for another TensorFlow release reports that as an op's invalid name.
         reason = error.message.removeprefix("Invalid name: pengdnn: ").partition(" (Did you")[0]
         raise PengDNNError(f"cannot load the op library {path}: {reason}") from error
     if not op_def_registry.get(OP_NAME):

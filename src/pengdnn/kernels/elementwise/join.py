@@ -15,10 +15,10 @@ _BYTE = DType.U8
 
 @dataclass(frozen=True)
 class Join(Kernel):
-    """Row-major matrices side by side, for any number of them whose widths only a run knows.
+    """Concatenates any number of row-major matrices whose widths are known only at run time.
 
-    One loop goes over a table of the parts, so the code hardly grows with their number. A row moves
-    as whole pieces that overlap, whose size is chosen once for all rows.
+    One loop goes over a table of the parts, so the code hardly grows with their number. A row is
+    copied in pieces of one size, and the last overlaps the one before, so no tail loop is needed.
     """
 
     out: View
@@ -31,7 +31,7 @@ class Join(Kernel):
             code.ir.store(code.address(part.pointer(code)), code.address(table + 2 * number))
             code.store_integer(table + 2 * number + 1, part.shape[1] * size)
         rows, pitch = self.out.shape[0], code.let(self.out.strides[0] * size)
-        # The parts of a line of the result should meet in L1.
+        # Rows go in blocks that stay in L1 until every part has been written into them.
         block = code.let(maximum(code.target.l1 // 2 // maximum(pitch, 1), 8))
         column = local_array(code, DType.I64, 1)
         for first in code.loop(0, rows, block):
@@ -51,7 +51,7 @@ class Join(Kernel):
 
 @dataclass(frozen=True)
 class _Rows:
-    """Those from `first` up to `last` of one part. Sizes are in bytes."""
+    """One part's rows from `first` up to `last`. Sizes are in bytes."""
 
     code: Code
     goal: Pointer
@@ -62,7 +62,7 @@ class _Rows:
     last: Size
 
     def copy(self, piece: int) -> None:
-        """In the largest pieces that fit, from `piece` up to four vectors."""
+        """Copies the rows in the largest pieces that fit, from `piece` up to four vectors."""
         code, width = self.code, self.width
         is_largest = piece == 16 * code.target.lanes
         for fits in code.branch(is_largest or less(width, 2 * piece)):

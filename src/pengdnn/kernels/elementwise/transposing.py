@@ -1,6 +1,6 @@
 """Elementwise work on operands that are contiguous along another axis than the result.
 
-They are read in squares along their own axis and turned in registers, not lane by lane.
+They are read in squares along their own axis and transposed in registers, not lane by lane.
 """
 
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ def _square(
     columns: Size,
 ) -> None:
     (row, column), lanes = corner, range(code.target.lanes)
-    # Past the last column, it is read again for lanes that are never stored.
+    # Lanes past the last column read that column again, and are never stored.
     sources = [column + (j and minimum(j, columns - 1)) for j in lanes]
     turned = {
         number: transpose([Spot(code, (row, j), 0, rows).load(view) for j in sources])

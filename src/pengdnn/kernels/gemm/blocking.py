@@ -1,4 +1,4 @@
-"""KBlock and tile sizes. They follow from K, N, types and target, and never from the batch."""
+"""Block and tile sizes. They follow from K, N, types and target, and never from the batch."""
 
 from dataclasses import dataclass
 
@@ -25,12 +25,12 @@ class Blocking:
 
     @property
     def is_one_chain(self) -> Condition:
-        """Otherwise each K block is summed by itself, and then added to those before it."""
+        """Whether K is one chain of additions. If not, each K block is summed by itself first."""
         return self.multiplier.sums is not DType.F32 or less(self.k, LONGEST_CHAIN + 1)
 
     @property
     def kc(self) -> int:
-        """The depth of a block. A known K is cut evenly, so that no block is a sliver."""
+        """The depth of a block. A known K is cut evenly, so that no block is very short."""
         per_word, k_bytes = self.multiplier.per_word, self.target.nr * _WORD_BYTES
         most = self.target.l2 // self.target.tuning.panels_in_l2 // k_bytes // 16 * 16 * per_word
         if not isinstance(self.k, int):  # What is packed on the fly should stay in L1.
@@ -38,14 +38,14 @@ class Blocking:
             return most if self.is_packed_ahead else in_l1
         if self.k <= most:
             return -(-max(self.k, 1) // self.multiplier.depth) * self.multiplier.depth
-        # The blocks of a long K are whole numbers of those in which zeros are skipped.
+        # A long K's blocks are multiples of 64, so that `skipping` can end its chains alike.
         most, unit = (most, 16) if self.is_one_chain else (min(most, _BLOCK_OF_LONG_K), 64)
         blocks = -(-self.k // most)
         return -(-self.k // (blocks * unit)) * unit
 
     @property
     def k_blocks(self) -> Size:
-        """An empty K still has one, in which the post-ops run."""
+        """An empty K still has one block, in which the post-ops run."""
         return maximum(ceil_div(self.k, self.kc), 1)
 
     @property
@@ -74,7 +74,7 @@ class Blocking:
 
     @property
     def panel_size(self) -> Size:
-        """In elements of B. A panel that is packed on the fly has only one block."""
+        """The elements in a panel of B. One that is packed on the fly holds only one K block."""
         depth = round_up(self.k, self.multiplier.depth) if self.is_packed_ahead else self.kc
         return depth * self.target.nr
 
@@ -92,7 +92,7 @@ class Blocking:
         )
 
     def tile_columns(self, rows: int, widens: bool) -> int:
-        """Fewer rows leave registers for more panels, up to the main tile's number of sums."""
+        """The width of a tile of `rows`. Fewer rows get more panels, up to MR x NR sums."""
         target, columns = self.target, self.group
         rows += -rows % self.multiplier.rows
         # Beside the sums: an element of each row, a vector of B, and what widening it takes.

@@ -46,7 +46,7 @@ def tiles(
 
 
 def _fitted(block: KBlock, width: Size) -> Iterator[KBlock]:
-    """A last panel of run-time width takes tiles with no more vectors than it fills."""
+    """Branches on a last panel's run-time width, so that its tiles compute no empty vectors."""
     if isinstance(width, int):
         yield block
         return
@@ -76,13 +76,13 @@ def _panel(
 
 
 def _takes_tall_tiles(block: KBlock, columns: Size) -> bool:
-    """With one vector a row, MR sums are too few to hide an FMA's latency."""
+    """Whether tiles get more rows: at one vector a row, MR sums cannot hide an FMA's latency."""
     is_one_vector = isinstance(columns, int) and columns <= block.code.target.lanes
     return is_one_vector and block.multiplier == FMA and block.has_fixed_rows
 
 
 def _tall_tiles(code: Code, row: Size, end: Size, mr: int) -> Iterator[tuple[Size, int]]:
-    """A known number of rows is cut evenly. Any other is a multiple of MR."""
+    """Each tile's first row and height. A known count is cut evenly; any other is whole MRs."""
     if isinstance(count := end - row, int):
         height, taller = divmod(count, -(-count // (2 * mr)))
         middle, heights = row + taller * (height + 1), (height + 1, height)
@@ -94,7 +94,7 @@ def _tall_tiles(code: Code, row: Size, end: Size, mr: int) -> Iterator[tuple[Siz
 
 
 def _upcoming(block: KBlock, blocking: Blocking, column: Size, tile: Size) -> Pointer | None:
-    """A tile's share of the next panel. Otherwise the first tile on it would wait for memory."""
+    """The part of the next panel that this tile prefetches, so that no tile waits for it."""
     if not blocking.prefetches:
         return None
     code, b, multiplier = block.code, block.b, blocking.multiplier

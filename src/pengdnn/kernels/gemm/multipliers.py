@@ -34,11 +34,11 @@ class Multiplier:
     sums: DType
     per_word: int = 1
     rows: int = 1
-    """Of A that one instruction takes. With 2, it covers half as many columns, twice as deep."""
+    """Rows of A in one instruction. With 2, it covers half as many columns, twice as deep."""
     a_type: DType | None = None
-    """Where the instruction takes bytes of only one sign."""
+    """The type that A must have, if the instruction takes only signed or only unsigned bytes."""
     unroll: int = K_UNROLL
-    """Steps in a pass of the loop. LLVM regroups a chain of integer additions until it spills."""
+    """Steps in one iteration over K. Integer sums may need 1: LLVM regroups them, and spills."""
 
     @property
     def instruction(self) -> Callable[[Vec, Vec, Vec], Vec]:
@@ -54,7 +54,7 @@ class Multiplier:
         return self.sums if self.per_word == 1 else DType.I32
 
     def words_of(self, code: Code, elements: ir.Value, dtype: DType) -> Vec:
-        """From `per_word` elements for each lane, which are widened if they do not fill it."""
+        """Words from `per_word` elements a lane, which are widened if they do not fill it."""
         if self.per_word == 1:
             return cast(Vec(code, elements, dtype), self.sums)
         filling = ir.VectorType(ir.IntType(32 // self.per_word), elements.type.count)

@@ -32,7 +32,7 @@ _WORD = 32  # Elements of A to a word of flags.
 class SkippingGemm(Gemm):
     """For f32, with K and N known and B packed.
 
-    The workspace holds a bit for each element of A, and for a long K, a group's open chains.
+    The workspace holds a bit for each element of A, and for a long K, a group's partial sums.
     """
 
     is_finite: View
@@ -76,7 +76,7 @@ def _rows(blocking: Blocking) -> int:
 
 
 def _depth(blocking: Blocking) -> int:
-    """Of a block of B, which takes at most half of L1, and whose flags fit a register."""
+    """The depth of a block of B: it takes at most half of L1, and its flags fit a register."""
     fits = blocking.target.l1 // 2 // (blocking.group * DType.F32.itemsize)
     return 2 * _WORD if fits >= 2 * _WORD else _WORD
 
@@ -95,7 +95,7 @@ class _Rows:
         return self.flags + (block * _rows(self.blocking) + row) * (_depth(self.blocking) // _WORD)
 
     def flag_nonzeros(self) -> Size:
-        """Returns how many there are. A NaN is one of them."""
+        """Sets a flag for each nonzero of A, NaN included, and returns their count."""
         code, depth, count = self.code, _depth(self.blocking), Variable(self.code, DType.I32)
         count.set(constant(code, 0, DType.I32))
         for row in code.loop(0, self.a.shape[0]):
@@ -120,7 +120,7 @@ class _Rows:
         return word.across_lanes(operator.or_)
 
     def multiply(self, column: Size) -> None:
-        """One group of columns."""
+        """Multiplies the rows by the group of columns that starts at `column`."""
         code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
         lanes, blocks = code.target.lanes, ceil_div(blocking.k, depth)
         sums = {at: Variable(code) for at in range(0, blocking.group, lanes)}
@@ -156,7 +156,7 @@ class _Rows:
                             memory.store(carried + at, each.get())
 
     def _end_chains(self, sums: dict[int, Variable], c: Pointer, block: Size, place: Size) -> None:
-        """Where the tiles' K block ends, the sums are added to C as theirs are."""
+        """Adds the sums to C wherever the ordinary tiles would, so that both round alike."""
         code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
         end = minimum((block - place) * depth + blocking.kc, blocking.k)
         for _ in code.when(less(end, (block + 1) * depth + 1)):
@@ -167,7 +167,7 @@ class _Rows:
                 memory.store(c + at, each.get())
 
     def _prefetch_next_block(self, b: Pointer, row: Size) -> None:
-        """Each of the first rows takes a share. The hardware cannot follow the skipping."""
+        """The first rows each prefetch a share, as the hardware cannot predict skipped reads."""
         nr, line = self.code.target.nr, CACHE_LINE // b.dtype.itemsize
         size = _depth(self.blocking) * nr
         for _ in self.code.when(less(row * 2 * line, size)):

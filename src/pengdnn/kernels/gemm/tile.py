@@ -1,8 +1,8 @@
 """The micro-kernel.
 
 It adds one K block's products to a tile of C that it holds in registers. Every element is one
-chain of multiply-adds in the order of k, whatever the tile's shape, and blocks pass their sums on
-through C bit for bit. Where K is long, each block is a chain of its own, which is added to C.
+chain of multiply-adds in the order of k, whatever the tile's shape, and each block resumes from the
+sums that the last left in C. Where K is long, each block is a chain of its own, added to C.
 Either way, a row's result does not depend on the rows around it.
 """
 
@@ -30,7 +30,7 @@ class Panels:
     start: Pointer
     first_column: Size
     k_stride: Size
-    """In elements, for one element along K."""
+    """The elements from one row of B to the next."""
     panel_stride: Size
 
     @staticmethod
@@ -87,11 +87,11 @@ class KBlock:
     is_one_chain: Condition
     multiplier: Multiplier = FMA
     upcoming: Pointer | None = None
-    """Bytes to prefetch from, a cache line for each pass of the loop over K."""
+    """Bytes to prefetch from, a cache line for each iteration over K."""
     copy: Pointer | None = None
     """Where to leave the panel's vectors once they are widened, for the next tiles to read."""
     vectors: int = 0
-    """How many a run-time count of columns reaches into, where that is known."""
+    """The vectors that a run-time count of columns takes, or 0 if that is unknown."""
 
     def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
         """`column` starts a panel. A run-time count of `columns` is at most one panel's."""
@@ -148,7 +148,7 @@ class KBlock:
         yield Stretch([start + i * row_stride for i in range(rows)], 0, self.a.shape[1], k_stride)
 
     def _multiply_squares(self, sums: list[list[Variable]], stretch: Stretch, column: Size) -> None:
-        """Each two rows become one line of twice the length, of 2 x 2 sums side by side."""
+        """For instructions that give 2 x 2 sums: two rows are held as one interleaved line."""
         lines = [list(chain(*zip(*sums[i : i + 2], strict=True))) for i in range(0, len(sums), 2)]
 
         def reorder(shuffle: Callable[[Sequence[Vec]], Sequence[Vec]]) -> None:
@@ -224,7 +224,7 @@ class KBlock:
 
 
 def _load_segment(code: Code, pointer: Pointer) -> Vec:
-    """Four words, in every 128 bits."""
+    """Loads four words, and repeats them in every 128 bits of the vector."""
     return memory.load(code, pointer, 4).permute([i % 4 for i in range(code.target.lanes)])
 
 

@@ -1,4 +1,4 @@
-"""Turns rows of A into the words that the micro-kernel broadcasts. An f32 A is its own words."""
+"""Turns rows of A into the words that the micro-kernel broadcasts. An f32 A is read in place."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,8 +16,9 @@ from pengdnn.kernels.view import View
 
 
 def stage_rows(code: Code, a: View, row: Size, end: Size, room: View, blocking: Blocking) -> View:
-    """Some rows of one K block, as [rows, steps] with zeros after K. They keep their numbers.
+    """Copies some rows of one K block into `room`, as [rows, steps] with zeros after K.
 
+    The result is indexed by A's own row numbers.
     Where an instruction takes two rows, they alternate step by step in the room of both.
     """
     multiplier, lanes, pitch = blocking.multiplier, code.target.lanes, blocking.pitch
@@ -37,7 +38,7 @@ def stage_rows(code: Code, a: View, row: Size, end: Size, room: View, blocking: 
 
 
 def zipped(rows: Sequence[Vec]) -> Sequence[Vec]:
-    """One row as it is, and two taking turns by 64 bits: the order of the 2 x 2 instructions."""
+    """Interleaves two rows by 64 bits, as the 2 x 2 instructions need. One row stays as it is."""
     half = rows[0].code.target.lanes // 2
     order = [i // 2 + i % 2 * half for i in range(2 * half)]
     return _by_doubles(rows, order[:half], order[half:])

@@ -23,10 +23,11 @@ from pengdnn.kernels.loops import Spot, indices, strips
 from pengdnn.kernels.reductions.sums import Fold, in_pieces
 from pengdnn.kernels.view import View, collapse
 
-_ABREAST = 4  # Independent vectors in each step, to cover the latencies.
-_MOST_LINES = 64
-_LONG_SUM = 512  # Elements. Up to here, a sum spends next to nothing on its accuracy.
-_PIECE, _PIECE_OF_LONG_SUM = 64, 16  # Steps.
+# Independent vectors in each step, to cover the latencies. It fixes the order of a long line's sum.
+_ABREAST = 4
+_MOST_LINES = 64  # In one block, whose statistics are arrays on the stack.
+_LONG_SUM = 512  # A sum of more elements than this carries its rounding errors on. See `sums`.
+_PIECE, _PIECE_OF_LONG_SUM = 64, 16  # The steps after which a partial sum is set aside.
 
 Form = Literal["partial", "short", "long", "across"]
 """Lines under a vector long, of a few vectors, of many, or with one in each lane."""
@@ -41,7 +42,7 @@ def _larger(a: Vec, b: Vec) -> Vec:
 
 
 PEAK = Fold(-math.inf, _larger, _larger)
-"""It may drop a NaN, which still spoils the sum that follows."""
+"""Softmax's maximum. It may miss a NaN, which is harmless: the sum that follows becomes NaN."""
 
 
 def terms_of(x: View, function: Callable[..., Vec] = lambda x: x) -> Terms:
@@ -57,7 +58,7 @@ def terms_of(x: View, function: Callable[..., Vec] = lambda x: x) -> Terms:
 
 @dataclass(frozen=True)
 class _OnLine(Spot):
-    """It has its line's address in each view, which LLVM would multiply out for every vector."""
+    """A spot that keeps its line's address in each view, or LLVM would recompute it per vector."""
 
     starts: Mapping[View, Pointer]
 
@@ -139,24 +140,24 @@ class Lines:
         return result
 
     def any(self, test: Callable[..., Vec], *given: Statistic) -> Condition:
-        """Whether some line's statistics pass the test."""
+        """Whether `test` holds for some line's statistics."""
         code, found = self.code, Variable(self.code, DType.I32)
         found.set(constant(code, 0, DType.I32))
         for first in code.loop(0, self.count, code.target.lanes):
-            passes = test(*(memory.load(code, x + first) for x in given))
+            holds = test(*(memory.load(code, x + first) for x in given))
             is_line = memory.first_lanes(code, self.count - first)
-            found.set(is_line.select(cast(passes, DType.I32), 0) | found.get())
+            found.set(is_line.select(cast(holds, DType.I32), 0) | found.get())
         return less(0, found.get().across_lanes(operator.or_).first_lane())
 
     def write(self, out: View, terms: Terms, given: Sequence[Statistic]) -> None:
-        """The terms may read `out` itself."""
+        """Stores the terms in `out`, which they may also read."""
         for heads in self._bundles():
             for spots, values, _ in self._steps(heads, terms, self._statistics(heads, given), True):
                 for spot, value in zip(spots, values, strict=True):
                     spot.store(out, value)
 
     def store(self, out: View, statistic: Statistic) -> None:
-        """To each line's first element."""
+        """Stores each line's statistic in its first element of `out`."""
         for ((first, count),) in strips(self.code, self.count):
             Spot(self.code, (first,), 0, count).store(
                 out, memory.load(self.code, statistic + first)
@@ -185,7 +186,7 @@ class Lines:
         return self.code.pin(view.pointer(self.code, [line]))
 
     def _statistics(self, heads: list[Spot], given: Sequence[Statistic]) -> list[list[Vec]]:
-        """For each vector of a step."""
+        """The given statistics, loaded for each vector of a step."""
         stride = int(self.form == "across")
         known = [
             [memory.load(self.code, each + head.index[0], stride=stride) for each in given]
@@ -201,12 +202,12 @@ class Lines:
         is_stored: bool,
         sums: Sequence[Variable] = (),
     ) -> Iterator[tuple[list[Spot], Sequence[Vec], Vec | None]]:
-        """Spots, their terms, and the lanes that no earlier step had, unless that is all."""
+        """Each step's spots and terms, and a mask of the lanes that are new, or None if all are."""
         code, lanes = self.code, self.code.target.lanes
-        # A line's last vector reaches back, since a whole one is cheaper than a masked one.
+        # A line's last vector overlaps the one before, since that is cheaper than a masked load.
         ends = [_moved(head, self.length - head.count) for head in heads]
         has_ends = self.form != "across"
-        # In place, the body would overwrite what they read.
+        # The last terms are computed first: in place, the loop would overwrite what they read.
         last = terms(ends, known[: len(ends)]) if has_ends and is_stored else None
         for spots in self._body(heads, sums):
             yield spots, terms(spots, known[: len(spots)]), None

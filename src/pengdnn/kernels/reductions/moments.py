@@ -21,11 +21,12 @@ from pengdnn.targets import Target
 _LEAST_SQUARES, _MOST_SQUARES = 2.0**-64, 2.0**127
 # This factor, or its reciprocal, brings any such line back into range, and rounds nothing.
 _RESCALE = 2.0**84
-# From here on, floats are so far apart that a sum of squares below the least is exactly 0.
+# Floats of this size are so far apart that a sum of squares below _LEAST_SQUARES is exactly 0.
 _COARSE = 2.0**-7
-# Relative to the mean, and more than its sum can be off by.
+# A first element within this share of the mean may be the line's only value. The share is larger
+# than the rounding error of any sum.
 _NEAR = 2.0**-16
-# So many equal terms are 1, 2 or 4 to a lane on every target, and then add up exactly.
+# At these lengths a lane holds 1, 2 or 4 terms on every target, so equal terms add up exactly.
 _EXACT_LENGTHS = (2, 4, 8, 16)
 # With a variance above this share of the mean's square, the mean's rounding does not show in it.
 _WIDE = 2.0**-14
@@ -66,13 +67,13 @@ class Centre(Kernel):
 class Spread(Kernel):
     """The variance or its root over the last axis, along which `out` is broadcast.
 
-    Two plain passes do for most lines. One that is narrow, huge or tiny is measured again.
+    Two plain passes do for most lines. A nearly constant, huge or tiny one is measured again.
     """
 
     out: View
     x: View
     correction: float
-    """What the divisor is short of the length."""
+    """The divisor is the length less this: 1 for a sample's variance."""
     is_root: bool
 
     def emit(self, code: Code) -> None:
@@ -104,7 +105,7 @@ class Spread(Kernel):
 
 
 def _blocks(code: Code, out: View, x: View) -> Iterator[tuple[Lines, list[View]]]:
-    """As `blocks`, which leaves out empty lines. Those give NaN."""
+    """As `blocks_of_lines`, but it also stores NaN for empty lines, which that skips."""
     for _ in code.when(equal(x.shape[-1], 0)):
         for (spot,) in spots(code, out.shape[:-1] or (1,)):
             spot.store(out, constant(code, math.nan))
@@ -116,7 +117,7 @@ def _length(code: Code, x: View) -> Vec:
 
 
 def _careful_squares(block: Lines, x: View, rough: Statistic) -> tuple[Statistic, Statistic]:
-    """Of the deviations of x times a scale, and that scale.
+    """The sum of the squared deviations of x times a scale, and that scale.
 
     The mean is never formed, since in f32 it could be off by the whole spread. Its two parts, a
     line's first element and the mean distance from that, are subtracted in turn.

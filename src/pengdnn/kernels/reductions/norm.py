@@ -28,8 +28,8 @@ from pengdnn.targets import Target
 
 Kind = Literal["layer", "rms", "log_softmax"]
 
-# A first element can be sqrt(length) deviations out, and the mean is rounded on that scale. A
-# longer line measures again, from that mean.
+# The mean is measured from the first element, which can be sqrt(length) deviations away, and is
+# rounded on that scale. So a line longer than this measures again, from the first estimate.
 _LONG_LINE = 2048
 
 

@@ -12,7 +12,7 @@ from pengdnn.targets import Target
 
 @dataclass(frozen=True)
 class Softmax(Kernel):
-    """Over the last axis."""
+    """out = exp(x) / sum(exp(x)), over the last axis."""
 
     out: View
     x: View

@@ -26,7 +26,7 @@ class Fold:
 
     @property
     def drifts(self) -> bool:
-        """Pieces do nothing for the others: they are exact, or round alike at any size."""
+        """Whether it is a float sum, the only fold whose error summing in pieces reduces."""
         return self.merge is operator.add and self.dtype is DType.F32
 
 
@@ -52,5 +52,5 @@ def in_pieces(
 
 
 def _if_finite(error: Vec) -> Vec:
-    """An infinite sum would otherwise turn into NaN."""
+    """The error, or 0 where it is not finite, which would turn an infinite sum into NaN."""
     return (abs(error) < math.inf).select(error, 0.0)

@@ -42,7 +42,7 @@ class Use:
     """What a signature does with one input."""
 
     is_id: bool = False
-    """It picks rows as it is, so few values are valid."""
+    """It indexes something unchanged, so few values are valid."""
     is_number: bool = False
     is_size: bool = False
     """Other values could take any amount of memory, or never leave a loop."""

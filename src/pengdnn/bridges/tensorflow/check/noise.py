@@ -77,7 +77,7 @@ def settings(node: Node) -> dict[str, Any]:
 
 
 def strength_handle() -> Any:
-    """Of the variable that all errors are multiplied by. A session finds it by name."""
+    """The handle of the variable that scales all errors. A session finds it by name."""
     return tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="pengdnn_shake_strength")
 
 
@@ -100,5 +100,5 @@ def _any_of(x: Any, others: list[float]) -> Any:
 
 
 def _random(like: Any) -> Any:
-    """With no seed, or two nodes could draw the same errors, which would cancel."""
+    """Uniform in [0, 1). It has no seed, or two nodes could draw equal errors that cancel."""
     return tf.raw_ops.RandomUniform(shape=tf.shape(like), dtype=tf.float32)

@@ -29,7 +29,7 @@ Results = list[NDArray[Any]] | None
 def corrections(
     folder: Path, calls: Sequence[Call], answers: Sequence[Answer]
 ) -> dict[Answer, Answer]:
-    """Where we differ from the source and so do the plain kernels, their results count.
+    """Answers that oneDNN changed in the source, each with the plain kernels' result as `old`.
 
     The calls are corrected in place, for later replays.
     """
@@ -42,7 +42,7 @@ def corrections(
 
 
 def results(folder: Path, calls: Sequence[Call]) -> list[Results]:
-    """None for a call that is rejected."""
+    """Each call's results without oneDNN, or None for a call that is rejected."""
     settings = {"TF_ENABLE_ONEDNN_OPTS": "0", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     with tempfile.TemporaryDirectory() as private:
         file = Path(private, "calls")

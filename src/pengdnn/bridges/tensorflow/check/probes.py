@@ -30,7 +30,7 @@ Trace = Callable[[Request], list[Any]]
 def probes(
     request: Request, signature: Any, uses: Mapping[str, Use], trace: Trace
 ) -> Iterator[tuple[str, Iterable[Request]]]:
-    """What each is for, and its forms: the first that the source accepts will do."""
+    """Each probe's purpose and its candidate requests. The first that the source takes is used."""
     usual = request
     # A loop that waits for a float to reach some value could wait for ever on none.
     can_be_empty = not any(uses[key].is_size and is_score(x.dtype) for key, x in request.items())
@@ -114,7 +114,7 @@ def _blanked(request: Request, keys: Iterable[str]) -> Request:
 
 
 def _drawn(request: Request, uses: Mapping[str, Use], ceiling: float, pool: Pool) -> Request:
-    """Each input gets all of its pool, if it has room."""
+    """Fills each input with its pool's values, shuffled, and with all of them if it has room."""
     rng, drawn = np.random.default_rng(0), {}
     for key, use in uses.items():
         array = request[key]
@@ -127,13 +127,13 @@ def _drawn(request: Request, uses: Mapping[str, Use], ceiling: float, pool: Pool
 
 
 def _units(use: Use) -> NDArray[np.float64]:
-    """A factor of 0.1 divides by 10."""
+    """The sizes of an input's constants, with reciprocals: a factor of 0.1 divides by 10."""
     sizes = np.abs([c for c in sorted(use.constants) if 1e-10 < abs(c) < 1e10])
     return np.union1d(sizes, (1 / sizes[sizes < 1]).astype(np.float32))
 
 
 def _powers(use: Use, _: float) -> NDArray[np.float64]:
-    """Also those less one, for log(1 + x)."""
+    """Powers of 2, 10 and the input's constants. Also those less one, for log(1 + x)."""
     units = _units(use)
     bases = np.union1d([2.0, 10.0], units[units > 1])
     powers = np.power.outer(bases, np.arange(31.0)).ravel()

@@ -80,7 +80,7 @@ def _runner(server: Server) -> Shaken:
 
 
 def _functions_run_by(nodes: Sequence[Node], library: Library) -> list[Body]:
-    """With their calls inlined. We fuse nothing in those for XLA, so they are left out."""
+    """The functions that the nodes run, with calls inlined. XLA's are left out, as none fuses."""
     bodies: dict[str, Body] = {}
     pending = list(nodes)
     while pending:

@@ -18,13 +18,13 @@ from pengdnn.bridges.tensorflow.check.shaking import Shaken, shaken
 from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
 from pengdnn.precision.answers import Answer, Call, distance
 
-# Each side of a tie comes up in about half of the runs, so a few do. Only a fault takes them all.
+# The error strength of each run. A tie shows both sides within a few; only a fault uses them all.
 # Weak errors find what strong ones jump over, such as two sums that are exactly equal.
 _STRENGTHS = (1.0,) * 16 + (1 / 16, 1 / 64, 1 / 4, 1.0) * 12
 _WIDENING = 4
 
 Fault = tuple[Answer, NDArray[np.intp]]
-"""With the flat positions of the wrong values."""
+"""An answer, with the flat positions of its wrong values."""
 
 
 def unexplained(source: SavedModel, suspects: Iterable[Answer]) -> Fault | None:
@@ -55,7 +55,7 @@ def _remaining(run: Shaken, call: Call, doubts: list["_Doubt"]) -> "_Doubt | Non
 
 
 class _Doubt:
-    """About one answer, and what the shaken source has given so far where it differs."""
+    """One answer that differs, and what the shaken source has given so far in those places."""
 
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
@@ -83,7 +83,7 @@ class _Doubt:
         return not self.positions().size
 
     def positions(self) -> NDArray[np.intp]:
-        """Those that are not explained yet."""
+        """The positions whose difference is not explained yet."""
         # With many outcomes, as in a tie of many, no run need give ours. It must be in their range.
         # A probe's errors can span many buckets, so there even two outcomes count as many.
         has_many = self._has_left if self.answer.call.probe else self._is_scattered
@@ -105,7 +105,7 @@ class _Doubt:
         self._has_left |= is_other
 
     def _settles_whole(self) -> bool:
-        """Rounding decides the very shape, as it does for the rows that pass a threshold."""
+        """Rounding decides the very shape, as it does for the rows above a threshold."""
         old, new = self.answer.old, self.answer.new
         if len(self._outcomes) == 3 or self.answer.call.probe:
             return (old.dtype, old.ndim) == (new.dtype, new.ndim)

@@ -71,11 +71,11 @@ class Transcript:
         self._calls: list[Call] = []
         self._notes: dict[str, None] = {}
         self._excused: dict[tuple[Call, int], NDArray[Any]] = {}
-        """Ours, for each call and output. Another target tends to give the same again."""
+        """Results that rounding explained, by call and output. Another target may repeat them."""
 
     @property
     def notes(self) -> list[str]:
-        """What the user should know of the differences that were let pass."""
+        """What the user should know of the differences that were accepted."""
         return list(self._notes)
 
     def run(
@@ -123,7 +123,7 @@ class Transcript:
                     break
 
     def accepted(self, signature: str) -> list[Request]:
-        """Without the probes."""
+        """The requests that the source accepted, without the probes."""
         calls = (c for c in self._calls if c.signature == signature and not c.probe)
         return [call.request for call in calls if call.results is not None]
 

@@ -39,7 +39,7 @@ class RegionCost:
 
 @bounded_chains()
 def profile(plan: Plan, given: Mapping[str, Request]) -> dict[int, RegionCost]:
-    """By the region's position in the plan, for the first signature that runs it."""
+    """Each region's cost, by its position in the plan, under the first signature that runs it."""
     op_library.register()
     model = plan.apply([[compile_graph(region.graph, host_target())] for region in plan.regions])
     costs: dict[int, RegionCost] = {}
@@ -78,7 +78,7 @@ def _flops(plan: Plan, region: Region, signature: str, request: Request) -> tupl
 
 
 def _median_times(server: Server, signature: str, request: Request) -> dict[str, float]:
-    """By the last part of a node's name, since inlining puts the callers' names in front."""
+    """Times by the last part of a node's name, since inlining puts the callers' names in front."""
     samples = defaultdict(list)
     try:
         for _ in range(_TRACED_RUNS):

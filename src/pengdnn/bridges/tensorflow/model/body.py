@@ -39,7 +39,7 @@ class Port(NamedTuple):
 @dataclass(eq=False)
 class Node:
     proto: Any
-    """Its own list of inputs is stale. `inputs` and `controls` count."""
+    """The NodeDef. Its own list of inputs is stale: use `inputs` and `controls`."""
     definition: Any
     inputs: list[Tensor] = field(default_factory=list)
     controls: list[str] = field(default_factory=list)
@@ -57,11 +57,11 @@ class Node:
         return [tensor.node for tensor in self.inputs] + self.controls
 
     def copy(self) -> "Node":
-        """With edges of its own, and the same proto."""
+        """A copy with edges of its own, which shares the proto."""
         return Node(self.proto, self.definition, list(self.inputs), list(self.controls))
 
     def attr(self, name: str) -> Any:
-        """Exporters may strip attributes that have their default value."""
+        """An attribute, or its default, since exporters may strip those that have the default."""
         if name in self.proto.attr:
             return self.proto.attr[name]
         return next((a.default_value for a in self.definition.attr if a.name == name), None)

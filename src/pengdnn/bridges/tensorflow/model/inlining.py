@@ -26,7 +26,7 @@ def has_v1_control_flow(body: Body) -> bool:
 
 def read_inlined(function: object, library: Library, callers: tuple[object, ...] = ()) -> Body:
     body = read_function(function, library)
-    if has_v1_control_flow(body):  # A dead call would have to kill all that replaces it.
+    if has_v1_control_flow(body):  # In an untaken TF1 branch, every inlined node would need gating.
         return body
     moved: dict[Tensor, Tensor] = {}
     for call in list(body.nodes.values()):
@@ -56,7 +56,7 @@ def splice(body: Body, call: Node, inner: Body, library: Library) -> dict[Tensor
     for node in nodes:
         names[node.name] = body.unique_name(f"{call.name}/{node.name}")
         node.proto.name = names[node.name]
-        node.proto.attr.pop("_class", None)  # Colocation by the old names.
+        node.proto.attr.pop("_class", None)  # It colocates nodes by their old names.
         body.nodes[node.name] = node
 
     def outer(tensor: Tensor) -> Tensor:

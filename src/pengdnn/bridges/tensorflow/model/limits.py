@@ -10,7 +10,7 @@ from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.errors import PengDNNError
 
 MOST_NODES = 1_000_000
-"""With each call counted as the nodes that it runs. A few functions can stand for billions."""
+"""A call counts as the nodes that it runs, since a few functions can stand for billions."""
 MOST_NESTED_CALLS = 100
 LONGEST_PATH = 10_000
 
@@ -45,7 +45,7 @@ def check_limits(model: SavedModel) -> None:
 
 
 def check_paths(scope: Scope) -> None:
-    """With its calls inlined."""
+    """Refuses a scope whose longest path, with its calls inlined, is over the limit."""
     lengths: dict[str, int] = {}
     for node in scope.served():
         lengths[node.name] = 1 + max((lengths.get(n, 0) for n in node.predecessors), default=0)
@@ -58,7 +58,7 @@ def check_paths(scope: Scope) -> None:
 
 @contextmanager
 def bounded_chains() -> Iterator[None]:
-    """Views of views, and work on weights, are followed by recursion."""
+    """Turns a RecursionError into a refusal. Chains of views or of work on weights recurse."""
     try:
         yield
     except RecursionError as error:

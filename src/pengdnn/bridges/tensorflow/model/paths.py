@@ -9,7 +9,7 @@ _MISREAD = re.compile(r"\[.+\]|[\\\ud800-\udfff]", re.DOTALL)
 
 
 def is_misread(folder: Path) -> bool:
-    """If so, TensorFlow finds no checkpoint under this name."""
+    """Whether TensorFlow would misread this path, and so find no checkpoint under it."""
     return bool(_MISREAD.search(str(folder)))
 
 

@@ -36,12 +36,12 @@ class SavedModel:
 
     @property
     def meta_graph(self) -> Any:
-        """The one that is served. Any others are left alone."""
+        """The MetaGraph that is served. Any others are left alone."""
         return min(self.proto.meta_graphs, key=lambda graph: graph.meta_info_def.tags != ["serve"])
 
     @property
     def checkpoint(self) -> Path:
-        """The prefix of its files."""
+        """The prefix of the checkpoint's files."""
         return plain_path(self.folder) / "variables" / "variables"
 
     @property
@@ -50,7 +50,7 @@ class SavedModel:
 
     @property
     def signatures(self) -> dict[str, Any]:
-        """The default one first."""
+        """The SignatureDefs by name, with the default one first."""
         every = self.meta_graph.signature_def
         names = sorted(set(every) - set(_NOT_SERVED), key=lambda n: (n != "serving_default", n))
         return {name: every[name] for name in names}
@@ -144,7 +144,7 @@ def staged_copy(source: Path, destination: Path) -> Iterator[Path]:
 
 def write_protobuf(model: SavedModel, folder: Path) -> None:
     (folder / PROTOBUF).write_bytes(model.proto.SerializeToString(deterministic=True))
-    (folder / TEXT_PROTOBUF).unlink(missing_ok=True)  # It would hold the graph as it was.
+    (folder / TEXT_PROTOBUF).unlink(missing_ok=True)  # A text copy would hold the old graph.
     if (folder / _FINGERPRINT).exists():
         fingerprinting_utils.write_fingerprint(str(plain_path(folder)))
 
@@ -171,7 +171,7 @@ def _parsed(file: Path) -> Any:
 
 
 def _remove_abandoned(parent: Path) -> None:
-    """Copies that killed runs left. A live run locks its folder before it puts anything there."""
+    """Removes the copies that killed runs left. A live run locks its folder before filling it."""
     for copy in list(parent.glob(f"{_STAGING}*/model")):
         with suppress(OSError), _opened(copy.parent) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -188,7 +188,7 @@ def _opened(path: Path) -> Iterator[int]:
 
 
 def _copy_tree(source: Path, copy: Path) -> None:
-    """Without permissions, which shutil.copytree would carry over from a read-only source."""
+    """Copies without permissions, which shutil.copytree would keep from a read-only source."""
     copy.mkdir()
     for entry in source.iterdir():
         (_copy_tree if entry.is_dir() else shutil.copyfile)(entry, copy / entry.name)

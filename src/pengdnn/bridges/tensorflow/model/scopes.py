@@ -15,7 +15,7 @@ class Entry:
     """How a signature enters a graph."""
 
     roots: list[str]
-    """Beyond a function's own results and effects."""
+    """Nodes that it needs, besides a function's own results and effects."""
     cut: frozenset[str] = frozenset()
     """Nodes that it feeds, and whose inputs it therefore does not need."""
 
@@ -101,9 +101,9 @@ def scopes_of(model: SavedModel, library: Library) -> Iterator[Scope]:
         if callee := library.callee(node):
             calls[callee.signature.name].append(node)
     references = library.references(top.body)
-    for name, sites in calls.items():
+    for name, callers in calls.items():
         body = read_inlined(library.functions[name], library)
-        yield _function_scope(body, sites, top, is_private=references[name] == len(sites))
+        yield _function_scope(body, callers, top, is_private=references[name] == len(callers))
 
 
 def _top_scope(model: SavedModel, library: Library) -> Scope:
@@ -124,19 +124,19 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
     return scope
 
 
-def _function_scope(body: Body, sites: list[Node], top: Scope, is_private: bool) -> Scope:
-    """Unless the function `is_private` to these calls, others may pass it anything."""
+def _function_scope(body: Body, callers: list[Node], top: Scope, is_private: bool) -> Scope:
+    """Arguments are traced to the top graph only if `is_private`: nothing else calls it."""
     scope = Scope(body.function.signature.name, body, body.results, top.written)
-    scope.callers = [site.name for site in sites]
+    scope.callers = [call.name for call in callers]
     arguments = [node for node in body.nodes.values() if node.op == ARGUMENT]
     for position, argument in enumerate(arguments):
-        first, *others = {site.inputs[position] for site in sites}
+        first, *others = {call.inputs[position] for call in callers}
         source = top.body.nodes[first.node]
         if is_private and not others and (source.name not in top.fed or source.op == "Placeholder"):
             scope.outer[argument.name] = source
     loosen_order(body, scope.has_effect)
     scope.entries = {
-        name: Entry([]) for site in sites for name in sorted(top.signatures[site.name])
+        name: Entry([]) for call in callers for name in sorted(top.signatures[call.name])
     }
     scope.trace()
     return scope

@@ -27,7 +27,7 @@ _PREAMBLE = re.compile(
 
 
 def first_line(error: Exception) -> str:
-    """The cause. TensorFlow's messages go on for pages about where the node was made."""
+    """The line with an error's cause. TensorFlow adds pages about where the node was made."""
     lines = str(getattr(error, "message", error)).rpartition("Original error:")[2].splitlines()
     causes = (line for line in lines if not _PREAMBLE.match(line))
     cause = next(causes, lines[-1] if lines else "")

@@ -57,7 +57,7 @@ def read_records(path: Path) -> list[Part]:
 
 
 def _examples(records: list[bytes], inputs: Inputs) -> list[Request]:
-    """Whole for a model that parses them, and otherwise a feature for each input."""
+    """A model that parses examples gets them serialized. Any other gets a feature an input."""
 
     def request(rows: slice) -> Request:
         examples = _features(records[rows])
@@ -105,7 +105,7 @@ def _values(feature: Any) -> list[Any]:
 
 
 def _logged_request(record: bytes) -> Any:
-    """None for anything else. A SequenceExample may parse as a log, but names no model then."""
+    """The request in a log, or None. A SequenceExample may parse as a log that names no model."""
     try:
         log = PredictionLog.FromString(record)
     except DecodeError:
@@ -151,7 +151,7 @@ def _shape(tensor: Any) -> tuple[int, ...]:
 
 
 def _expanded_size(tensor: Any) -> int:
-    """A tensor's last value stands for all the rest."""
+    """The bytes of a decoded TensorProto, whose last value is repeated to fill its shape."""
     last = len(tensor.string_val[-1]) if tensor.string_val else 0
     count = abs(math.prod(_shape(tensor)))
     return int(count * VALUE_BYTES + max(count - len(tensor.string_val), 0) * last)
