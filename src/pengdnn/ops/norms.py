@@ -5,6 +5,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from pengdnn.ir import Builder, Graph, Value
+from pengdnn.ir.composites import norms as composites
 from pengdnn.ir.ops import norms
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
@@ -130,8 +131,8 @@ def norm_graph(
         case "rms":
             result = norms.rms_norm(build, lines, scale, eps)
         case "group":
-            result = norms.group_norm(build, source, groups, scale, shift, eps, axis)
+            result = composites.group_norm(build, source, groups, scale, shift, eps, axis)
         case _:
             statistics = given["mean"], given["variance"]
-            result = norms.batch_norm(build, lines, *statistics, scale, shift, eps)
+            result = composites.batch_norm(build, lines, *statistics, scale, shift, eps)
     return finished(build, result, dtype, source.shape)

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar, get_args
 from numpy.typing import DTypeLike
 
 from pengdnn.ir import Builder, Graph
-from pengdnn.ir.ops.totals import reduce_axes
+from pengdnn.ir.composites.reductions import reduce_axes
 from pengdnn.jit.dtypes import DType
 from pengdnn.ops import programs
 from pengdnn.ops.arrays import FLOATS, INTEGERS, Array, as_dense, axis_of, one_of, result_type

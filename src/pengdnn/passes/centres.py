@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from pengdnn import ir
 from pengdnn.ir import Graph, Value
+from pengdnn.ir.composites.reductions import reduce_axes
 from pengdnn.ir.ops.moments import exact_mean
-from pengdnn.ir.ops.totals import reduce_axes
 from pengdnn.jit.dtypes import DType
 from pengdnn.passes.patterns import unexpanded
 from pengdnn.passes.rewriting import Rewriter

@@ -6,6 +6,7 @@ from itertools import cycle
 import numpy as np
 from ml_dtypes import bfloat16
 
+from pengdnn.ir.composites.norms import batch_norm, group_norm
 from pengdnn.ir.ops import norms
 from pengdnn.ir.ops.bags import embedding_bag
 from pengdnn.ir.ops.columns import join_columns
@@ -77,10 +78,10 @@ def channel_norms():
             weight_inputs(b, *vectors),
         )
         return [
-            norms.group_norm(b, x, 3, scale, shift, 1e-5),
-            norms.group_norm(b, b.swap_last(x), 3, scale, shift, 1e-5, -1),
-            norms.group_norm(b, b.reshape(b.slice(x, 2, 0, 1), (B, 12)), 2, scale, None, 1e-5),
-            norms.batch_norm(b, x, mean, variance, scale, shift, 1e-3),
+            group_norm(b, x, 3, scale, shift, 1e-5),
+            group_norm(b, b.swap_last(x), 3, scale, shift, 1e-5, -1),
+            group_norm(b, b.reshape(b.slice(x, 2, 0, 1), (B, 12)), 2, scale, None, 1e-5),
+            batch_norm(b, x, mean, variance, scale, shift, 1e-3),
         ]
 
     def oracle(x, *vectors):

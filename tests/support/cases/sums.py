@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pengdnn.ir.composites.reductions import reduce_axes
 from pengdnn.ir.ops.moments import variance
-from pengdnn.ir.ops.totals import reduce_axes, running_total
+from pengdnn.ir.ops.totals import running_total
 from support.arrays import floats
 from support.cases.case import F32, B, Case, K, N, T, weight_inputs
 

@@ -62,7 +62,7 @@ class Plan:
         self.model, self._library = model, Library(model.meta_graph)
         self.regions: list[Region] = []
         self.places: list[Place] = []
-        """Of each region's op."""
+        """Where each region's op is in the model."""
         self.id_limits: dict[str, int] = {}
         """By the top graph's input node: the rows of the smallest table that it indexes."""
         self.nodes_before = self.nodes_after = 0
@@ -84,7 +84,7 @@ class Plan:
 
     @property
     def signatures(self) -> set[str]:
-        """Those that run a region."""
+        """The signatures that run a region."""
         return {name for region in self.regions for name in region.signatures}
 
     @property

@@ -1,4 +1,4 @@
-"""Lookups by several coordinates, as lookups of rows."""
+"""Ops on positions: one-hot codes, checks, and lookups by several coordinates."""
 
 from collections.abc import Sequence
 
@@ -17,13 +17,20 @@ def positions(build: Builder, shape: Shape, rank: int, dtype: DType = DType.I64)
     return build.reshape(numbers, shape + (1,) * (rank - len(shape)))
 
 
+def one_hot(build: Builder, ids: Value, depth: Size, axis: int, on: Value, off: Value) -> Value:
+    """Along a new axis. An id that is out of range gives `off` throughout."""
+    classes = positions(build, (depth,), ids.rank + 1 - axis, ids.dtype)
+    is_hot = build.apply("equal", build.insert_axis(ids, axis), classes)
+    return build.apply("select", is_hot, on, off)
+
+
 def checked(build: Builder, ids: Value, limit: Size) -> Value:
     """The same ids. The lookup rejects one that is out of range."""
     return build.gather(build.iota(limit, DType.I64), ids)
 
 
 def unless(build: Builder, x: Value, condition: Value, what: str) -> Value:
-    """The floats `x`. Where the condition holds, the run ends as it does on sizes that misfit."""
+    """Gives the floats `x`, but ends the run with a misfit fault if the condition ever holds."""
     lookup = Gather(0, f"{build.label}: {what}", FaultKind.MISFIT)
     zeros = build.make(lookup, build.constant(-0.0, shape=(1,)), build.cast(condition, DType.I32))
     return build.apply("add", x, zeros)

@@ -1,16 +1,14 @@
-"""Totals over several axes, running totals, and totals by row number."""
+"""Running totals, and totals by row number."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.ir.builder import Builder, Unsupported
-from pengdnn.ir.ops.numbers import scalar
 from pengdnn.ir.ops.reductions import AlongAxis
 from pengdnn.ir.value import Op, Tile, Type, Value, with_size
-from pengdnn.jit.dtypes import DType
 from pengdnn.jit.program import FaultKind
 from pengdnn.jit.size import Size, product
-from pengdnn.kernels.formula import BEFORE_A_STEP, FUNCTIONS
+from pengdnn.kernels.formula import FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.lookups.scatter import ScatterSum
 from pengdnn.kernels.reductions.running import Running
@@ -42,17 +40,6 @@ class SegmentSum(Op):
         values, rows = tile.operands
         guard = tile.guard(FaultKind.BAD_ID, self.label, tile.value.operands[1])
         yield ScatterSum(tile.out, values, rows, guard)
-
-
-def reduce_axes(build: Builder, reducer: str, x: Value, axes: Collection[int]) -> Value:
-    """The axes stay, with size 1. A mean divides once, so a whole one comes out whole."""
-    axes = sorted(axes, reverse=True)
-    if reducer == "mean" and x.dtype is DType.F32 and sum(x.shape[a] != 1 for a in axes) > 1:
-        count = scalar(build, product(x.shape[axis] for axis in axes), DType.F32)
-        return build.apply(BEFORE_A_STEP["div"], reduce_axes(build, "sum", x, axes), count)
-    for axis in axes:
-        x = build.reduce(reducer, x, axis)
-    return x
 
 
 def running_total(

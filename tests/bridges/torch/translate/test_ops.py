@@ -190,13 +190,15 @@ def test_what_has_no_kernel_stays_with_its_reason(log):
     def mixed(x, n):
         y = (x * 2).logcumsumexp(1).relu()
         bag = F.embedding_bag(n, x, mode="max")
-        return (y.double() + 1).float() * 3, (x + 1).max(1), n // n, bag, x.round(decimals=1)
+        pooled = F.max_pool2d(x[None], 2, return_indices=True)
+        return (y.double() + 1).float() * 3, n.max(1), n // n, bag, x.round(decimals=1), pooled
 
     assert_like_eager(compiled(mixed), mixed, floats(4, 9), torch.randint(1, 4, (2, 3)))
     reasons = log.left_to_pytorch
     assert reasons["logcumsumexp"] == reasons["round.decimals"] == "there is no kernel for this op"
     assert reasons["add.Tensor"] == "no kernel takes torch.float64"
-    assert reasons["max.dim"] == "a result without a kernel is used"
+    assert "known number of floats" in reasons["max.dim"]
+    assert reasons["max_pool2d_with_indices"] == "a result without a kernel is used"
     assert "divisor" in reasons["floor_divide"]
     assert "maximum" in reasons["_embedding_bag_forward_only"]
 

@@ -55,7 +55,7 @@ def test_steps_that_pytorch_takes_bind_the_chain_too(log):
 def test_fast_formulas_stay_before_a_sum(log):
     model = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 5))
     assert_exact(lambda x: model(x).argmax(1), torch.randn(9, 8))
-    assert set(log.left_to_pytorch) == {"argmax"}
+    assert not log.left_to_pytorch
 
 
 def test_a_cast_of_what_does_not_fit():

@@ -40,10 +40,13 @@ class Originals:
         self.compiled = _ancestry(
             list(map(Tensor, self._members)), self._is_given, self._scope.body.nodes.__getitem__
         )
-        """All that the program was made from, if only by its shape."""
+        """Every node that the program was made from, including those that only gave it a size."""
 
     def own(self, outputs: Sequence[Tensor], inputs: Iterable[Tensor]) -> Ancestry:
-        """What computes the outputs that the model has too, whatever the shapes."""
+        """The model's own nodes for the outputs, which are right for any shapes.
+
+        An output that only unrolling or densifying made has no such nodes.
+        """
         passed, near = set(inputs), set(self.compiled.leaves)
 
         def is_leaf(tensor: Tensor) -> bool:
@@ -52,7 +55,7 @@ class Originals:
                 return False
             if node.op in SOURCES or tensor in passed:
                 return True
-            # The dense form rests on the shapes before a sparse tensor, so those are to be checked.
+            # Go on past a sparse tensor: its dense form assumed the shapes of earlier tensors.
             if tensor in self._scope.followed or tensor.node not in self._scope.signatures:
                 return False
             return tensor in near or (self._is_given(tensor) and tensor.node in self._earlier)
@@ -67,7 +70,7 @@ class Originals:
     def can_run_twice(self, node: Node) -> bool:
         if self._analysis.roles.get(node.name, Role.HOST) is not Role.HOST or node.op == "Const":
             return True
-        is_unrolled = node.name not in self._scope.body.nodes  # So it has no effects.
+        is_unrolled = node.name not in self._scope.body.nodes  # Only loops without effects unroll.
         return is_unrolled or not (
             node.op in V1_CONTROL_FLOW
             or node.name in self._scope.fed
@@ -79,7 +82,7 @@ class Originals:
 
     @cached_property
     def _earlier(self) -> set[str]:
-        """What the region waits for anyway. Reading any other node could make a cycle."""
+        """The region's ancestors. An input from any other node could make a cycle."""
         return {node.name for node in self._scope.body.ancestors(self._members, self._scope.fed)}
 
     def _constant(self, node: Node) -> Node | None:

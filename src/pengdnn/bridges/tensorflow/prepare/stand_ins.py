@@ -30,7 +30,7 @@ class StandIns:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Around the passes that rewire the scope."""
+        """Wraps the passes that rewire the scope, and marks each tensor that they replace."""
         scope, known, results = self._scope, set(self._nodes), list(self._scope.results)
         self._own = {node.name: node.copy() for node in scope.served()}
         yield
@@ -63,7 +63,7 @@ class StandIns:
         return self._nodes[name] if is_current else self._own[name]
 
     def needs_a_region(self, analysis: Analysis, node: Node) -> bool:
-        """In TensorFlow's hands, it could be wrong or fail on shapes that the model takes."""
+        """Whether the node, if TensorFlow ran it, could be wrong on shapes that the model takes."""
         if node.name in self.invented and node.op in (*SHAPE_KEEPING, "Cast"):
             with suppress(Unsupported):
                 return len(node.inputs) > 1 and all(map(analysis.shape, node.inputs[-2:]))

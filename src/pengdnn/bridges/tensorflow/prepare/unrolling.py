@@ -60,7 +60,7 @@ class _Unroller:
         return self._moved.get(tensor, tensor)
 
     def visit(self, node: Node) -> bool:
-        """Returns whether TensorFlow will be spared the node."""
+        """Returns whether the node can fuse or be dropped, so that TensorFlow need not run it."""
         node.inputs = list(map(self.follow, node.inputs))
         node.controls = [name for name in node.controls if name in self._nodes]
         self._analysis.visit(node)

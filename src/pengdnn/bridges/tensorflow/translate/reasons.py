@@ -16,7 +16,7 @@ class Unfollowed(Unsupported):
 
 
 def reason_for(analysis: Analysis, node: Node) -> str:
-    """A pass that tried to replace the node knows more than its translation does."""
+    """If a pass tried to replace the node, its reason is preferred, as it is more specific."""
     own = analysis.reasons.get(node.name, "a node that stays reads it")
     if analysis.roles.get(node.name) is not Role.HOST or node.op in _STAY_IN_ANY_FORM:
         return own
@@ -24,7 +24,7 @@ def reason_for(analysis: Analysis, node: Node) -> str:
 
 
 def blamed(analysis: Analysis, node: Node) -> str:
-    """For the reason of another node, which stays because of this one."""
+    """Words for the reason of another node, which stays because this one does."""
     return f"{node.op} stays, as {reason_for(analysis, node)}"
 
 

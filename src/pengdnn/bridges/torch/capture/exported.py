@@ -53,12 +53,12 @@ class Exported:
         ) and self._guard([size for tensor in tensors for size in tensor.shape])
 
     def run(self, tensors: Sequence[Any]) -> Any:
-        """On row-major tensors that fit."""
+        """The tensors must be row-major, with sizes for which the export holds."""
         return self._assemble(self._function(*tensors))
 
 
 def _functional_aten(module: Any, arguments: tuple[Any, ...], axes: Collection[int]) -> Any:
-    """In the ops that AOTAutograd gives the back end, so that one set of translators serves."""
+    """Exports to the ops that `torch.compile` gives us, so one set of translators serves both."""
     dynamic = torch.export.ShapesCollection()
     for tensor in pytree.tree_leaves(arguments):
         if isinstance(tensor, torch.Tensor):
@@ -69,7 +69,7 @@ def _functional_aten(module: Any, arguments: tuple[Any, ...], axes: Collection[i
     table = torch.export.default_decompositions()
     rules = {op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's, about itself.
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # About PyTorch's own code.
         return program.run_decompositions(rules)
 
 

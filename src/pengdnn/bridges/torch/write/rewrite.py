@@ -39,7 +39,7 @@ def fused(module: Any, weights: Container[Node]) -> Callable[..., Any]:
 
 
 def _is_settled_check(node: Node) -> bool:
-    """Of a type or device, which cannot change. It would make a region hand over the tensor."""
+    """A check of a type or device cannot fail after tracing, and would force a region output."""
     return node.target is torch.ops.aten._assert_tensor_metadata.default
 
 

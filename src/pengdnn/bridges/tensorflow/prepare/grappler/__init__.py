@@ -1,7 +1,7 @@
 """Grappler rewrites a graph's arithmetic when it is loaded, and cannot see inside a region.
 
 `mirror` makes the rewrites that can be foreseen. `doubts` finds those that cannot, whose nodes
-then stay where Grappler sees them. docs/numerics.md lists both. `ports` averts one of its faults.
+then stay where Grappler sees them. docs/numerics.md lists both. `ports` works around a bug.
 """
 
 from collections.abc import Container

@@ -22,7 +22,7 @@ _CONSTANTS = "Grappler may merge or drop its constant, which would change its re
 
 
 def left_to_grappler(scope: Scope, exact: Container[str]) -> dict[str, str]:
-    """With the reason for each. The nodes in `exact` lead to a step."""
+    """The nodes that stay, each with its reason. The nodes in `exact` lead to a step."""
     doubts = _Doubts(scope)
     left = {node.name: _CONSTANTS for node in doubts.with_odd_constants()}
     nodes, by_shapes = list(doubts.around_an_argmax()), []
@@ -38,7 +38,7 @@ def left_to_grappler(scope: Scope, exact: Container[str]) -> dict[str, str]:
 
     left |= {node.name: _BEFORE_A_STEP for node in nodes}
     left |= {node.name: BY_SHAPES for node in scope.body.walk(by_shapes, sources)}
-    # A twin's readers count too, so Grappler must see them.
+    # Grappler merges equal nodes and then counts their readers, so equal nodes stay together.
     reasons = {doubts.merged_into.get(name): reason for name, reason in left.items()}
     return {name: reasons[first] for name, first in doubts.merged_into.items() if first in reasons}
 
@@ -65,9 +65,10 @@ class _Doubts(Sight):
                     yield from (node, *path)
 
     def around_an_argmax(self) -> Iterator[Node]:
-        """With other readers, a monotonic function is dropped only if those are not fetched.
+        """An argmax, and the monotonic functions before it that Grappler may drop.
 
-        Other nodes turn into such a function first, or do not.
+        Whether it drops one that has other readers depends on what is fetched. It may also turn
+        other nodes into such a function first.
         """
         for node in self.on_floats(["ArgMax", "ArgMin"]):
             between = [node]

@@ -19,7 +19,7 @@ _NEGATED = {
 
 
 def mirror_rewrites(editor: "Editor") -> None:
-    """Those that Grappler makes whatever it knows of shapes."""
+    """Makes the rewrites that Grappler makes whatever it knows of shapes."""
     for node in editor.on_floats(["Log"]):
         if softmax := editor.private_source(node, ["Softmax"]):
             editor.replace(node, "LogSoftmax", softmax.inputs, softmax)
@@ -27,7 +27,7 @@ def mirror_rewrites(editor: "Editor") -> None:
     scope = editor.scope
     fetched = {tensor.node for tensor in scope.results if scope.body.function is None}
     for node in (n for n in scope.served() if n.op == "LogicalNot" and n.name not in fetched):
-        if test := editor.private_source(node, _NEGATED):  # Which changes the answer for NaN.
+        if test := editor.private_source(node, _NEGATED):  # This rewrite changes NaN's answer.
             editor.replace(node, _NEGATED[test.op], test.inputs, test)
     for node in (n for n in editor.on_floats(_OTHER_EXTREME) if n.name not in fetched):
         editor.take_extreme_first(node)

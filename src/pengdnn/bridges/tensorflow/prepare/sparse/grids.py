@@ -30,7 +30,7 @@ class GridWriter(Writer):
         return self.derived(None, Entries(self.op("Fill", shape, True), is_full=True))
 
     def vector(self, tensor: Tensor) -> Entries:
-        """Of a list that is no more than a plain tensor, which can stand for it."""
+        """The values of a list that omits nothing, so that a plain tensor can stand for it."""
         self._vectors.add(entries := self.whole(self.dense_shape(tensor)))
         return entries
 
@@ -75,7 +75,7 @@ class GridWriter(Writer):
         return self.op("Slice", x, self.sizes([0] * len(own)), sizes)
 
     def origin(self, sizes: Tensor) -> Tensor:
-        """Before any Identity, so that nodes on equal sizes are seen to be equal."""
+        """The tensor behind any Identity nodes, so that equal sizes are seen to be equal."""
         node = self.analysis.nodes[sizes.node]
         is_copy = node.op == "Identity" and sizes in self.analysis.folded
         return self.origin(node.inputs[0]) if is_copy else sizes

@@ -35,7 +35,7 @@ Rule = Callable[[Step], Sequence[Result]]
 RULES: dict[str, Rule] = {}
 follows = registrar(RULES)
 
-_MOST_PARTS = 8  # Each id is looked up in every part, which a few saved nodes repay only so far.
+_MOST_PARTS = 8  # Each id is looked up in every part, so more parts cost more than fusing saves.
 
 
 @follows("Where")
@@ -306,5 +306,5 @@ def coordinates(step: Step) -> Coordinates:
 
 
 def _lists_whole_grid(step: Step) -> bool:
-    """As the indices that a bucketized column computes do."""
+    """Whether indices name every element, as those of a bucketized column do."""
     return step[0] is None and enumerates_grid(step.call[0], tuple(step.call.sizes(1)))

@@ -69,7 +69,7 @@ class Call:
         return known
 
     def sizes(self, position: int) -> list[Size]:
-        """Symbolic ones are never negative, where TensorFlow would give them another meaning."""
+        """Refuses a symbolic size that could be negative, as -1 has its own meaning in a shape."""
         sizes = list(self.known(position).ravel())
         if not all(isinstance(size, int) or is_never_negative(size) for size in sizes):
             raise Unsupported("a size could turn out negative")

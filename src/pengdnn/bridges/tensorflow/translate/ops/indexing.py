@@ -1,15 +1,16 @@
 """Ops that read or write at positions: lookups, one-hot codes, totals by id, and diagonals."""
 
 from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator
-from pengdnn.bridges.tensorflow.translate.ops.slices import without_axis
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.composites.indexing import (
     checked,
     gather_by_coordinates,
     gather_in_batch,
+    one_hot,
     positions,
 )
+from pengdnn.ir.composites.movement import without_axis
 from pengdnn.ir.ops.numbers import scalar
 from pengdnn.ir.ops.totals import segment_sum
 from pengdnn.jit.dtypes import DType
@@ -65,11 +66,9 @@ def _reverse_sequences(call: Call) -> Value:
 
 @translates("OneHot")
 def _one_hot(call: Call) -> Value:
-    build, ids, depth = call.build, call[0], call.size(1)
+    ids, depth = call[0], call.size(1)
     axis = axis_in(call.attr("axis").i, ids.rank + 1)
-    classes = positions(build, (depth,), ids.rank + 1 - axis, ids.dtype)
-    is_hot = build.apply("equal", build.insert_axis(ids, axis), classes)
-    return build.apply("select", is_hot, call.scalar(2), call.scalar(3))
+    return one_hot(call.build, ids, depth, axis, call.scalar(2), call.scalar(3))
 
 
 @translates("UnsortedSegmentSum")

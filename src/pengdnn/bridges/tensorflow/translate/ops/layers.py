@@ -4,6 +4,7 @@ from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator, vali
 from pengdnn.bridges.translation import registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.composites.einsum import einsum
+from pengdnn.ir.composites.norms import batch_norm
 from pengdnn.ir.ops.norms import layer_norm, log_softmax
 from pengdnn.ir.ops.sparse import sparse_matmul
 from pengdnn.jit.size import product
@@ -51,10 +52,9 @@ def _batch_norm(call: Call) -> list[Value]:
     call.ignore("exponential_avg_factor")
     if call.attr("is_training").b:
         return [_layer_norm(call)]
-    apply = call.build.apply
     scale, shift, mean, variance = (_per_channel(call, position) for position in range(1, 5))
-    factor = apply("mul", apply("rsqrt", apply("add", variance, call.attr("epsilon").f)), scale)
-    return [apply("add", apply("mul", apply("sub", call[0], mean), factor), shift)]
+    terms = mean, variance, scale, shift, call.attr("epsilon").f
+    return [batch_norm(call.build, call[0], *terms, axis=-1, uses_fma=False)]
 
 
 def _layer_norm(call: Call) -> Value:

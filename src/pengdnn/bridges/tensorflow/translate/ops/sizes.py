@@ -20,7 +20,7 @@ MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
 folds = registrar(FOLDERS)
 SEE_WRAPPING = ("FloorDiv", "FloorMod", "Maximum", "Minimum", "Max", "Min", "Cast")
-"""Sums and products wrap to the same result whenever they do it. These ops do not."""
+"""Ops whose result changes if an operand has wrapped. A sum or product ends up the same."""
 _SMALL_FACTOR = 16
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {

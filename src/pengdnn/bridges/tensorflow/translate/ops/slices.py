@@ -14,6 +14,7 @@ from pengdnn.bridges.tensorflow.translate.ops.call import (
 )
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.composites.movement import padded, without_axis
 from pengdnn.ir.value import with_size
 from pengdnn.jit.size import Size, ceil_div, maximum, minimum, total
 
@@ -131,17 +132,6 @@ def strided_index(call: Call) -> Index:
     return tuple(index)
 
 
-def without_axis(build: Builder, x: Value, axis: int) -> Value:
-    return build.reshape(x, x.shape[:axis] + x.shape[axis + 1 :])
-
-
-def padded(build: Builder, x: Value, axis: int, before: Size, after: Size, fill: Value) -> Value:
-    def border(width: Size) -> list[Value]:
-        return [build.expand(fill, with_size(x.shape, axis, width))] if width != 0 else []
-
-    return build.concat([*border(before), x, *border(after)], axis)
-
-
 def require_room(build: Builder, end: Size, size: Size) -> None:
     build.require(_least(end, size), end, "it reaches past the end of an axis")
 
@@ -164,7 +154,7 @@ def _span(entry: slice, size: Size) -> tuple[Size, Size, int]:
 
 
 def _is_negative(bound: Size) -> bool:
-    """`Call.sizes` gives no symbolic size that could be."""
+    """A symbolic size is never negative here, as `Call.sizes` refuses any that could be."""
     return isinstance(bound, int) and bound < 0
 
 

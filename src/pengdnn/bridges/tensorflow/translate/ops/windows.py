@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator, even_share, valid
-from pengdnn.bridges.tensorflow.translate.ops.slices import padded, require_room
+from pengdnn.bridges.tensorflow.translate.ops.slices import require_room
 from pengdnn.bridges.translation import registrar
 from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.composites.movement import padded
 from pengdnn.ir.ops.convolution import convolution
 from pengdnn.ir.ops.pooling import pool
 from pengdnn.jit.size import Size, exact_quotient, maximum, product

@@ -1,20 +1,16 @@
 """Attention, and the encoder layer that `nn.TransformerEncoderLayer` runs as one op."""
 
-import math
-
-from pengdnn.bridges.torch.translate.ops.call import Call, Translator, whole_number
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.torch.translate.ops.layers import linear
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.composites.attention import attention, safe_softmax
 from pengdnn.ir.ops.norms import layer_norm
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import product, typical
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
-# We hold all the scores of a sequence at once, where PyTorch's kernel works in blocks.
-_MOST_SCORES = 1 << 22
 _KEY_PADDING = 1
 
 
@@ -29,27 +25,15 @@ def _attention(
     attn_mask: Value | None = None,
     scale: float | None = None,
 ) -> Value:
-    build = call.build
     if dropout or not queries.shape[:-2] == keys.shape[:-2] == values.shape[:-2]:
         raise Unsupported("it has dropout, or shares keys among heads or sequences")
-    scores, mask = _scores(build, queries, keys, scale), attn_mask and call.operand(attn_mask)
-    if is_causal:
-        rows, columns = (build.iota(size, DType.I32) for size in scores.shape[-2:])
-        is_later = build.apply("less", build.insert_axis(rows, 1), columns)
-        if mask:
-            mask = build.apply("select", is_later, -math.inf, mask)
-        else:
-            scores = build.apply("select", is_later, -math.inf, scores)
-    if not mask:
-        return build.matmul(build.softmax(scores, 3), values)
-    weights = build.softmax(build.apply("add", scores, mask), 3)
-    return _zero_if_all_hidden(build, build.matmul(weights, values), mask, mask.rank - 1)
+    bias = attn_mask and call.operand(attn_mask)
+    return attention(call.build, queries, keys, values, scale=scale, bias=bias, is_causal=is_causal)
 
 
 @translates("_safe_softmax")
 def _safe_softmax(call: Call, x: Value, dim: int, dtype: object = None) -> Value:
-    x, axis = call.operand(x), axis_in(dim, x.rank)
-    return _zero_if_all_hidden(call.build, call.build.softmax(x, axis), x, axis)
+    return safe_softmax(call.build, call.operand(x), axis_in(dim, x.rank))
 
 
 @translates("_transformer_encoder_layer_fwd")
@@ -85,10 +69,9 @@ def _encoder_layer(
         parts = (build.slice(qkv, 2, i * width, width) for i in range(3))
         split = (build.reshape(part, (*x.shape[:2], heads, width // heads)) for part in parts)
         queries, keys, values = (build.transpose(part, [0, 2, 1, 3]) for part in split)
-        scores = _scores(build, queries, keys, None)
-        if mask:  # This op takes any mask as true or false.
-            scores = build.apply("select", build.cast(mask, DType.BOOL), -math.inf, scores)
-        mixed = build.transpose(build.matmul(build.softmax(scores, 3), values), [0, 2, 1, 3])
+        hidden = mask and build.cast(mask, DType.BOOL)  # This op takes any mask as true or false.
+        mixed = attention(build, queries, keys, values, hidden=hidden)
+        mixed = build.transpose(mixed, [0, 2, 1, 3])
         return linear(build, build.reshape(mixed, x.shape), out_weights, out_bias)
 
     def feed_forward(x: Value) -> Value:
@@ -101,17 +84,3 @@ def _encoder_layer(
         else:
             x = layer_norm(build, build.apply("add", x, block(x)), scale, shift, eps)
     return x
-
-
-def _scores(build: Builder, queries: Value, keys: Value, scale: float | None) -> Value:
-    scores = build.matmul(queries, build.swap_last(keys))
-    if typical(product(scores.shape[1:])) > _MOST_SCORES:
-        raise Unsupported("the sequences are too long")
-    scale = whole_number(queries.shape[-1]) ** -0.5 if scale is None else scale
-    return build.apply("mul", scores, scale)
-
-
-def _zero_if_all_hidden(build: Builder, result: Value, mask: Value, axis: int) -> Value:
-    """A plain softmax gives NaN there."""
-    is_hidden = build.apply("equal", build.reduce("max", mask, axis), -math.inf)
-    return build.apply("select", is_hidden, 0.0, result)

@@ -26,12 +26,16 @@ class Call:
 
     @property
     def dtype(self) -> DType:
-        """Of the first result, as tracing found it."""
+        """The type of the first result, as tracing found it."""
         return dtype_of(self._result)
 
     @property
     def shape(self) -> Shape:
         return shape_of(self._result)
+
+    def is_used(self, result: int) -> bool:
+        """Whether any node takes that one of the op's several results."""
+        return any(user.args[1:] == (result,) for user in self.node.users)
 
     def operand(self, x: Operand, dtype: DType | None = None) -> Value:
         """In the result's type or `dtype`. As in PyTorch, halves are worked on in f32."""
@@ -55,7 +59,7 @@ class Call:
         return self.build.constant(int(x), dtype)
 
     def apply(self, function: str, *operands: Operand) -> Value:
-        """A step inside an op. A number, or another step's result, is not rounded to a half."""
+        """One function inside an op. Unlike `operand`, it rounds no operand to 16 bits first."""
         return self.build.apply(function, *(self._worked_on(x) for x in operands))
 
     def _worked_on(self, x: Operand) -> Value:

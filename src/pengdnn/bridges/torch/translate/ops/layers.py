@@ -7,6 +7,7 @@ from pengdnn.bridges.torch.model.tensors import shape_of
 from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, op_name
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.composites.norms import batch_norm, group_norm
 from pengdnn.ir.ops import norms
 from pengdnn.ir.ops.bags import embedding_bag
 from pengdnn.jit.size import Size, product
@@ -72,7 +73,7 @@ def _log_softmax(call: Call, x: Value, dim: int, half_to_float: bool) -> Value:
 def _layer_norm(
     call: Call, x: Value, over: Sequence[Size], scale: Value | None, shift: Value | None, eps: float
 ) -> Value:
-    """Like the other norms, it gives only the first result. The rest are for gradients."""
+    """Like the other norms, it gives only the first result, as the rest serve gradients."""
     build, width = call.build, product(x.shape[-len(over) :])
     scale, shift = (each and build.reshape(each, (width,)) for each in (scale, shift))
     lines = build.reshape(x, (*x.shape[: -len(over)], width))
@@ -91,7 +92,7 @@ def _group_norm(
     groups: int,
     eps: float,
 ) -> Value:
-    return norms.group_norm(call.build, x, groups, scale, shift, eps)
+    return group_norm(call.build, x, groups, scale, shift, eps)
 
 
 @translates("_native_batch_norm_legit_no_training")
@@ -107,8 +108,8 @@ def _batch_norm(
 ) -> Value:
     build = call.build
     if x.rank > 2:
-        return norms.batch_norm(build, x, mean, variance, scale, shift, eps)
-    y = norms.batch_norm(build, _unflattened(x), mean, variance, scale, shift, eps, axis=-1)
+        return batch_norm(build, x, mean, variance, scale, shift, eps)
+    y = batch_norm(build, _unflattened(x), mean, variance, scale, shift, eps, axis=-1)
     return build.reshape(y, call.shape)
 
 

@@ -7,7 +7,7 @@ from pengdnn.bridges.torch.model.tensors import shape_of
 from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
-from pengdnn.ir.value import with_size
+from pengdnn.ir.composites.movement import padded
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, if_less, maximum, terms_of
 
@@ -127,9 +127,7 @@ def _pad(call: Call, x: Value, widths: Sequence[Size], value: Operand = 0) -> Va
         axis, is_after = x.rank - 1 - position // 2, position % 2
         if width < 0:
             raise Unsupported("it crops")
-        if width:
-            margin = build.expand(filler, with_size(x.shape, axis, width))
-            x = build.concat([x, margin] if is_after else [margin, x], axis)
+        x = padded(build, x, axis, *((0, width) if is_after else (width, 0)), filler)
     return x
 
 

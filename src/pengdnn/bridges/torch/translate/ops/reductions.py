@@ -1,13 +1,16 @@
-"""Ops that sum or accumulate along axes."""
+"""Ops that sum, accumulate or rank along axes."""
 
 from collections.abc import Sequence
-from math import inf
 
-from pengdnn.bridges.torch.translate.ops.call import Call, Translator
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator, whole_number
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.composites.ranking import position_of_extreme, top_values
+from pengdnn.ir.composites.reductions import logsumexp, reduce_axes
 from pengdnn.ir.ops.moments import variance, variance_and_mean
-from pengdnn.ir.ops.totals import reduce_axes, running_total
+from pengdnn.ir.ops.totals import running_total
+from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import Size, product
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
@@ -16,19 +19,42 @@ _REDUCERS = {
     **dict.fromkeys(("sum", "sum.dim_IntList"), "sum"),
     **dict.fromkeys(("mean", "mean.dim"), "mean"),
     **dict.fromkeys(("prod", "prod.dim_int"), "product"),
-    **dict.fromkeys(("amax", "max", "max.dim"), "max"),
-    **dict.fromkeys(("amin", "min", "min.dim"), "min"),
+    **dict.fromkeys(("amax", "max"), "max"),
+    **dict.fromkeys(("amin", "min"), "min"),
     **dict.fromkeys(("all", "all.dim"), "all"),
     **dict.fromkeys(("any", "any.dim"), "any"),
 }
+_LONGEST_RANKED = 8  # Every pair is compared, and on longer rows PyTorch's partial sort is faster.
 
 
 @translates(*_REDUCERS)
 def _reduce(
     call: Call, x: Value, dim: int | Sequence[int] | None = None, keepdim: bool = False
 ) -> Value:
-    """Of `max.dim` and `min.dim`, it gives the values but not their positions."""
     return call.build.reshape(_reduced(call, _REDUCERS[call.op], call.operand(x), dim), call.shape)
+
+
+@translates("argmax", "argmin")
+def _arg_extreme(call: Call, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
+    return _position(call, x, dim)
+
+
+@translates("max.dim", "min.dim")
+def _extreme(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
+    values = call.build.reshape(_reduced(call, call.op[:3], call.operand(x), dim), call.shape)
+    return [values, _position(call, x, dim)] if call.is_used(1) else [values]
+
+
+@translates("topk")
+def _top(
+    call: Call, x: Value, k: Size, dim: int = -1, largest: bool = True, is_sorted: bool = True
+) -> Value:
+    if call.is_used(1) or not is_sorted:
+        raise Unsupported("the order of equal or unsorted elements is that of PyTorch's own sort")
+    if axis_in(dim, x.rank) != x.rank - 1:
+        raise Unsupported("only the last axis has a kernel")
+    x, count = call.operand(x), whole_number(k)
+    return top_values(call.build, x, count, largest=largest, longest=_LONGEST_RANKED)
 
 
 @translates("linalg_vector_norm")
@@ -60,11 +86,7 @@ def _variance(
 
 @translates("logsumexp")
 def _log_of_sum(call: Call, x: Value, dim: Sequence[int], keepdim: bool = False) -> Value:
-    peak = _reduced(call, "max", call.operand(x), dim)
-    is_finite = call.apply("less", call.apply("abs", peak), inf)
-    peak = call.build.apply("select", is_finite, peak, 0.0)
-    total = _reduced(call, "sum", call.apply("exp", call.apply("sub", x, peak)), dim)
-    return call.build.reshape(call.apply("add", call.apply("log", total), peak), call.shape)
+    return call.build.reshape(logsumexp(call.build, call.operand(x), _axes(x, dim)), call.shape)
 
 
 @translates("cumsum", "cumprod")
@@ -72,6 +94,16 @@ def _accumulate(call: Call, x: Value, dim: int) -> Value:
     function = "add" if call.op == "cumsum" else "mul"
     axis = axis_in(dim, x.rank)
     return running_total(call.build, function, call.operand(x), axis, in_double=True)
+
+
+def _position(call: Call, x: Value, dim: int | None) -> Value:
+    """PyTorch says that the first of equals wins, and it takes NaN for the extreme."""
+    build, x, is_max = call.build, call.operand(x, x.dtype), "max" in call.op
+    if dim is None:
+        x, dim = build.reshape(x, (product(x.shape),)), 0
+    axis = axis_in(dim, x.rank)
+    position = position_of_extreme(build, x, axis, DType.I64, largest=is_max, nan="wins")
+    return build.reshape(position, call.shape)
 
 
 def _reduced(call: Call, reducer: str, x: Value, dim: int | Sequence[int] | None) -> Value:
