@@ -1,7 +1,8 @@
 """The activations, each as one formula.
 
 A formula takes a vector and `m`, the math functions. It is emitted on float32 with `jit.math`, and
-before a step on float64 with `jit.precise`, which gives the correctly rounded result.
+before a step on float64 with `jit.precise`, which gives the correctly rounded result. A number
+takes the type of the vector beside it, so a `select` between two numbers needs `x.like(number)`.
 """
 
 from collections.abc import Callable
