@@ -8,7 +8,7 @@ find_package(Threads REQUIRED)
 
 set(NATIVE src/pengdnn/native)
 file(GLOB RUNTIME ${NATIVE}/runtime/*.cc)
-file(GLOB HOSTS ${NATIVE}/hosts/pool.cc ${NATIVE}/hosts/python.cc ${NATIVE}/hosts/shortcuts.cc ${NATIVE}/hosts/torch.cc)
+file(GLOB HOSTS ${NATIVE}/hosts/pool.cc ${NATIVE}/hosts/python/*.cc)
 nanobind_add_module(_runtime NOMINSIZE ${RUNTIME} ${HOSTS})
 target_include_directories(_runtime PRIVATE ${NATIVE})
 target_link_libraries(_runtime PRIVATE Python::NumPy Threads::Threads)

@@ -13,6 +13,16 @@ bool Eventually(const std::function<bool()>& condition);
 // A program that support/native.py has left in the working directory.
 std::string Compiled(const std::string& name);
 
+template <class Error, class Call>
+bool Throws(const std::string& words, Call call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return std::string(error.what()).find(words) != std::string::npos;
+  }
+  return false;
+}
+
 }  // namespace pengdnn::testing
 
 #define TEST(name)                                                         \

@@ -35,7 +35,7 @@ class Simulation {
       fake_ticks += microseconds * kTicksPerMicrosecond / kTasks;
     });
     AbsentThreads threads;
-    RunPhase(phase.tasks(), guessed_cycles_, cost_, threads, counter_);
+    RunPhase(phase.tasks(), guessed_cycles_, cost_, threads, {}, counter_);
     return threads.requested;
   }
 

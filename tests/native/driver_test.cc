@@ -41,11 +41,11 @@ TEST(LowestFaultWinsWhicheverThreadEndsFirst) {
   std::vector<Fault> faults = {{1, 5, -7, 10}, {1, 6, 11, 10}, {2, 0, 12, 3}, {}};
   for (size_t turn = 0; turn < faults.size(); ++turn) {
     const Fault fault = FaultOfThreads(faults);
-    CHECK(fault.site == 1 && fault.position == 5 && fault.value == -7 && fault.limit == 10);
+    CHECK(fault.guard == 1 && fault.position == 5 && fault.value == -7 && fault.limit == 10);
     faults.push_back(faults.front());
     faults.erase(faults.begin());
   }
-  CHECK(FaultOfThreads({{}, {}}).site == Fault::kNone);
+  CHECK(FaultOfThreads({{}, {}}).guard == Fault::kNone);
 }
 
 TEST(CallerNeverWaitsForAHelperToStart) {
@@ -78,8 +78,11 @@ TEST(CallerKeepsTheFirstTaskFromAnEagerHelper) {
 TEST(ATeamThatWakesAsOneSleepsThroughAPhaseWithLittleForIt) {
   struct : Threads {
     int Count() const override { return team; }
-    bool WakesWholeTeam() const override { return true; }
-    void Lend(const std::shared_ptr<Job>&, int helpers) noexcept override { requested = helpers; }
+    Style style() const override { return Style::kWholeTeam; }
+    void ForkAndJoin(int count, void (*work)(void*, int), void* context) override {
+      requested = count - 1;
+      for (int i = 0; i < count; ++i) work(context, i);
+    }
     int team, requested;
   } threads;
   const auto helpers = [&](int team, int64_t tasks, int64_t cycles) {
@@ -95,6 +98,27 @@ TEST(ATeamThatWakesAsOneSleepsThroughAPhaseWithLittleForIt) {
   CHECK(helpers(64, 64, 600'000) == 63);
   CHECK(helpers(64, 3, 100'000'000) == 2);
   CHECK(helpers(2, 2, 10'000) == 1);
+}
+
+TEST(FixedSharesStartOnTheirOwnTaskInTheirOwnScratch) {
+  struct : Threads {
+    int Count() const override { return 3; }
+    Style style() const override { return Style::kFixedShares; }
+    void ForkAndJoin(int count, void (*work)(void*, int), void* context) override {
+      for (int i = count; i-- > 0;) work(context, i);
+    }
+  } backwards;
+  char memory[3 * Phase::kScratchBytes];
+  std::vector<int64_t> workers(5, -1);
+  const Phase phase(5, [&](int64_t index, void* scratch, Fault& fault) {
+    workers[index] = (static_cast<char*>(scratch) - memory) / Phase::kScratchBytes;
+    fault.Merge({7, (index + 4) % 5, index, 0});
+  });
+  Tasks tasks = phase.tasks();
+  tasks.scratch = memory;
+  CostEstimate cost;
+  CHECK(RunPhase(tasks, int64_t{1} << 40, cost, backwards).value == 1);
+  CHECK(workers == std::vector<int64_t>({0, 1, 2, 2, 2}));
 }
 
 TEST(OnlyTasksFlushDenormals) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/driver.h"
+#include "runtime/memory.h"
 
 namespace pengdnn::testing {
 

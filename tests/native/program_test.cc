@@ -30,6 +30,8 @@ TEST(LoaderReadsWhatTheCompilerWrote) {
   CHECK(program.arguments.size() == 1 && program.outputs.size() == 1);
   CHECK(program.arguments[0].name == "x" && program.arguments[0].dtype == DType::kF32);
   CHECK(program.outputs[0].dims.size() == 1 && program.outputs[0].dims[0].word == 8);
+  CHECK(program.outputs[0].name == "output 0" && !program.arguments[0].is_weight);
+  CHECK(Program({Compiled("model-avx2")}, kAvx2).arguments[0].is_weight);
 }
 
 TEST(LoaderRefusesEveryTruncation) {
@@ -55,6 +57,15 @@ TEST(LoaderRefusesANewerFormatAndNamesBoth) {
   const int version = newer[kVersionOffset]++;
   CHECK(RefusedWith("has format " + std::to_string(version + 1), {newer}));
   CHECK(RefusedWith("reads format " + std::to_string(version), {newer}));
+}
+
+TEST(LoaderSkipsAnOptionalSectionAndRefusesARequiredOneByName) {
+  CHECK(Program({Compiled("optional-section")}, kAvx2).phases.size() == 3);
+  CHECK(RefusedWith("needs the section \"novelty\"", {Compiled("required-section")}));
+}
+
+TEST(LoaderRefusesAnUnknownFunctionByName) {
+  CHECK(RefusedWith("calls the function \"test.split\"", {Compiled("phases")}));
 }
 
 TEST(LoaderRefusesAnotherCpusCodeAndNamesBoth) {

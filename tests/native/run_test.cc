@@ -7,6 +7,7 @@
 #include "check.h"
 #include "hosts/pool.h"
 #include "phase.h"
+#include "runtime/weights.h"
 
 namespace pengdnn::testing {
 namespace {
@@ -50,16 +51,6 @@ class Model {
   std::vector<Pages> prepared_;
 };
 
-template <class Error, class Call>
-bool Throws(const std::string& words, Call call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    return std::string(error.what()).find(words) != std::string::npos;
-  }
-  return false;
-}
-
 TEST(ConcurrentRunsEachGetTheirOwnScoresOrError) {
   Pool::Shared().Resize(3);
   const Model model;
@@ -79,6 +70,43 @@ TEST(ConcurrentRunsEachGetTheirOwnScoresOrError) {
   std::vector<std::thread> clients;
   for (int64_t first = 0; first < 4; ++first) clients.emplace_back(client, first);
   for (auto& thread : clients) thread.join();
+}
+
+TEST(ABadIdNamesItsArgumentAndPosition) {
+  try {
+    Model().Serve({3, kRows, -1});
+    CHECK(false);
+  } catch (const BadId& error) {
+    CHECK(error.argument == 2 && error.position == 1);
+  }
+}
+
+TEST(PreparedWeightsAreSharedWhileHeldAndUnchanged) {
+  struct : Weights {
+    uint64_t Identity(size_t) const override { return identity; }
+    std::any Snapshot(size_t) const override { return version; }
+    bool Matches(size_t, const std::any& then) const override {
+      return std::any_cast<int>(then) == version;
+    }
+    int identity = 0, version = 0;
+  } weights;
+  const auto find = [&] {
+    const Program program({Compiled("model-avx2"), Compiled("model-neon")});
+    const std::vector<float> data(kDepth * kColumns);
+    const int64_t dims[] = {kDepth, kColumns};
+    Run run(program, Pool::Shared());
+    run.Bind(1, {data.data(), DType::kF32, 2, dims, nullptr});
+    return FindOrPrepare(run, 0, weights);
+  };
+  auto held = find();
+  CHECK(find() == held);
+  ++weights.identity;
+  CHECK(find() != held);
+  --weights.identity, ++weights.version;
+  CHECK(find() != held);
+  const std::weak_ptr<const Prepared> watcher = held;
+  held.reset();
+  CHECK(watcher.expired());
 }
 
 TEST(ShortRunsAreTriedSharedAndAloneWithTheSameScores) {

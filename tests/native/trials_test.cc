@@ -66,21 +66,21 @@ TEST(DescheduledRunsDoNotDecideATrial) {
 TEST(RunsThatEndWithinATickStayAlone) {
   Trials trials;
   const auto ticks = [](bool) { return 0; };
-  CHECK(SharedPart(trials, ticks, kManyRuns, Trials::kNeverShared) < 0.1);
+  CHECK(SharedPart(trials, ticks, kManyRuns, Sharing().never_shared_work) < 0.1);
 }
 
 TEST(TheShortestRunsAreNeverTriedShared) {
   Trials trials;
   CHECK(SharedPart(trials, SharingWins, kManyRuns, 0) == 0);
-  CHECK(SharedPart(trials, SharingWins, kManyRuns, Trials::kNeverShared - 1) == 0);
-  CHECK(SharedPart(trials, SharingWins, kManyRuns, Trials::kNeverShared) > 0.9);
+  CHECK(SharedPart(trials, SharingWins, kManyRuns, Sharing().never_shared_work - 1) == 0);
+  CHECK(SharedPart(trials, SharingWins, kManyRuns, Sharing().never_shared_work) > 0.9);
 }
 
 TEST(LongRunsAreNeverTriedAlone) {
   Trials trials;
-  CHECK(SharedPart(trials, SharingLoses, kManyRuns, Trials::kAlwaysShared) == 1);
+  CHECK(SharedPart(trials, SharingLoses, kManyRuns, Sharing().always_shared_work) == 1);
   CHECK(SharedPart(trials, SharingLoses, kManyRuns, -1) == 1);
-  CHECK(SharedPart(trials, SharingLoses, kManyRuns, Trials::kAlwaysShared - 1) < 0.1);
+  CHECK(SharedPart(trials, SharingLoses, kManyRuns, Sharing().always_shared_work - 1) < 0.1);
 }
 
 }  // namespace

@@ -10,9 +10,11 @@ from pathlib import Path
 from pengdnn.compiler import compile_graph
 from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
+from pengdnn.jit.program import Section
 from pengdnn.jit.size import symbol
 from pengdnn.native import SOURCES
 from pengdnn.targets import TARGETS
+from support.phases import phases_program
 
 COMPILER = shlex.split(os.environ.get("CXX") or "c++")
 TEST_SOURCES = sorted((Path(__file__).parents[1] / "native").glob("*.cc"))
@@ -51,6 +53,11 @@ def run_test(command, name, folder):
         (folder / target).write_bytes(sample_program(target))
     for target in "avx2", "neon":
         (folder / f"model-{target}").write_bytes(model_program(target))
+    (folder / "phases").write_bytes(phases_program("avx2"))
+    (folder / "phases-neon").write_bytes(phases_program("neon"))
+    for file, is_required in ("optional-section", False), ("required-section", True):
+        section = Section("novelty", is_required, b"odd")
+        (folder / file).write_bytes(phases_program("avx2", section, calls=False))
     process = subprocess.run(
         [*command, name], cwd=folder, capture_output=True, text=True, timeout=120
     )

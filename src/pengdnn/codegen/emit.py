@@ -51,7 +51,8 @@ class _Emitter:
         schedule, target, word = self.schedule, self.target, self.slots.word
         arguments = list(self._arguments())
         outputs = [
-            program.Output(v.dtype, list(map(word, v.shape))) for v in schedule.graph.outputs
+            program.Output(value.dtype, list(map(word, value.shape)), output.name)
+            for value, output in zip(schedule.graph.outputs, schedule.graph.declared, strict=True)
         ]
         checks = [
             program.Check(c.message, word(c.actual), word(c.expected), c.may_be_one)
@@ -60,10 +61,8 @@ class _Emitter:
         preparations = list(map(self._preparation, schedule.preparations))
         phases = [phase for work in schedule.stages for phase in self._phases(work)]
         description = program.Description(
-            target=target.name,
-            features=[*target.requires, *extensions_of(self.module.ir)],
-            tuned_for=target.tuned_for,
-            vector_bits=32 * target.lanes,
+            target=target,
+            extensions=list(extensions_of(self.module.ir)),
             shared_bytes=word(schedule.shared.bytes + maximum(*self.lone_tile_bytes)),
             scratch_bytes=word(maximum(*self.thread_bytes)),
             size_count=len(self.slots),
@@ -73,7 +72,7 @@ class _Emitter:
             checks=checks,
             preparations=preparations,
             phases=phases,
-            sites=["!" * (g.kind is program.FaultKind.MISFIT) + g.label for g in schedule.guards],
+            guards=schedule.guards,
         )
         return Emitted(str(self.module.ir), description, self.entries)
 
@@ -93,9 +92,15 @@ class _Emitter:
                 for dim, size in zip(dims, value.shape, strict=True)
                 if dim != size
             ]
-            strides = map(self.slots.bound, value.op.strides or ())
-            words = (list(map(self.slots.word, sizes)) for sizes in (dims, strides))
-            yield program.Argument(value.op.name, value.dtype, index in read, *words)
+            strides = list(map(self.slots.bound, value.op.strides or ()))
+            yield program.Argument(
+                value.op.name,
+                value.dtype,
+                index in read,
+                list(map(self.slots.word, dims)),
+                list(map(self.slots.word, strides)),
+                value.op.is_weight,
+            )
 
     def _preparation(self, preparation: Preparation) -> program.Preparation:
         work = preparation.work

@@ -30,8 +30,7 @@ def fma_loop(target: Target) -> tuple[Loop, int]:
 
     image = link(llvm.object_code(str(module.ir), target))
     description = program.Description(
-        target=target.name,
-        features=list(target.requires),
+        target=target,
         plan_entry=image.entries["plan"],
         outputs=[program.Output(DType.F32, [chains * target.lanes])],
         phases=[program.Phase(image.entries["task"], tasks=1, work=1)],

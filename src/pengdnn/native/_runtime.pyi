@@ -31,7 +31,7 @@ class Torch:
     def __init__(self, exchange_api: object, parallel_for: int, get_num_threads: int) -> None: ...
     def describe(self, tensors: list[Any]) -> bytes: ...
 
-class Packed:
+class WeightState:
     def retire(self) -> None: ...
 
 class TorchProgram:
@@ -40,7 +40,7 @@ class TorchProgram:
         torch: Torch,
         program: bytes,
         allocators: Sequence[Callable[[list[int]], object]],
-        find_packed: Callable[[str, list[Any], int], tuple[Packed, tuple[Any, ...]]],
+        state_of: Callable[[list[Any], int], tuple[WeightState, tuple[Any, ...]]],
     ) -> None: ...
     def __call__(self, *arguments: object) -> list[Any]: ...
 

@@ -1,7 +1,7 @@
 """Runs an operator, and remembers how, so that the next such call skips all checks in Python.
 
 `run((plan, *options), arrays, out)` does what `plan(*options, *arrays)` says. An optional array is
-None. `native/hosts/shortcuts.cc` says which calls count as alike.
+None. `native/hosts/python/shortcuts.cc` says which calls count as alike.
 """
 
 from dataclasses import dataclass

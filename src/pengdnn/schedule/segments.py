@@ -46,7 +46,7 @@ class Guards:
 
     def add(self, kind: program.FaultKind, label: str, suspect: Value) -> Guard:
         sources = self._sources[suspect]
-        self.described.append(program.Guard(kind, label, min(sources) if len(sources) == 1 else -1))
+        self.described.append(program.Guard(label, kind, min(sources) if len(sources) == 1 else -1))
         return Guard(_FAULT, Passed(len(self.described) - 1))
 
 

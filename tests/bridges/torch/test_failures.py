@@ -10,7 +10,7 @@ from torch import nn
 
 import pengdnn.bridges.torch
 from pengdnn import PengDNNError
-from pengdnn.bridges.torch.run import packing, programs
+from pengdnn.bridges.torch.run import programs, states
 from pengdnn.native._runtime import completed_runs
 from pengdnn.torch import optimize
 from support.llvm import break_programs
@@ -80,4 +80,4 @@ def test_another_exchange_api_is_refused(monkeypatch):
 def test_counters_that_do_not_follow_their_weights_are_refused(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "detach", torch.Tensor.clone)
     with refused("_version"):
-        packing._check_counters()
+        states._check_counters()

@@ -20,11 +20,11 @@ from pengdnn.jit import cache as disk_cache
 OP_NAME = "PengDnnRegion"
 FILE_NAME = "pengdnn_op.so"
 HOST = f"TensorFlow {tf.__version__} on {os.uname().machine}"
-_SOURCES = [*sorted(native.SOURCES.glob("runtime/*.cc")), native.SOURCES / "hosts/tensorflow_op.cc"]
+_SOURCES = [*sorted(native.SOURCES.glob("runtime/*.cc")), native.SOURCES / "hosts/tensorflow/op.cc"]
 _HEADERS = sorted(
-    [*native.SOURCES.glob("runtime/*.h"), *native.SOURCES.glob("hosts/tensorflow_*.h")]
+    [*native.SOURCES.glob("runtime/*.h"), *native.SOURCES.glob("hosts/tensorflow/*.h")]
 )
-_GUARD = native.SOURCES / "hosts/tensorflow_guard.cc"
+_GUARD = native.SOURCES / "hosts/tensorflow/guard.cc"
 _FLAGS = ["-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 
 

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <thread>
 
+#include "runtime/cpu.h"
+
 namespace pengdnn {
 namespace {
 

@@ -4,12 +4,11 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <mutex>
 
 #include "runtime/cost.h"
-#include "runtime/program.h"
+#include "runtime/function.h"
 
 namespace pengdnn {
 
@@ -19,10 +18,12 @@ struct Tasks {
   const int64_t* sizes;
   int64_t count;
   int64_t scratch_bytes;
+  // The host's own, with `scratch_bytes` for each thread. Null to use what the threads keep.
+  char* scratch = nullptr;
 };
 
-// A phase in flight. Helpers share its ownership, since one may turn up after the run has ended;
-// it then finds no task to claim, and touches nothing of the run's.
+// A phase on a host's queue. Helpers share its ownership, since one may turn up after the run has
+// ended; it then finds no task to claim, and touches nothing of the run's.
 class Job {
  public:
   explicit Job(const Tasks& tasks) : tasks_(tasks), unfinished_(tasks.count) {}
@@ -49,36 +50,30 @@ class Job {
   Fault fault_;
 };
 
-// How a host lends its threads. One with a queue overrides Lend, and a fork-join one Share.
+// How a host lends its threads. One with a queue overrides Lend, and the others ForkAndJoin.
 class Threads {
  public:
+  enum class Style {
+    kQueue,
+    kWholeTeam,   // Sharing wakes all Count() threads and waits for them, however few are wanted.
+    kFixedShares  // Worker i starts on task i, whose weights may still be in its cache.
+  };
+
   // How many may work on a phase, the caller included.
   virtual int Count() const = 0;
-  // Whether sharing wakes all Count() threads and waits for them, however few are asked for.
-  virtual bool WakesWholeTeam() const { return false; }
+  virtual Style style() const { return Style::kQueue; }
   // Has up to `helpers` other threads call job->Help(), now or later.
   virtual void Lend(const std::shared_ptr<Job>& /*job*/, int /*helpers*/) noexcept {}
-  // Runs `own_share` once, on this thread, while up to `helpers` others call job->Help().
-  virtual void Share(const std::shared_ptr<Job>& job, int helpers,
-                     const std::function<void()>& own_share) noexcept {
-    Lend(job, helpers);
-    own_share();
-  }
+  // Calls work(context, i) once for each i below `count`, and returns when all have.
+  virtual void ForkAndJoin(int /*count*/, void (*)(void*, int), void* /*context*/) {}
 
  protected:
   ~Threads() = default;
 };
 
-// A phase whose estimated cost is below this runs inline. Swept on two cores of AMD Zen 3.
-constexpr double kLeastSharedCycles = 6000;
-// Beyond two, it gets a thread for each of these. Twice TensorFlow's figure, and not measured.
-constexpr double kCyclesPerThread = 16000;
-// A team that wakes as one is left asleep by a phase that has no use for most of it, unless the
-// phase outweighs waking every thread. That takes about 10 microseconds for each.
-constexpr double kCyclesToWakeThread = 30000;
-
 Fault RunInline(const Tasks& tasks);
+// With a host that forks and joins, and gives the scratch, it allocates nothing and takes no lock.
 Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& threads,
-               const Counter& counter = Counter::Host());
+               const Sharing& sharing = {}, const Counter& counter = Counter::Host());
 
 }  // namespace pengdnn

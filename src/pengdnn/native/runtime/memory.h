@@ -1,6 +1,7 @@
-// Page-aligned memory for code, packed weights and scratch.
+// Memory for code, packed weights, scratch and a run's own tables.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string_view>
@@ -46,6 +47,27 @@ class Scratch {
 
  private:
   Kept* kept_;
+};
+
+// An array that takes no heap allocation unless it is unusually long.
+template <class T>
+class SmallArray {
+ public:
+  SmallArray(size_t size, T value) : size_(size) { std::fill_n(data_, size, value); }
+  SmallArray(const SmallArray& other) : size_(other.size_) {
+    std::copy_n(other.data_, size_, data_);
+  }
+
+  T* data() const { return data_; }
+  T& operator[](size_t i) const { return data_[i]; }
+
+ private:
+  static constexpr size_t kUsual = 256;
+
+  const size_t size_;
+  T usual_[kUsual];
+  const std::unique_ptr<T[]> unusual_{size_ > kUsual ? new T[size_] : nullptr};
+  T* const data_ = unusual_ ? unusual_.get() : usual_;
 };
 
 }  // namespace pengdnn

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <string>
 
 namespace pengdnn {
@@ -11,8 +12,8 @@ namespace {
 using std::to_string;
 
 constexpr int64_t kUnbound = -1;
-// It starts a site whose fault is no bad id, but a request that the host must run.
-constexpr char kMisfitMark = '!';
+// Two cache lines, as some CPUs fetch them in pairs.
+constexpr int64_t kScratchAlignment = 128;
 
 thread_local Scratch::Kept shared_scratch;
 
@@ -28,21 +29,40 @@ std::string ShapeText(size_t rank, Describe describe) {
   return text + "]";
 }
 
+int64_t Aligned(int64_t bytes) { return bytes + (-bytes & (kScratchAlignment - 1)); }
+
+size_t FirstSharedBuffer(const Program& program) {
+  return program.arguments.size() + program.outputs.size() + program.preparations.size();
+}
+
+// The task of a phase that calls a function. It takes the function and the run's buffers.
+void CallFunction(void* const* both, const int64_t* sizes, int64_t index, void* scratch,
+                  Fault* fault) {
+  static_cast<const Function*>(both[0])->Run(static_cast<void* const*>(both[1]),
+                                             const_cast<int64_t*>(sizes), index, scratch, *fault);
+}
+
 }  // namespace
 
 int64_t ItemSize(DType dtype) {
-  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1};
+  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1, sizeof(String)};
   return kByType[static_cast<size_t>(dtype)];
 }
 
 Run::Run(const Program& program, Threads& threads)
     : program_(program),
       threads_(threads),
-      sizes_(program.size_count, kUnbound, &arena_),
-      buffers_(program.arguments.size() + program.outputs.size() + program.preparations.size() + 1,
-               &arena_) {
+      sizes_(program.size_count, kUnbound),
+      buffers_(FirstSharedBuffer(program) + 1 + program.later_rounds.size(), nullptr) {
   sizes_[0] = 1;  // Until the run is shared, so that the shortest runs are planned only once.
 }
+
+Run::Run(const Run& planned, Threads& threads, char* scratch)
+    : program_(planned.program_),
+      threads_(threads),
+      given_scratch_(scratch + -reinterpret_cast<uintptr_t>(scratch) % kScratchAlignment),
+      sizes_(planned.sizes_),
+      buffers_(planned.buffers_) {}
 
 void Run::Bind(size_t argument, const Array& array) {
   const auto& expected = program_.arguments[argument];
@@ -57,7 +77,7 @@ void Run::Bind(size_t argument, const Array& array) {
     if (Value(dim) != array.dims[axis]) RejectShape(argument, array);
     empty |= array.dims[axis] == 0;
   }
-  buffers_[argument] = const_cast<void*>(array.data);
+  SetArgument(argument, array.data);
   if (!array.byte_strides && expected.strides.empty()) return;
 
   int64_t dense = 1;
@@ -85,8 +105,16 @@ void Run::RejectShape(size_t argument, const Array& array) const {
 }
 
 void Run::Plan() {
+  for (const auto& round : program_.later_rounds) {
+    for (const int64_t slot : round.late_slots) sizes_[slot] = 0;
+  }
   program_.Plan(sizes_.data());
-  for (const auto& check : program_.checks) {
+  Check(program_.checks);
+  for (const auto& ragged : program_.ragged) CheckOffsets(ragged);
+}
+
+void Run::Check(const std::vector<Description::Check>& checks) const {
+  for (const auto& check : checks) {
     const int64_t actual = Value(check.actual), expected = Value(check.expected);
     if (actual != expected && !(check.may_be_one && actual == 1)) {
       throw BadArgument(check.message + ": " + to_string(actual) + " and " + to_string(expected));
@@ -94,9 +122,45 @@ void Run::Plan() {
   }
 }
 
+// So that no kernel has to.
+void Run::CheckOffsets(const Description::Ragged& ragged) const {
+  if (ragged.offsets >= static_cast<int64_t>(program_.arguments.size())) return;  // An output.
+  const auto& offsets = program_.arguments[ragged.offsets];
+  const int64_t count = Value(offsets.dims[0]);
+  const int64_t values = Value(program_.arguments[ragged.values].dims[0]);
+  const auto at = [&, data = buffers_[ragged.offsets]](int64_t i) {
+    return offsets.dtype == DType::kI32 ? static_cast<int32_t*>(data)[i]
+                                        : static_cast<int64_t*>(data)[i];
+  };
+  int64_t i = 0;
+  while (i < count && (i ? at(i - 1) <= at(i) && at(i) <= values : at(0) == 0)) ++i;
+  if (i == count && count > 0 && at(--i) == values) return;
+  throw Malformed(offsets.name + " must rise from 0 to " + to_string(values) +
+                      ", unlike its entry " + to_string(i),
+                  {ragged.offsets, i});
+}
+
+int64_t Run::ScratchBytes(int threads) const {
+  const auto bytes = [&](int count) {
+    const SmallArray<int64_t> sizes = sizes_;
+    sizes[0] = count;
+    program_.Plan(sizes.data());
+    return Aligned(program_.shared_bytes.In(sizes.data())) +
+           count * Aligned(program_.scratch_bytes.In(sizes.data()));
+  };
+  const int64_t most = std::max(bytes(1), bytes(threads));
+  return most ? most + kScratchAlignment : 0;
+}
+
 int64_t Run::Work() const {
   int64_t work = 0;
   for (const auto& phase : program_.phases) work += Value(phase.tasks) ? Value(phase.work) : 0;
+  for (const auto& loop : program_.loops) {
+    for (int64_t i = loop.first_phase; i < loop.end_phase; ++i) {
+      const auto& phase = program_.phases[i];
+      work += Value(phase.tasks) ? Value(phase.work) * (Value(loop.count) - 1) : 0;
+    }
+  }
   return work;
 }
 
@@ -114,23 +178,27 @@ void Run::SetPrepared(size_t preparation, const Pages& pages) {
   buffers_[program_.arguments.size() + program_.outputs.size() + preparation] = pages.data();
 }
 
+void Run::SetArgument(size_t argument, const void* data) {
+  buffers_[argument] = const_cast<void*>(data);
+}
+
 void Run::SetOutput(size_t output, void* data) {
   buffers_[program_.arguments.size() + output] = data;
 }
 
-void Run::Execute() {
+void Run::Execute(const Allocate& allocate) {
   using Clock = std::chrono::steady_clock;
   const auto start = kVerbose ? Clock::now() : Clock::time_point();
   const int64_t at_hand = threads_.Count();
   if (at_hand == 1) {
-    RunPhases();
+    RunRound(0, allocate);
   } else {
     program_.trials().Run(Work(), [&](bool is_shared) {
       if (is_shared) {
         sizes_[0] = at_hand;
         program_.Plan(sizes_.data());
       }
-      RunPhases();
+      RunRound(0, allocate);
     });
   }
   if (kVerbose) {
@@ -140,25 +208,64 @@ void Run::Execute() {
   }
 }
 
-void Run::RunPhases() {
-  const Scratch shared(shared_scratch, Value(program_.shared_bytes));
-  buffers_.back() = shared.data();
-  for (size_t i = 0; i < program_.phases.size(); ++i) {
-    const auto& phase = program_.phases[i];
-    const Tasks tasks{program_.TaskAt(phase.entry), buffers_.data(), sizes_.data(),
-                      Value(phase.tasks), Value(program_.scratch_bytes)};
-    if (tasks.count == 0) continue;
-    Raise(sizes_[0] == 1 ? RunInline(tasks)
-                         : RunPhase(tasks, Value(phase.work), program_.CostOf(i), threads_));
+// Each round calls the next, so that its shared scratch lasts to the end of the run.
+void Run::RunRound(size_t round, const Allocate& allocate) {
+  const auto& later = program_.later_rounds;
+  if (round > 0) {
+    program_.Plan(sizes_.data());
+    Check(later[round - 1].checks);
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      if (program_.outputs[i].round == static_cast<int64_t>(round)) SetOutput(i, allocate(i));
+    }
   }
+  const int64_t bytes = Value(round ? later[round - 1].shared_bytes : program_.shared_bytes);
+  std::optional<Scratch> loan;
+  buffers_[FirstSharedBuffer(program_) + round] =
+      given_scratch_ ? given_scratch_ : loan.emplace(shared_scratch, bytes).data();
+  char* const scratch = given_scratch_ ? given_scratch_ + Aligned(bytes) : nullptr;
+
+  const int64_t end = round < later.size() ? later[round].first_phase : program_.phases.size();
+  int64_t phase = round ? later[round - 1].first_phase : 0;
+  for (const auto& loop : program_.loops) {
+    if (loop.first_phase < phase || loop.first_phase >= end) continue;
+    while (phase < loop.first_phase) RunPhase(phase++, scratch);
+    for (int64_t& step = sizes_[loop.step_slot] = 0; step < Value(loop.count); ++step) {
+      for (int64_t i = loop.first_phase; i < loop.end_phase; ++i) RunPhase(i, scratch);
+    }
+    phase = loop.end_phase;
+  }
+  while (phase < end) RunPhase(phase++, scratch);
+  if (round < later.size()) RunRound(round + 1, allocate);
+}
+
+void Run::RunPhase(size_t number, char* scratch) {
+  const auto& phase = program_.phases[number];
+  const int64_t count = Value(phase.tasks);
+  if (count == 0) return;
+  const Function* function = program_.FunctionOf(number);
+  void* const both[] = {const_cast<Function*>(function), buffers_.data()};
+  const Tasks tasks{function ? CallFunction : program_.TaskAt(phase.entry),
+                    function ? both : buffers_.data(),
+                    sizes_.data(),
+                    count,
+                    Aligned(Value(program_.scratch_bytes)),
+                    scratch};
+  Raise(sizes_[0] == 1 ? RunInline(tasks)
+                       : pengdnn::RunPhase(tasks, Value(phase.work), program_.CostOf(number),
+                                           threads_, program_.sharing));
 }
 
 void Run::Raise(const Fault& fault) const {
-  if (fault.site == Fault::kNone) return;
-  const std::string& site = program_.sites[fault.site];
-  if (!site.empty() && site.front() == kMisfitMark) throw BadArgument(site.substr(1));
-  throw BadId(site + ": indices[" + to_string(fault.position) + "] = " + to_string(fault.value) +
-              " is not in [0, " + to_string(fault.limit) + ")");
+  if (fault.guard == Fault::kNone) return;
+  const auto& [label, kind, argument] = program_.guards[fault.guard];
+  const std::string position = to_string(fault.position);
+  if (kind == FaultKind::kMisfit) throw BadArgument(label);
+  if (kind != FaultKind::kBadId) {
+    throw Malformed(label + ", at position " + position, {argument, fault.position});
+  }
+  throw BadId(label + ": indices[" + position + "] = " + to_string(fault.value) +
+                  " is not in [0, " + to_string(fault.limit) + ")",
+              {argument, fault.position});
 }
 
 }  // namespace pengdnn

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory_resource>
+#include <functional>
 #include <stdexcept>
-#include <vector>
 
 #include "runtime/driver.h"
 #include "runtime/program.h"
@@ -16,8 +15,18 @@ struct BadArgument : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-struct BadId : std::out_of_range {
-  using std::out_of_range::out_of_range;
+// Where a request's data is at fault. A host turns each of these errors into one of its own.
+struct Culprit {
+  int64_t argument;  // Negative if the data comes from several.
+  int64_t position;
+};
+
+struct BadId : std::out_of_range, Culprit {
+  BadId(const std::string& message, Culprit at) : out_of_range(message), Culprit(at) {}
+};
+
+struct Malformed : std::domain_error, Culprit {
+  Malformed(const std::string& message, Culprit at) : domain_error(message), Culprit(at) {}
 };
 
 struct Array {
@@ -30,33 +39,44 @@ struct Array {
 
 class Run {
  public:
-  Run(const Program& program, Threads& threads);
+  // Takes an output's number, once its sizes are known, and gives its memory.
+  using Allocate = std::function<void*(size_t)>;
 
+  Run(const Program& program, Threads& threads);
+  // Another run on arguments of the same sizes. `scratch` has ScratchBytes() of the host's own.
+  Run(const Run& planned, Threads& threads, char* scratch);
+
+  const Program& program() const { return program_; }
   void Bind(size_t argument, const Array& array);
   // After every Bind. Checks the sizes against each other, and derives the outputs'.
   void Plan();
   int64_t Value(Size size) const { return size.In(sizes_.data()); }
   // The compiler's guess at the run's cycles.
   int64_t Work() const;
+  // For up to so many threads, if the program has no later rounds.
+  int64_t ScratchBytes(int threads) const;
 
-  // Runs a preparation, whose sources must be bound. The host keeps the result for later runs.
+  // Runs a preparation, whose sources must be bound. Hosts do so through runtime/weights.h.
   Pages Prepare(size_t preparation);
   void SetPrepared(size_t preparation, const Pages& pages);
+  void SetArgument(size_t argument, const void* data);
   void SetOutput(size_t output, void* data);
-  void Execute();
+  // It asks for the outputs of later rounds. The others must have been set.
+  void Execute(const Allocate& allocate = {});
 
  private:
   [[noreturn]] void RejectShape(size_t argument, const Array& array) const;
-  void RunPhases();
+  void Check(const std::vector<Description::Check>& checks) const;
+  void CheckOffsets(const Description::Ragged& ragged) const;
+  void RunRound(size_t round, const Allocate& allocate);
+  void RunPhase(size_t phase, char* scratch);
   void Raise(const Fault& fault) const;
 
   const Program& program_;
   Threads& threads_;
-  // Most runs then make no heap allocation.
-  alignas(int64_t) char room_[2048];
-  std::pmr::monotonic_buffer_resource arena_{room_, sizeof room_};
-  std::pmr::vector<int64_t> sizes_;
-  std::pmr::vector<void*> buffers_;
+  char* const given_scratch_ = nullptr;
+  SmallArray<int64_t> sizes_;
+  SmallArray<void*> buffers_;
 };
 
 int64_t ItemSize(DType dtype);

@@ -5,26 +5,26 @@
 // whole runs are timed both ways now and then. Their results are the same either way.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 
 #include "runtime/cost.h"
+#include "runtime/format.h"
 
 namespace pengdnn {
 
 class Trials {
  public:
-  // A run with less work ends before a helper could start, and would feel the cost of counting.
-  static constexpr int64_t kNeverShared = 1 << 11;
-  // A run with this much work repays any wake-up, and trying it alone would show in tail latency.
-  static constexpr int64_t kAlwaysShared = 1 << 19;
+  explicit Trials(const Sharing& sharing = {})
+      : least_(sharing.never_shared_work), most_(std::min(sharing.always_shared_work, kLongest)) {}
 
   // Calls run(is_shared) once.
   template <class Body>
   void Run(int64_t work, Body run, const Counter& counter = Counter::Host()) {
-    if (work < 0 || work >= kAlwaysShared) return run(true);  // A guess can overflow.
-    if (work < kNeverShared) return run(false);
+    if (work < 0 || work >= most_) return run(true);  // A guess can overflow.
+    if (work < least_) return run(false);
     Contest& contest = contests_[Magnitude(work)];
     const Turn turn = contest.NextTurn(work);
     const bool is_timed = turn.sample >= 0;
@@ -34,6 +34,9 @@ class Trials {
   }
 
  private:
+  // A trial has too few runs of any more work to take their median.
+  static constexpr int64_t kLongest = 1 << 20;
+
   struct Turn {
     bool is_shared;
     int sample;  // Negative if the run is not timed.
@@ -55,7 +58,8 @@ class Trials {
     Samples shared_{}, alone_{};
   };
 
-  std::array<Contest, Magnitude(kAlwaysShared)> contests_;
+  const int64_t least_, most_;
+  std::array<Contest, Magnitude(kLongest)> contests_;
 };
 
 }  // namespace pengdnn

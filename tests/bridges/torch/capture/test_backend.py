@@ -11,24 +11,24 @@ import torch
 from torch import nn
 
 from pengdnn.bridges.torch.capture import backend
-from pengdnn.bridges.torch.run import packing
+from pengdnn.bridges.torch.run import states
 from support.pytorch import Ranker, assert_like_eager, compiled
 
 
 def test_a_symbolic_batch_needs_one_program_and_one_packing(log):
-    model, packed = Ranker(), set(packing._packed)
+    model, packed = Ranker(), set(states._entries)
     fast = compiled(model)
     for batch in 4, 7:
         assert_like_eager(fast, model, Ranker.request(batch))
-    packed = set(packing._packed) - packed
+    packed = set(states._entries) - packed
     for batch in 64, 33, 2, 1000:
         assert_like_eager(fast, model, Ranker.request(batch))
     assert log.programs == 2
-    known = set(packing._packed)
+    known = set(states._entries)
     assert_like_eager(fast, model, Ranker.request(1))
     assert fast(Ranker.request(0)).shape == (0,)
     assert log.programs == 3
-    assert packed <= known == set(packing._packed)
+    assert packed <= known == set(states._entries)
 
 
 def test_changed_weights_are_packed_again(log):
@@ -82,23 +82,23 @@ def test_weights_made_in_inference_mode_are_read_live():
 
 def test_models_that_share_a_graph_keep_their_own_weights_until_freed(log):
     gc.collect()
-    before, x = len(packing._packed), torch.randn(3, 8)
+    before, x = len(states._entries), torch.randn(3, 8)
     layers = [nn.Linear(8, 16), nn.Linear(8, 16)]
     call = compiled(lambda layer: layer(x))
     for layer in layers * 2:
         assert_like_eager(call, lambda layer: layer(x), layer)
-    assert (log.programs, len(packing._packed)) == (1, before + 2)
+    assert (log.programs, len(states._entries)) == (1, before + 2)
     del layer, layers
     gc.collect()
-    assert len(packing._packed) == before
+    assert len(states._entries) == before
 
 
 def test_weights_are_packed_and_followed_with_inductors_freezing_set():
     layer, x = nn.Linear(8, 16), torch.randn(3, 8)
-    fast, before = compiled(layer), set(packing._packed)
+    fast, before = compiled(layer), set(states._entries)
     with torch._inductor.config.patch(freezing=True):
         fast(x)
-    assert set(packing._packed) - before
+    assert set(states._entries) - before
     layer.weight.neg_()
     assert_like_eager(fast, layer, x)
 

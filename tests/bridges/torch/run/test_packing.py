@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim.sgd import sgd
 
-from pengdnn.bridges.torch.run import packing
+from pengdnn.bridges.torch.run import states
 from pengdnn.native._runtime import completed_packs
 from pengdnn.torch import optimize
 from support.pytorch import assert_like_eager, compiled
@@ -167,7 +167,7 @@ def test_models_that_share_a_graph_and_their_memory_take_turns(monkeypatch):
     assert packs_in_turn() == [0, 0]
     first[0].weight[ROWS] += 1
     assert packs_in_turn() == [1, 0]
-    monkeypatch.delattr(packing, "watch")  # An ordinary call never comes to Python.
+    monkeypatch.delattr(states, "watch")  # An ordinary call never comes to Python.
     assert packs_in_turn() == [0, 0]
 
 

@@ -13,7 +13,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.compilers import nop
 
 from pengdnn.bridges.torch.model.tensors import is_plain
-from pengdnn.bridges.torch.run.packing import watch
+from pengdnn.bridges.torch.run.states import watch
 from pengdnn.bridges.torch.write.rewrite import fused
 from pengdnn.log import verbose
 

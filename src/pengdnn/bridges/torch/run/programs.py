@@ -7,7 +7,7 @@ import torch
 
 from pengdnn.bridges.torch.model.tensors import DTYPES
 from pengdnn.bridges.torch.release import unfit
-from pengdnn.bridges.torch.run.packing import find_packed
+from pengdnn.bridges.torch.run.states import state_of
 from pengdnn.compiler import compile_graph
 from pengdnn.ir import Graph
 from pengdnn.native._runtime import Torch, TorchProgram
@@ -33,4 +33,4 @@ def program_for(graph: Graph) -> TorchProgram:
         partial(torch.empty, dtype=_TORCH_TYPES[output.dtype], device=cpu)
         for output in graph.outputs
     ]
-    return TorchProgram(host(), compile_graph(graph, target()), allocators, find_packed)
+    return TorchProgram(host(), compile_graph(graph, target()), allocators, state_of)

@@ -72,7 +72,7 @@ Op::Op(const std::vector<Tensor>& signature, const std::vector<Work>& works, int
     cycles += static_cast<double>(whole.cycles) * MatricesOf(out);
     trials.emplace_back(&work, whole.list.size() > 1);
   }
-  workers_ = static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
+  workers_ = static_cast<int>(std::clamp<double>(cycles / Sharing().cycles_per_thread, 1, threads));
   int64_t most_blocks = 1;
   for (const auto& [work, has_several_steps] : trials) {
     AddGrid(*work, has_several_steps);

@@ -14,7 +14,6 @@ constexpr int64_t kShortRow = 256;
 // Threads share out blocks, so a program never splits its own.
 struct OneThread final : Threads {
   int Count() const override { return 1; }
-  void Lend(const std::shared_ptr<Job>&, int) noexcept override {}
 };
 
 void Bind(Run& run, size_t argument, const Matrix& x) {

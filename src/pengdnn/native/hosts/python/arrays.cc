@@ -1,7 +1,5 @@
 // Programs on NumPy arrays. NumPy's own C API is used because a call has 2 microseconds in all.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include "hosts/python.h"
-
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "hosts/pool.h"
+#include "hosts/python/module.h"
 #include "runtime/run.h"
 
 namespace nb = nanobind;
@@ -62,11 +61,12 @@ class Executable {
       run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
       if (program_.arguments[i].read_by_phases) weights_.emplace_back(i, weight);
     }
+    const FrozenWeights frozen;
     for (size_t i = 0; i < program_.preparations.size(); ++i) {
       for (const size_t source : program_.preparations[i].sources) {
         if (source < inputs_) throw BadArgument("too few weights");
       }
-      prepared_.push_back(run.Prepare(i));
+      prepared_.push_back(FindOrPrepare(run, i, frozen));
     }
   }
 
@@ -79,23 +79,30 @@ class Executable {
       run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
     for (const auto& [i, weight] : weights_)
       run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
-    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]);
+    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]->pages);
     run.Plan();
 
-    nb::object result = Output(run, 0, out);
-    if (!out.is_none()) RejectOverlap(inputs, out, in_place);
-    if (program_.outputs.size() > 1) {
-      nb::list all;
-      all.append(result);
-      for (size_t i = 1; i < program_.outputs.size(); ++i) all.append(Output(run, i, nb::none()));
-      result = all;
+    const size_t outputs = program_.outputs.size();
+    nb::object result = outputs > 1 ? nb::steal(PyList_New(outputs)) : nb::none();
+    const auto allocate = [&](size_t i) {
+      const nb::object array = Output(run, i, i == 0 ? out : nb::none());
+      if (i == 0 && !out.is_none()) RejectOverlap(inputs, out, in_place);
+      if (outputs == 1) result = array;
+      if (outputs > 1) PyList_SetItem(result.ptr(), i, array.inc_ref().ptr());
+      return PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr()));
+    };
+    for (size_t i = 0; i < outputs; ++i) {
+      if (program_.outputs[i].round == 0) run.SetOutput(i, allocate(i));
     }
-    ExecuteFromPython(run);
+    ExecuteFromPython(run, [&](size_t i) {
+      const nb::gil_scoped_acquire acquire;
+      return allocate(i);
+    });
     return result;
   }
 
  private:
-  nb::object Output(Run& run, size_t index, nb::handle given) const {
+  nb::object Output(const Run& run, size_t index, nb::handle given) const {
     const auto& output = program_.outputs[index];
     const size_t rank = output.dims.size();
     if (rank > NPY_MAXDIMS) throw BadArgument("the result has too many dimensions");
@@ -116,7 +123,6 @@ class Executable {
         throw BadArgument("out must be a writable, C-contiguous array like the result");
       }
     }
-    run.SetOutput(index, PyArray_DATA(reinterpret_cast<PyArrayObject*>(result.ptr())));
     return result;
   }
 
@@ -133,7 +139,7 @@ class Executable {
   const Program program_;
   size_t inputs_;
   std::vector<std::pair<size_t, nb::object>> weights_;
-  std::vector<Pages> prepared_;
+  std::vector<std::shared_ptr<const Prepared>> prepared_;
 };
 
 // A base for Python classes whose calls are too short to afford a Python frame. A call that is not

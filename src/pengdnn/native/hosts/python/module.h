@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/run.h"
+#include "runtime/weights.h"
 
 namespace pengdnn {
 
@@ -12,12 +12,12 @@ constexpr int64_t kWorthReleasingGil = 30000;
 
 inline uint64_t completed_runs = 0;  // Guarded by the GIL.
 
-inline void ExecuteFromPython(Run& run) {
+inline void ExecuteFromPython(Run& run, const Run::Allocate& allocate = {}) {
   if (run.Work() < kWorthReleasingGil) {
-    run.Execute();
+    run.Execute(allocate);
   } else {
     const nanobind::gil_scoped_release release;
-    run.Execute();
+    run.Execute(allocate);
   }
   ++completed_runs;
 }

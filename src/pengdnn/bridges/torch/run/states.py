@@ -1,7 +1,7 @@
-"""Owns packed weights, and knows which of them a write makes stale.
+"""Knows which weights a write changes, and so which packed copies are stale.
 
 A program compares a fingerprint of its weights on every call, and comes here when that has changed.
-All graphs of a model share one packed copy, as do weights that share their memory.
+Weights that share their memory get one state, under which the runtime caches what it packs.
 """
 
 import weakref
@@ -13,7 +13,7 @@ import torch
 
 from pengdnn.bridges.torch.release import unfit
 from pengdnn.bridges.torch.run.writes import report_uncounted_writes
-from pengdnn.native._runtime import Packed
+from pengdnn.native._runtime import WeightState
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class _Entry:
     spans: tuple[_Span, ...]
     counters: list[Any]
     """Of every weight that overlaps the spans."""
-    packed: Packed = field(default_factory=Packed)
-    state: object = None
+    state: WeightState = field(default_factory=WeightState)
+    versions: object = None
 
 
 @dataclass
@@ -42,27 +42,26 @@ class _Storage:
     counters: dict[tuple[int, _Span], Any] = field(default_factory=dict)
     """By the identity of a weight. Those tied through `.data` each count only their own writes."""
     readers: set[Hashable] = field(default_factory=set)
-    """Keys of `_packed`."""
+    """Keys of `_entries`."""
 
 
-_packed: dict[Hashable, _Entry] = {}
+_entries: dict[Hashable, _Entry] = {}
 _storages: dict[int, _Storage] = {}
 
 
-def find_packed(recipe: str, sources: list[Any], contents: int) -> tuple[Packed, tuple[Any, ...]]:
-    """The copy, empty if it has to be made, and the counters of writes from other weights.
+def state_of(sources: list[Any], contents: int) -> tuple[WeightState, tuple[Any, ...]]:
+    """Their present state, and the counters of writes from other weights.
 
     `contents` is a hash of the sources' addresses and of samples from them.
     """
     spans = tuple(map(watch, sources))
-    key = recipe, spans
-    entry = _packed.get(key) or _add(key, spans)
-    state = contents, [counter._version for counter in entry.counters]
-    if state != entry.state:
-        entry.packed.retire()
-        entry.packed, entry.state = Packed(), state
+    entry = _entries.get(spans) or _add(spans)
+    versions = contents, [counter._version for counter in entry.counters]
+    if versions != entry.versions:
+        entry.state.retire()
+        entry.state, entry.versions = WeightState(), versions
     has_aliases = len(entry.counters) > len(spans)
-    return entry.packed, tuple(entry.counters if has_aliases else ())
+    return entry.state, tuple(entry.counters if has_aliases else ())
 
 
 def watch(weight: Any) -> _Span:
@@ -77,14 +76,14 @@ def watch(weight: Any) -> _Span:
     return span
 
 
-def _add(key: Hashable, spans: tuple[_Span, ...]) -> _Entry:
+def _add(spans: tuple[_Span, ...]) -> _Entry:
     counters = []
     for span in spans:
         storage = _storages[span.storage]
-        storage.readers.add(key)
+        storage.readers.add(spans)
         known = storage.counters.copy().items()
         counters += [counter for (_, other), counter in known if other.overlaps(span)]
-    return _packed.setdefault(key, _Entry(spans, counters))
+    return _entries.setdefault(spans, _Entry(spans, counters))
 
 
 def _span_of(tensor: Any) -> _Span:
@@ -116,7 +115,7 @@ def _drop_all(written: Iterable[Any]) -> None:
 
 def _drop(written: _Span) -> None:
     for key in _storages[written.storage].readers.copy():
-        if (entry := _packed.get(key)) and any(map(written.overlaps, entry.spans)):
+        if (entry := _entries.get(key)) and any(map(written.overlaps, entry.spans)):
             _remove(key)
 
 
@@ -126,11 +125,11 @@ def _forget(storage: int) -> None:
 
 
 def _remove(key: Hashable) -> None:
-    if entry := _packed.get(key):
+    if entry := _entries.get(key):
         for span in entry.spans:
             if storage := _storages.get(span.storage):
                 storage.readers.discard(key)
-        _packed.pop(key, entry).packed.retire()
+        _entries.pop(key, entry).state.retire()
 
 
 def _check_counters() -> None:

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "hosts/python.h"
+#include "hosts/python/module.h"
 
 namespace nb = nanobind;
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "hosts/tensorflow_arguments.h"
+#include "hosts/tensorflow/arguments.h"
 #include "tensorflow/core/common_runtime/process_function_library_runtime.h"
 #include "tensorflow/core/framework/function.h"
 #include "tensorflow/core/framework/node_def_util.h"

@@ -1,16 +1,17 @@
 // The TensorFlow op that stands for one fused region. It creates no thread.
+#include "tensorflow/core/framework/op.h"
+
 #include <algorithm>
 #include <atomic>
 #include <deque>
 #include <memory>
 #include <vector>
 
-#include "hosts/tensorflow_arguments.h"
-#include "hosts/tensorflow_fallback.h"
-#include "hosts/tensorflow_weights.h"
+#include "hosts/tensorflow/arguments.h"
+#include "hosts/tensorflow/fallback.h"
+#include "hosts/tensorflow/weights.h"
 #include "runtime/run.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
-#include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/platform/threadpool.h"
@@ -149,15 +150,17 @@ class RegionOp : public tf::OpKernel {
       context->SetStatus(Fallback::Exists(def())
                              ? fallback_.Serve(context, variables_, misfit.what())
                              : absl::InvalidArgumentError(Message(misfit)));
-    } catch (const std::logic_error& error) {  // BadId
+    } catch (const std::logic_error& error) {  // BadId or Malformed
       context->SetStatus(absl::InvalidArgumentError(Message(error)));
+    } catch (const absl::Status& status) {
+      context->SetStatus(status);
     } catch (const std::bad_alloc& error) {
       context->SetStatus(absl::ResourceExhaustedError(Message(error)));
     }
   }
 
  private:
-  using Weights = std::vector<std::shared_ptr<const Prepared>>;
+  using Held = std::vector<std::shared_ptr<const Prepared>>;
 
   static std::string Message(const std::exception& error) {
     return std::string("pengdnn: ") + error.what();
@@ -184,36 +187,42 @@ class RegionOp : public tf::OpKernel {
     flat_forms_.RequireWholeGroups(flat);
     run.Plan();
 
-    const auto weights = CurrentWeights(run, arguments);
-    for (size_t i = 0; i < weights->size(); ++i) run.SetPrepared(i, (*weights)[i]->pages);
-    for (int i = 0; i < num_outputs(); ++i) {
+    const auto held = CurrentWeights(run, TensorWeights(arguments));
+    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, (*held)[i]->pages);
+    const auto allocate = [&](size_t i) {
       tf::TensorShape shape;
-      for (const Size dim : program_->outputs[i].dims) {
-        TF_RETURN_IF_ERROR(shape.AddDimWithStatus(run.Value(dim)));
-      }
+      for (const Size dim : program_->outputs[i].dims)
+        Require(shape.AddDimWithStatus(run.Value(dim)));
       if (flat_forms_.IsFlatOutput(i, flat)) shape.RemoveDim(1);
       tf::Tensor* output;
-      TF_RETURN_IF_ERROR(context->allocate_output(i, shape, &output));
-      run.SetOutput(i, output->data());
+      Require(context->allocate_output(i, shape, &output));
+      return output->data();
+    };
+    for (int i = 0; i < num_outputs(); ++i) {
+      if (program_->outputs[i].round == 0) run.SetOutput(i, allocate(i));
     }
-    run.Execute();
+    run.Execute(std::cref(allocate));  // By reference, it allocates nothing.
     return absl::OkStatus();
   }
 
-  std::shared_ptr<const Weights> CurrentWeights(Run& run, const Arguments& arguments) {
-    const auto kept = std::atomic_load(&weights_);
-    if (kept && AreCurrent(*kept, arguments)) return kept;
-    const auto fresh = std::make_shared<Weights>();
+  static void Require(absl::Status status) {
+    if (!status.ok()) throw status;
+  }
+
+  std::shared_ptr<const Held> CurrentWeights(Run& run, const Weights& weights) {
+    const auto kept = std::atomic_load(&held_);
+    if (kept && AreCurrent(*kept, weights)) return kept;
+    const auto fresh = std::make_shared<Held>();
     for (size_t i = 0; i < program_->preparations.size(); ++i) {
-      fresh->push_back(SharePrepared(*program_, i, run, arguments));
+      fresh->push_back(FindOrPrepare(run, i, weights));
     }
-    std::atomic_store<const Weights>(&weights_, fresh);
+    std::atomic_store<const Held>(&held_, fresh);
     return fresh;
   }
 
-  bool AreCurrent(const Weights& weights, const Arguments& arguments) const {
-    for (size_t i = 0; i < weights.size(); ++i) {
-      if (!weights[i]->IsCurrent(program_->preparations[i], arguments)) return false;
+  bool AreCurrent(const Held& held, const Weights& weights) const {
+    for (size_t i = 0; i < held.size(); ++i) {
+      if (!held[i]->IsCurrent(program_->preparations[i], weights)) return false;
     }
     return true;
   }
@@ -221,7 +230,7 @@ class RegionOp : public tf::OpKernel {
   std::unique_ptr<const Program> program_;
   // For the program's arguments, and then for the inputs that only the fallback reads.
   std::deque<NamedVariable> variables_;
-  std::shared_ptr<const Weights> weights_;
+  std::shared_ptr<const Held> held_;
   FlatForms flat_forms_;
   Fallback fallback_;
 };

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <thread>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
-#include "hosts/python.h"
+#include "hosts/python/module.h"
 
 namespace nb = nanobind;
 
@@ -80,19 +80,16 @@ class Torch final : public Threads {
 
   // ATen opens its OpenMP region on the whole team, whatever the range. Nor can we narrow it:
   // libgomp ends the threads that a smaller team leaves out, and starts new ones for the next op.
-  bool WakesWholeTeam() const override { return true; }
+  Style style() const override { return Style::kWholeTeam; }
 
-  void Share(const std::shared_ptr<Job>& job, int helpers,
-             const std::function<void()>& own_share) noexcept override {
-    const auto caller = std::this_thread::get_id();
-    bool has_own_share = true;
-    auto work = [&] {
-      const bool is_caller = std::this_thread::get_id() == caller;
-      is_caller&& std::exchange(has_own_share, false) ? own_share() : job->Help();
+  void ForkAndJoin(int count, void (*work)(void*, int), void* context) override {
+    auto each = [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) work(context, i);
     };
-    const auto call = [](int64_t, int64_t, void* it) { (*static_cast<decltype(work)*>(it))(); };
-    parallel_for_(0, helpers + 1, 1, call, &work);
-    if (has_own_share) own_share();  // The interface does not promise the caller a range.
+    const auto call = [](int64_t begin, int64_t end, void* it) {
+      (*static_cast<decltype(each)*>(it))(begin, end);
+    };
+    if (parallel_for_(0, count, 1, call, &each) != 0) throw Refused("torch_parallel_for failed");
   }
 
   // Its pointers are valid for as long as the object is left alone.
@@ -160,18 +157,19 @@ class Fingerprint {
   uint64_t hash_ = 1;
 };
 
-// The result of a preparation. Programs share it, and a run in progress keeps its pages alive.
-// bridges/torch/run/packing.py retires one whose sources have changed or are gone.
-struct Packed {
-  void Retire() { *this = {nullptr, false}; }
+// Some weights between two writes. It holds what was prepared from them, so that this goes when
+// bridges/torch/run/states.py retires it, and not only with the programs.
+struct WeightState {
+  void Retire() { held.clear(), is_current = false; }
 
-  std::shared_ptr<const Pages> pages;
+  FrozenWeights weights;
+  std::set<std::shared_ptr<const Prepared>> held;
   bool is_current = true;
 };
 
 // What a program has used for a preparation, and how to tell quickly that it still may.
 struct Use {
-  Packed& packed() const { return *nb::inst_ptr<Packed>(object); }
+  WeightState& state() const { return *nb::inst_ptr<WeightState>(object); }
 
   uint64_t AliasVersions() const {
     Fingerprint versions;
@@ -182,17 +180,18 @@ struct Use {
   nb::object object;
   nb::tuple aliases;  // Count the writes that other weights make to the sources' memory.
   uint64_t alias_versions = AliasVersions();
+  std::weak_ptr<const Prepared> prepared = {};
 };
 
 // Takes its weights on every call, as Dynamo passes them, and packs them again when they change.
 class TorchProgram {
  public:
   TorchProgram(Torch& torch, nb::bytes program, std::vector<nb::callable> allocators,
-               nb::callable find_packed)
+               nb::callable state_of)
       : torch_(torch),
         program_({std::string_view(program.c_str(), program.size())}),
         allocators_(std::move(allocators)),
-        find_packed_(std::move(find_packed)),
+        state_of_(std::move(state_of)),
         uses_(program_.preparations.size()) {
     if (allocators_.size() != program_.outputs.size()) throw BadArgument("too few allocators");
   }
@@ -204,10 +203,10 @@ class TorchProgram {
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Bind(run, i, arguments[i]);
     run.Plan();
 
-    std::vector<std::shared_ptr<const Pages>> prepared(uses_.size());
+    std::vector<std::shared_ptr<const Prepared>> prepared(uses_.size());
     for (size_t i = 0; i < prepared.size(); ++i) {
-      prepared[i] = Prepared(run, i, arguments, tensors);
-      run.SetPrepared(i, *prepared[i]);
+      prepared[i] = Current(run, i, arguments, tensors);
+      run.SetPrepared(i, prepared[i]->pages);
     }
     nb::list outputs;
     for (size_t i = 0; i < allocators_.size(); ++i) outputs.append(Output(run, i));
@@ -238,8 +237,8 @@ class TorchProgram {
     return tensor;
   }
 
-  std::shared_ptr<const Pages> Prepared(Run& run, size_t index, const nb::args& arguments,
-                                        const std::vector<Tensor>& tensors) {
+  std::shared_ptr<const Prepared> Current(Run& run, size_t index, const nb::args& arguments,
+                                          const std::vector<Tensor>& tensors) {
     const auto& recipe = program_.preparations[index];
     Fingerprint contents;
     for (const size_t source : recipe.sources) contents.AddContents(tensors[source]);
@@ -252,22 +251,21 @@ class TorchProgram {
     if (const auto known = uses.find(own.hash()); known != uses.end()) {
       const Use use = known->second;  // A copy, as reading a version may let another thread in.
       const bool is_unchanged = use.alias_versions == use.AliasVersions();
-      if (is_unchanged && use.packed().is_current) return use.packed().pages;
+      if (is_unchanged && use.state().is_current) return use.prepared.lock();
     }
 
     nb::list sources;
     for (const size_t source : recipe.sources) sources.append(arguments[source]);
-    const nb::object found = find_packed_(recipe.key, sources, contents.hash());
-    const Use use{found[0], nb::cast<nb::tuple>(found[1])};
-    if (!use.packed().pages) {
-      use.packed().pages = std::make_shared<const Pages>(run.Prepare(index));
-      ++completed_packs;
-    }
+    const nb::object found = state_of_(sources, contents.hash());
+    Use use{found[0], nb::cast<nb::tuple>(found[1])};
+    const auto prepared = FindOrPrepare(run, index, use.state().weights);
+    completed_packs += use.state().held.insert(prepared).second;
+    use.prepared = prepared;
     for (auto each = uses.begin(); each != uses.end();) {
-      each = each->second.packed().is_current ? std::next(each) : uses.erase(each);
+      each = each->second.state().is_current ? std::next(each) : uses.erase(each);
     }
     uses.insert_or_assign(own.hash(), use);
-    return use.packed().pages;
+    return prepared;
   }
 
   nb::object Output(Run& run, size_t index) const {
@@ -281,7 +279,7 @@ class TorchProgram {
   Torch& torch_;
   const Program program_;
   const std::vector<nb::callable> allocators_;
-  const nb::callable find_packed_;
+  const nb::callable state_of_;
   // By the sources' fingerprint, as layers or models may share a program. Guarded by the GIL.
   std::vector<std::unordered_map<uint64_t, Use>> uses_;
 };
@@ -293,7 +291,9 @@ void DefineTorchHost(nb::module_& module) {
   nb::class_<Torch>(module, "Torch")
       .def(nb::init<nb::capsule, uintptr_t, uintptr_t>())
       .def("describe", &Torch::Describe);
-  nb::class_<Packed>(module, "Packed").def(nb::init<>()).def("retire", &Packed::Retire);
+  nb::class_<WeightState>(module, "WeightState")
+      .def(nb::init<>())
+      .def("retire", &WeightState::Retire);
   nb::class_<TorchProgram>(module, "TorchProgram")
       .def(nb::init<Torch&, nb::bytes, std::vector<nb::callable>, nb::callable>(),
            nb::keep_alive<1, 2>())
