@@ -13,12 +13,12 @@ import pytest
 import tensorflow as tf
 
 from pengdnn import PengDNNError
-from pengdnn.bridges.tensorflow import translate
 from pengdnn.bridges.tensorflow.check import Transcript
 from pengdnn.bridges.tensorflow.check.flow import Flow
 from pengdnn.bridges.tensorflow.check.recheck import recheck
 from pengdnn.bridges.tensorflow.model.saved_model import read_model
 from pengdnn.bridges.tensorflow.model.serving import Server
+from pengdnn.bridges.tensorflow.translate.ops import TRANSLATORS
 from pengdnn.log import verbose
 from support.arrays import floats
 from support.models import export, optimized, spec
@@ -284,7 +284,7 @@ def test_optimize_and_verify_pass_a_retrieval_model_with_ties(tmp_path, monkeypa
         ]
         return call.build.apply("add", *parts)
 
-    monkeypatch.setitem(translate.TRANSLATORS, "MatMul", matmul)
+    monkeypatch.setitem(TRANSLATORS, "MatMul", matmul)
     source = export(tmp_path, lambda x: tf.gather(NAMES, best(x @ TWINS)), X)
     pair = optimized(source, ORDINARY)
     assert pair.fast.executed_ops(ORDINARY)["PengDnnRegion"] == 1
@@ -298,7 +298,7 @@ def test_optimize_probes_a_request_that_it_made_up(tmp_path, monkeypatch):
         less = call.build.constant(1 - 1e-7, call[0].dtype)
         return call.build.apply("floor", call.build.apply("mul", call[0], less))
 
-    monkeypatch.setitem(translate.TRANSLATORS, "Floor", floor)
+    monkeypatch.setitem(TRANSLATORS, "Floor", floor)
     with pytest.raises(PengDNNError, match="for a made-up request with exact"):
         optimized(export(tmp_path, lambda x: tf.floor(tf.abs(x) / 4) @ W, X))
 
