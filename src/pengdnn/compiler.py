@@ -5,7 +5,7 @@ import time
 from pengdnn.codegen.emit import Emitted, emit
 from pengdnn.ir import Graph
 from pengdnn.jit import cache, llvm, program
-from pengdnn.jit.image import link
+from pengdnn.jit.image import Image, link
 from pengdnn.log import verbose
 from pengdnn.passes.pipeline import after_all, passes_for
 from pengdnn.schedule.stages import Schedule, schedule
@@ -19,12 +19,16 @@ def schedule_of(graph: Graph, target: Target) -> Schedule:
 def compile_graph(graph: Graph, target: Target) -> bytes:
     start = time.perf_counter()
     emitted = _emitted(graph, target)
-    # Keyed by LLVM's whole input, an entry cannot be stale however the generators change.
-    key = f"{llvm.VERSION} {llvm.PASSES} {target} {emitted.source}"
-    image = link(cache.cached(key, lambda: llvm.object_code(emitted.source, target)))
+    image = image_of(emitted.source, target)
     milliseconds = 1e3 * (time.perf_counter() - start)
     verbose(f"built a program for {target.name}: {len(image.code)} bytes in {milliseconds:.0f} ms")
     return program.serialize(emitted.located(image.entries), image.code)
+
+
+def image_of(source: str, target: Target) -> Image:
+    # Keyed by LLVM's whole input, an entry cannot be stale however the generators change.
+    key = f"{llvm.VERSION} {llvm.PASSES} {target} {source}"
+    return link(cache.cached(key, lambda: llvm.object_code(source, target)))
 
 
 def assembly_of(graph: Graph, target: Target) -> str:

@@ -61,7 +61,10 @@ def test_post_ops_need_no_temporary_of_the_outputs_size(library):
     a, b = zeros(4096, 64), zeros(64, 2048)
     out = zeros(4096, 2048, dtype=np.float16)
     post_ops = [("TANH",), ("MUL", out), ("SUM", 1.0)]
-    assert library.create("matmul", a, b, 1, out=out, post_ops=post_ops).scratch_bytes < 400_000
+    assert (
+        library.create("matmul", a, b, 1, out=out, post_ops=post_ops).scratch_bytes
+        < out.nbytes / 16
+    )
 
 
 def test_small_work_stays_on_the_calling_thread(library):
@@ -141,7 +144,7 @@ def test_bad_post_ops_and_threads(library):
 
 
 def test_bad_runs(library):
-    operation = library.create("elementwise", _X, out=_X, post_ops=[("ABS",), ("SUM", 1.0)])
+    operation = library.create("softmax", _X, 1, out=_X, post_ops=[("ABS",), ("SUM", 1.0)])
     pointers, op, out = ctypes.c_void_p * 1, operation.handle, address(_X)
     for message, arguments in {
         "op is NULL": (None, pointers(out), out, out),

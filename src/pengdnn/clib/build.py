@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pengdnn import native
 from pengdnn.clib.programs import programs
+from pengdnn.clib.routines import routines
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
 from pengdnn.jit import cache
@@ -63,12 +64,19 @@ def _store_programs(
     number = 0
     for target in targets:
         progress(f"Compiling the kernels: for {target.name}")
-        for name, describe, variant in programs(target):
+        for name, stored in _compiled(target):
             number += 1
-            (work / f"{number}.program").write_bytes(compile_graph(describe(), variant))
+            (work / f"{number}.program").write_bytes(stored)
             yield from (".quad 1f, 2f, 3f", ".pushsection .rodata", f'1: .asciz "{name}"')
             yield from (f'2: .incbin "{number}.program"', "3: .popsection")
     yield ".quad 0, 0, 0\n"
+
+
+def _compiled(target: Target) -> Iterator[tuple[str, bytes]]:
+    yield "routines#0", routines(target)
+    for name, forms, variant in programs(target):
+        for number, describe in enumerate(forms):
+            yield f"{name}#{number}", compile_graph(describe(), variant)
 
 
 def _compiler_for(arch: str) -> list[str]:

@@ -116,6 +116,7 @@ FUNCTIONS = {
     "bitwise_or": Function(operator.or_, INTEGERS),
     "bitwise_xor": Function(operator.xor, INTEGERS),
     "select": _modest(Function(Vec.select, _ALL)),
+    "bits_as_f32": Function(lambda x: x.bits_as(DType.F32), (DType.I32,), DType.F32),
     **{f"to_{goal.name.lower()}": _cast_to(goal) for goal in _ALL},
     **{
         f"to_hosts_{goal.name.lower()}": Function(partial(cast_as_hosts_do, dtype=goal), gives=goal)

@@ -181,7 +181,7 @@ def check_convolution(library, cases=120):
     for seed in range(cases):
         make = Maker(seed)
         rank, groups, batch = make.pick(1, 2, 2, 3), make.pick(1, 1, 2, 3), make.pick(1, 2)
-        channels, filters = make.pick(1, 3, 8), groups * make.pick(1, 4, 17, 70)
+        channels, filters = make.pick(1, 3, 8, 19), groups * make.pick(1, 4, 17, 70)
         is_pointwise = make.pick(True, False, False, False)
         space, taps, strides, dilations, padding, after = (
             [make.pick(*choices) for _ in range(rank)]
@@ -208,6 +208,39 @@ def check_convolution(library, cases=120):
         )
         ideal = oracle.convolution(x, weights, groups, strides, dilations, padding, result)
         run_and_compare(operation, [x, operation.pack(weights)], out, ideal, post_ops)
+
+
+def check_a_large_convolution_in_tiles_and_threads(library):
+    window = Window(1, sizes([1, 1]), sizes([1, 1]), sizes([1, 1]))
+    for seed, (channels, (a_type, b_type)) in enumerate(product((5, 120), PRODUCTS[:5:2] * 2)):
+        make, last = Maker(seed), [0, 2, 3, 1]
+        x = make.array((2, channels, 17, 23), a_type, last, limit=3)
+        weights = make.array((70, channels, 3, 3), b_type, limit=3)
+        out, post_ops = make.array((2, 70, 17, 23), order=last), [("SUM", 1.0)] * (seed % 2)
+        operation = library.create(
+            "convolution", x, weights, window, out=out, post_ops=post_ops, threads=3
+        )
+        ideal = oracle.convolution(x, weights, 1, [1, 1], [1, 1], [1, 1], [17, 23])
+        run_and_compare(operation, [x, operation.pack(weights)], out, ideal, post_ops)
+
+
+def check_large_elementwise_work_in_shares(library):
+    for seed, shape in enumerate([(300_001,), (3, 90_001), (7, 301, 130), (9001, 3, 11)]):
+        make = Maker(seed)
+        x, out = make.output(shape), make.output(shape)
+        post_ops = [("ADD", make.operand(shape)), ("SUM", 1.0), ("ABS",)]
+        operation = library.create("elementwise", x, out=out, post_ops=post_ops, threads=3)
+        run_and_compare(operation, [x], out, x.astype(float), post_ops)
+        assert operation.shares > 1
+
+
+def check_stacks_on_threads(library):
+    for seed, (count, columns) in enumerate(product((2, 3, 50), (2, 90))):
+        make = Maker(seed)
+        a, b = make.array((count, 70, 200)), make.array((count, 200, columns))
+        out, post_ops = make.output((count, 70, columns)), make.post_ops((count, 70, columns))
+        operation = library.create("matmul", a, b, 0, out=out, post_ops=post_ops, threads=3)
+        run_and_compare(operation, [a, b], out, a.astype(float) @ b, post_ops)
 
 
 def check_every_function(library):

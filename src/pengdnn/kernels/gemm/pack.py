@@ -5,11 +5,11 @@ The columns that pad the last panel are unspecified: they only reach lanes that 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llvmlite import ir
 
-from pengdnn.jit.code import I64, Code, Pointer, less
+from pengdnn.jit.code import I64, Code, Pointer, equal, less
 from pengdnn.jit.size import Size, minimum, product
 from pengdnn.jit.vector import Vec, transpose
 from pengdnn.kernels.gemm.blocking import Blocking
@@ -41,7 +41,17 @@ class Pack(Kernel):
 
 def pack_block(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:
     """Packs a matrix, or some columns of one of its K blocks."""
-    (_pack_rows if b.strides[1] == 1 else _pack_columns)(code, packed, b, blocking)
+    down, across = b.strides
+    if isinstance(down, int) or isinstance(across, int):
+        (_pack_rows if across == 1 else _pack_columns)(code, packed, b, blocking)
+        return
+    # Only a run can tell which way b is contiguous.
+    for has_rows in code.branch(equal(across, 1)):
+        if has_rows:
+            _pack_rows(code, packed, replace(b, strides=(down, 1)), blocking)
+        for has_columns in () if has_rows else code.branch(equal(down, 1)):
+            turned = replace(b, strides=(1, across)) if has_columns else b
+            _pack_columns(code, packed, turned, blocking)
 
 
 def _pack_rows(code: Code, packed: Pointer, b: View, blocking: Blocking) -> None:

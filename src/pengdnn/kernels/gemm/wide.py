@@ -81,7 +81,7 @@ class Gemm(Divisible):
         if self.is_packed or b.strides[1] != 1 or isinstance(blocking.k, int):
             return blocking.kc
         streams = blocking.target.tuning.unpacked_streams
-        shallow = if_less(2 * blocking.group, blocking.n, streams, blocking.kc)
+        shallow = if_less(2, self.last_group - self.first_group, streams, blocking.kc)
         # The blocks of a long K show in the result, so they must not follow the rows.
         shallow = if_less(LONGEST_CHAIN, blocking.k, blocking.kc, shallow)
         return if_less(2 * blocking.target.mr, rows, blocking.kc, shallow)

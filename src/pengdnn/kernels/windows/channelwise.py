@@ -111,7 +111,7 @@ def _from(code: Code, view: View, index: Shape) -> View:
 
 
 def _runs(code: Code, taps: list[Range]) -> Iterator[tuple[Shape, list[Size]]]:
-    """Loops over taps. Each pass has one on every outer axis, and one or all on the last."""
+    """Loops over taps. Each iteration has one on every outer axis, and one or all on the last."""
     *outer, (first, last) = taps
     for steps in indices(code, tuple(stop - start for start, stop in outer)):
         tap = tuple(start + step for (start, _), step in zip(outer, steps, strict=True))

@@ -10,7 +10,7 @@ from functools import reduce
 
 from pengdnn.jit.code import Code, Comparison, Condition, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, ceil_div, maximum, minimum, product, round_up
+from pengdnn.jit.size import Shape, Size, ceil_div, maximum, minimum, product, round_up
 from pengdnn.kernels.gemm import Blocking, Pack
 from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.tile import KBlock, Panels, Result, Stretch
@@ -46,6 +46,9 @@ class Dense(Windowed):
     """Of the input, in one group."""
     workspace: View | None = None
     """Room for the table."""
+    space: Shape = ()
+    """The spatial sizes, if `out` is a matrix that holds only the pixels from `first_pixel` on."""
+    first_pixel: Size = 0
 
     @property
     def groups(self) -> Size:
@@ -56,7 +59,12 @@ class Dense(Windowed):
         return Blocking(target, depth, self.out.shape[-1] // self.groups)
 
     def table(self, target: Target) -> Table:
-        return Table(self, target, target.tuning.convolution_block_tiles * target.mr)
+        return Table(
+            self,
+            self.space or self.out.shape[1:-1],
+            target,
+            target.tuning.convolution_block_tiles * target.mr,
+        )
 
     def units(self, target: Target) -> Size:
         blocks = ceil_div(product(self.out.shape[1:-1]), self.table(target).pixels)
@@ -85,7 +93,7 @@ class Dense(Windowed):
             *matrix, number = unravel(code, block, blocks)
             row = number * height
             count = code.let(minimum(height, rows - row))
-            pixel = code.let(block // maximum(blocks[-1], 1) * rows + row)
+            pixel = code.let(self.first_pixel + block // maximum(blocks[-1], 1) * rows + row)
             table.fill(code, room, pixel, pixel + count)
             views = [view.at(matrix).slice(0, row, count) for view in (out, *operands)]
             done = block * strips

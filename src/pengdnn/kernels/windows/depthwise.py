@@ -10,7 +10,7 @@ from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.kernels.windows.channelwise import Channelwise
 from pengdnn.targets import Target
 
-# With a fifth, LLVM spills on 128-bit SVE.
+# A limit of LLVM's and not of a CPU: with a fifth pixel, it spills on 128-bit SVE.
 _MOST_PIXELS = 4
 # For three weights and an input.
 _SPARE_REGISTERS = 4

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pengdnn.jit import memory
 from pengdnn.jit.code import I64, Code, Pointer
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum, product, round_up
+from pengdnn.jit.size import Shape, Size, ceil_div, if_less, maximum, minimum, product, round_up
 from pengdnn.jit.vector import Vec, constant, size_vector, vector_type
 from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import CACHE_LINE
@@ -25,6 +25,8 @@ class Table:
     """A row of zeros, and then for each tap a row of entries, with room for `pixels`."""
 
     kernel: Windowed
+    space: Shape
+    """The result's spatial sizes."""
     target: Target
     pixels: int
 
@@ -60,14 +62,14 @@ class Table:
         """For the output's pixels from `first` up to `last`, numbered through the whole batch."""
         kernel, x, lanes = self.kernel, self.kernel.x, code.target.lanes
         *outer_slides, slide = kernel.window
-        width = code.let(maximum(kernel.out.shape[-2], 1))
+        width = code.let(maximum(self.space[-1], 1))
         origin = _floats_between(code, start, x.pointer(code))
         numbers = Vec(code, vector_type(code, DType.I64)(list(range(lanes))), DType.I64)
         lane_positions = numbers * size_vector(code, slide.stride)
         lane_offsets = lane_positions * size_vector(code, x.strides[-2])
 
         for line in code.loop(first // width, ceil_div(last, width)):
-            image, *outputs = unravel(code, line, kernel.out.shape[:-2])
+            image, *outputs = unravel(code, line, (x.shape[0], *self.space[:-1]))
             skipped = code.let(first - line * width)
             pixels = code.let(maximum(skipped, 0)), code.let(minimum(last - line * width, width))
             for outer_tap in indices(code, kernel.taps[:-1]):

@@ -40,67 +40,30 @@ int HelpersFor(double cycles, int64_t tasks, const Threads& threads, const Shari
   return pays ? static_cast<int>(available) - 1 : 0;
 }
 
-// Runs task `first`, and then whichever are next. Returns how many it ran.
-int64_t RunFrom(int64_t first, const Tasks& tasks, std::atomic<int64_t>& next, void* scratch,
-                Fault& fault) {
-  const FlushDenormals flush;
-  int64_t ran = 0;
-  for (int64_t i = first; i < tasks.count;
-       i = next.fetch_add(1, std::memory_order_relaxed), ++ran) {
-    tasks.function(tasks.buffers, tasks.sizes, i, scratch, &fault);
-  }
-  return ran;
-}
-
-// `timed` takes worker 0's share, as a function that returns how many tasks it ran.
-template <class Timer>
-Fault ForkAndJoin(const Tasks& tasks, int workers, Threads& threads, Timer timed) {
-  const int fixed = threads.style() == Threads::Style::kFixedShares ? workers : 1;
-  const WorkersScratch first_scratch(tasks, 0);  // Here, where a failure can still be thrown.
-  std::atomic<int64_t> next{fixed};
-  std::mutex mutex;
-  Fault lowest;
-  auto work = [&](int worker) {
-    Fault fault;
-    if (worker == 0) {
-      timed([&] { return RunFrom(0, tasks, next, first_scratch.data(), fault); });
-    } else if (worker < fixed || next < tasks.count) {
-      try {
-        const WorkersScratch scratch(tasks, worker);
-        RunFrom(worker < fixed ? worker : next++, tasks, next, scratch.data(), fault);
-      } catch (const std::bad_alloc&) {
-        // Nothing was claimed. A host with fixed shares gives the scratch, and never gets here.
-      }
-    }
-    if (fault.guard == Fault::kNone) return;
-    const std::lock_guard lock(mutex);
-    lowest.Merge(fault);
-  };
-  threads.ForkAndJoin(
-      workers, [](void* it, int worker) { (*static_cast<decltype(work)*>(it))(worker); }, &work);
-  return lowest;
-}
-
 }  // namespace
 
-void Job::Help() noexcept {
-  if (!WantsHelp()) return;
+void Job::Help(int worker) noexcept {
+  if (worker >= reserved_ && !WantsHelp()) return;
   try {
-    const Scratch scratch(task_scratch, tasks_.scratch_bytes);
-    Work(Claim(), scratch.data());
+    const WorkersScratch scratch(tasks_, worker);
+    Work(worker < reserved_ ? worker : Claim(), scratch.data());
   } catch (const std::bad_alloc&) {
-    // Nothing was claimed, so the other threads do this one's share.
+    // Nothing was claimed, so the others do this share. A host with fixed shares gives the scratch.
   }
 }
 
 int64_t Job::Work(int64_t claimed, void* scratch) {
+  const FlushDenormals flush;
   Fault fault;
-  const int64_t ran = RunFrom(claimed, tasks_, next_, scratch, fault);
+  int64_t ran = 0;
+  for (int64_t i = claimed; i < tasks_.count; i = Claim(), ++ran) {
+    tasks_.function(tasks_.buffers, tasks_.sizes, i, scratch, &fault);
+  }
   if (fault.guard != Fault::kNone) {
     const std::lock_guard lock(mutex_);
     fault_.Merge(fault);
   }
-  if (ran > 0 && unfinished_.fetch_sub(ran, std::memory_order_acq_rel) == ran) {
+  if (ran > 0 && unfinished_.fetch_sub(ran, std::memory_order_acq_rel) == ran && is_queued_) {
     const std::lock_guard lock(mutex_);
     finished_.notify_one();
   }
@@ -132,28 +95,34 @@ Fault RunPhase(const Tasks& tasks, int64_t work, CostEstimate& cost, Threads& th
                const Sharing& sharing, const Counter& counter) {
   if (tasks.count < 2) return RunInline(tasks);
   const int helpers = HelpersFor(cost.Cycles(work), tasks.count, threads, sharing);
-  const auto timed = [&](auto share) {
-    const uint64_t start = counter.ticks();
-    const int64_t ran = share();
+  const auto record = [&](uint64_t start, int64_t ran) {
     cost.Record(work, (counter.ticks() - start) * counter.cycles_per_tick * tasks.count / ran);
   };
   if (helpers == 0) {
-    Fault fault;
-    timed([&] { return fault = RunInline(tasks), tasks.count; });
+    const uint64_t start = counter.ticks();
+    const Fault fault = RunInline(tasks);
+    record(start, tasks.count);
     return fault;
-  }
-  if (threads.style() != Threads::Style::kQueue) {
-    return ForkAndJoin(tasks, helpers + 1, threads, timed);
   }
 
   // Before lending: once a helper may be running, nothing here may throw.
-  const Scratch scratch(task_scratch, tasks.scratch_bytes);
-  const auto job = std::make_shared<Job>(tasks);
+  const WorkersScratch scratch(tasks, 0);
   // Always the same task, so that its weights and its part of the output stay in this core's cache.
-  const int64_t first = job->Claim();
-  threads.Lend(job, helpers);
-  timed([&] { return job->Work(first, scratch.data()); });
-  return job->Finish();
+  const auto own_share = [&](Job& job) {
+    const uint64_t start = counter.ticks();
+    record(start, job.Work(0, scratch.data()));
+  };
+  if (threads.style() == Threads::Style::kQueue) {
+    const auto job = std::make_shared<Job>(tasks, 1);
+    threads.Lend(job, helpers);
+    own_share(*job);
+    return job->Finish();
+  }
+  Job job(tasks, threads.style() == Threads::Style::kFixedShares ? helpers + 1 : 1, false);
+  auto share = [&](int worker) { worker == 0 ? own_share(job) : job.Help(worker); };
+  const auto call = [](void* it, int worker) { (*static_cast<decltype(share)*>(it))(worker); };
+  threads.ForkAndJoin(helpers + 1, call, &share);
+  return job.Finish();
 }
 
 }  // namespace pengdnn

@@ -22,29 +22,36 @@ struct Tasks {
   char* scratch = nullptr;
 };
 
-// A phase on a host's queue. Helpers share its ownership, since one may turn up after the run has
-// ended; it then finds no task to claim, and touches nothing of the run's.
+// A phase in flight. On a queue, helpers share its ownership, since one may turn up after the run
+// has ended; it then finds no task to claim, and touches nothing of the run's.
 class Job {
  public:
-  explicit Job(const Tasks& tasks) : tasks_(tasks), unfinished_(tasks.count) {}
+  // The first `reserved` tasks are for the workers with those numbers.
+  explicit Job(const Tasks& tasks, int reserved = 0, bool is_queued = true)
+      : tasks_(tasks),
+        reserved_(reserved),
+        is_queued_(is_queued),
+        next_(reserved),
+        unfinished_(tasks.count) {}
 
-  // What a lent thread calls.
-  void Help() noexcept;
+  // What a lent thread calls. One from a queue has no number.
+  void Help(int worker = std::numeric_limits<int>::max()) noexcept;
 
   // Waking a thread takes the caller microseconds, so it stops once the woken have claimed it all.
   bool WantsHelp() const { return next_.load(std::memory_order_relaxed) < tasks_.count; }
 
-  // The next task's index, which is past the last if none is left.
-  int64_t Claim() { return next_.fetch_add(1, std::memory_order_relaxed); }
   // Runs `claimed`, and then more until none is left. Returns how many it ran.
   int64_t Work(int64_t claimed, void* scratch);
   // Waits for the tasks that others have claimed. It never waits for a helper to start.
   Fault Finish();
 
  private:
+  int64_t Claim() { return next_.fetch_add(1, std::memory_order_relaxed); }
+
   const Tasks tasks_;
-  std::atomic<int64_t> next_{0};
-  std::atomic<int64_t> unfinished_;
+  const int reserved_;
+  const bool is_queued_;
+  std::atomic<int64_t> next_, unfinished_;
   std::mutex mutex_;
   std::condition_variable finished_;
   Fault fault_;

@@ -31,6 +31,8 @@ std::string ShapeText(size_t rank, Describe describe) {
 
 int64_t Aligned(int64_t bytes) { return bytes + (-bytes & (kScratchAlignment - 1)); }
 
+char* Aligned(char* at) { return at + -reinterpret_cast<uintptr_t>(at) % kScratchAlignment; }
+
 size_t FirstSharedBuffer(const Program& program) {
   return program.arguments.size() + program.outputs.size() + program.preparations.size();
 }
@@ -60,7 +62,7 @@ Run::Run(const Program& program, Threads& threads)
 Run::Run(const Run& planned, Threads& threads, char* scratch)
     : program_(planned.program_),
       threads_(threads),
-      given_scratch_(scratch + -reinterpret_cast<uintptr_t>(scratch) % kScratchAlignment),
+      given_scratch_(Aligned(scratch)),
       sizes_(planned.sizes_),
       buffers_(planned.buffers_) {}
 
@@ -77,7 +79,7 @@ void Run::Bind(size_t argument, const Array& array) {
     if (Value(dim) != array.dims[axis]) RejectShape(argument, array);
     empty |= array.dims[axis] == 0;
   }
-  SetArgument(argument, array.data);
+  SetBuffer(argument, array.data);
   if (!array.byte_strides && expected.strides.empty()) return;
 
   int64_t dense = 1;
@@ -178,10 +180,6 @@ void Run::SetPrepared(size_t preparation, const Pages& pages) {
   buffers_[program_.arguments.size() + program_.outputs.size() + preparation] = pages.data();
 }
 
-void Run::SetArgument(size_t argument, const void* data) {
-  buffers_[argument] = const_cast<void*>(data);
-}
-
 void Run::SetOutput(size_t output, void* data) {
   buffers_[program_.arguments.size() + output] = data;
 }
@@ -205,6 +203,19 @@ void Run::Execute(const Allocate& allocate) {
     const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;
     std::fprintf(stderr, "pengdnn: ran a program for %s in %.1f us, with %ld threads at hand\n",
                  program_.target.c_str(), elapsed.count(), at_hand);
+  }
+}
+
+void Run::Replay(void** buffers, char* scratch) const {
+  const FlushDenormals flush;
+  buffers[FirstSharedBuffer(program_)] = scratch = Aligned(scratch);
+  scratch += Aligned(Value(program_.shared_bytes));
+  Fault fault;
+  for (const auto& phase : program_.phases) {
+    for (int64_t i = 0; i < Value(phase.tasks); ++i) {
+      program_.TaskAt(phase.entry)(buffers, sizes_.data(), i, scratch, &fault);
+    }
+    if (fault.guard != Fault::kNone) Raise(fault);
   }
 }
 

@@ -59,10 +59,14 @@ class Run {
   // Runs a preparation, whose sources must be bound. Hosts do so through runtime/weights.h.
   Pages Prepare(size_t preparation);
   void SetPrepared(size_t preparation, const Pages& pages);
-  void SetArgument(size_t argument, const void* data);
+  // By its position in a Task's `buffers`.
+  void SetBuffer(size_t buffer, const void* data) { buffers_[buffer] = const_cast<void*>(data); }
   void SetOutput(size_t output, void* data);
   // It asks for the outputs of later rounds. The others must have been set.
   void Execute(const Allocate& allocate = {});
+  // Runs a plain list of phases on this thread, with a host's own table of buffers and its scratch.
+  // It leaves the run as it is, so many threads may replay one.
+  void Replay(void** buffers, char* scratch) const;
 
  private:
   [[noreturn]] void RejectShape(size_t argument, const Array& array) const;

@@ -111,7 +111,8 @@ class _Draft:
                 with suppress(Unsupported):  # Its rank is unknown, so no size came from it.
                     self._require_shape(tensor)
         self._bind_remaining_sizes()
-        graph = self.build.graph(*(self._values[tensor] for tensor in outputs))
+        declared = [ir.Output(str(tensor)) for tensor in outputs]
+        graph = self.build.graph(*(self._values[tensor] for tensor in outputs), declared=declared)
         signatures = self.analysis.scope.signatures[self.nodes[0].name]
         sizes = {
             atom: (

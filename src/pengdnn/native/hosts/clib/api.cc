@@ -1,13 +1,12 @@
-// The C functions, which turn exceptions into statuses.
+// The C functions that take any operation. lines.cc and products.cc have those that create one.
+#include "hosts/clib/api.h"
+
 #include <cstdio>
 #include <new>
 
 #include "hosts/clib/catalogue.h"
-#include "hosts/clib/operations.h"
 
 namespace clib = pengdnn::clib;
-
-struct pengdnn_op : clib::Op {};
 
 namespace {
 
@@ -36,15 +35,6 @@ pengdnn_status Attempt(Action action) noexcept {
   }
 }
 
-template <class Plan, class... Arguments>
-pengdnn_status Create(pengdnn_op** op, Plan plan, Arguments... arguments) {
-  return Attempt([&] {
-    clib::Require(op, "op is NULL");
-    *op = nullptr;
-    *op = new pengdnn_op{plan(arguments...)};
-  });
-}
-
 const clib::Packing& PackingOf(const pengdnn_op* op) {
   clib::Require(op, "op is NULL");
   clib::Require(op->packing.has_value(), "the operation takes no packed weights");
@@ -53,48 +43,23 @@ const clib::Packing& PackingOf(const pengdnn_op* op) {
 
 }  // namespace
 
+pengdnn_status clib::Create(pengdnn_op** op, const std::function<Op()>& plan) {
+  return Attempt([&] {
+    Require(op, "op is NULL");
+    *op = nullptr;
+    *op = new pengdnn_op{plan()};
+  });
+}
+
 int pengdnn_api_version() { return PENGDNN_API_VERSION; }
 
 const char* pengdnn_target() {
   const char* name = nullptr;
-  Attempt([&] { name = clib::ProgramNamed("relu").target.c_str(); });
+  Attempt([&] { name = clib::ProgramNamed("routines").target.c_str(); });
   return name;
 }
 
 const char* pengdnn_last_error() { return last_error; }
-
-pengdnn_status pengdnn_create_matmul(const pengdnn_tensor* a, const pengdnn_tensor* b, int packed,
-                                     const pengdnn_output* output, int threads, pengdnn_op** op) {
-  return Create(op, clib::Matmul, a, b, packed != 0, output, threads);
-}
-
-pengdnn_status pengdnn_create_convolution(const pengdnn_tensor* x, const pengdnn_tensor* weights,
-                                          const pengdnn_window* window,
-                                          const pengdnn_output* output, int threads,
-                                          pengdnn_op** op) {
-  return Create(op, clib::Convolution, x, weights, window, output, threads);
-}
-
-pengdnn_status pengdnn_create_elementwise(const pengdnn_tensor* x, const pengdnn_output* output,
-                                          int threads, pengdnn_op** op) {
-  return Create(op, clib::Elementwise, x, output, threads);
-}
-
-pengdnn_status pengdnn_create_softmax(const pengdnn_tensor* x, int axis,
-                                      const pengdnn_output* output, int threads, pengdnn_op** op) {
-  return Create(op, clib::Softmax, x, axis, output, threads);
-}
-
-pengdnn_status pengdnn_create_layer_norm(const pengdnn_tensor* x, float epsilon,
-                                         const pengdnn_output* output, int threads,
-                                         pengdnn_op** op) {
-  return Create(op, clib::LayerNorm, x, epsilon, output, threads);
-}
-
-pengdnn_status pengdnn_create_concat(const pengdnn_tensor* parts, int count, int axis,
-                                     const pengdnn_output* output, int threads, pengdnn_op** op) {
-  return Create(op, clib::Concat, parts, count, axis, output, threads);
-}
 
 size_t pengdnn_scratch_bytes(const pengdnn_op* op) { return op ? op->ScratchBytes() : 0; }
 
@@ -102,7 +67,7 @@ pengdnn_status pengdnn_get_packing(const pengdnn_op* op, pengdnn_packing* packin
   return Attempt([&] {
     const clib::Packing& ours = PackingOf(op);
     clib::Require(packing, "packing is NULL");
-    *packing = {static_cast<size_t>(ours.Bytes()), ours.panel_columns, ours.depth_group};
+    *packing = {static_cast<size_t>(ours.bytes), ours.panel_columns, ours.depth_group};
   });
 }
 

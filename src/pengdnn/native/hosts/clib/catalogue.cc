@@ -10,23 +10,32 @@ extern "C" const struct StoredProgram {
 
 namespace pengdnn::clib {
 
-const Program& ProgramNamed(const std::string& name) {
+const Program& ProgramNamed(const std::string& name, size_t form) {
+  const std::string key = name + "#" + std::to_string(form);
   // Never destroyed, as other threads may be running operations while the process exits.
   static auto& loaded = *new std::map<std::string, Program>;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  if (const auto found = loaded.find(name); found != loaded.end()) return found->second;
+  if (const auto found = loaded.find(key); found != loaded.end()) return found->second;
 
-  std::vector<std::string_view> forms;
+  std::vector<std::string_view> targets;
   for (const StoredProgram* stored = stored_programs; stored->name; ++stored) {
-    if (stored->name == name) forms.emplace_back(stored->start, stored->end - stored->start);
+    if (stored->name == key) targets.emplace_back(stored->start, stored->end - stored->start);
   }
-  if (forms.empty()) throw Refused("the library has no kernel for " + name);
+  if (targets.empty()) throw Refused("the library has no kernel for " + name);
   try {
-    return loaded.try_emplace(name, forms).first->second;
+    return loaded.try_emplace(key, targets).first->second;
   } catch (const Refused&) {
     throw Refused("the library has no target that this CPU runs; build it with another --target");
   }
+}
+
+const void* RoutineNamed(const std::string& name) {
+  const Program& program = ProgramNamed("routines");
+  for (const auto& routine : program.routines) {
+    if (routine.name == name) return reinterpret_cast<const void*>(program.TaskAt(routine.entry));
+  }
+  return nullptr;
 }
 
 std::string NameOf(DType dtype) {

@@ -7,8 +7,10 @@
 
 namespace pengdnn::clib {
 
-// In the form that suits this CPU best, loaded at its first use. Throws Refused.
-const Program& ProgramNamed(const std::string& name);
+// For the target that suits this CPU best, loaded at its first use. Throws Refused.
+const Program& ProgramNamed(const std::string& name, size_t form = 0);
+// The address of one of clib/routines.py, or null.
+const void* RoutineNamed(const std::string& name);
 
 // As in the programs' names.
 std::string NameOf(DType dtype);

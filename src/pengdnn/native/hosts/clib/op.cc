@@ -1,188 +1,172 @@
 #include "hosts/clib/op.h"
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
+
+#include "hosts/clib/catalogue.h"
 
 namespace pengdnn::clib {
 namespace {
 
-// Two cache lines, as some CPUs fetch them in pairs.
-constexpr int64_t kAlignment = 128;
-// A convolution's groups and a product's rows can each add an axis.
-constexpr int kMostGridAxes = kMostAxes + 2;
+// With so many matrices for each thread, an uneven share costs less than cutting every matrix.
+constexpr int64_t kEnoughMatrices = 4;
+constexpr size_t kMostBuffers = 24;
+// Threads share elementwise work in items of so many elements, and no more items than this.
+constexpr int64_t kItem = 16, kMostItems = 1 << 30;
 
-int64_t MatricesOf(const Tensor& tensor) {
-  return std::accumulate(tensor.dims.begin(), tensor.dims.end() - 2, int64_t{1}, Times);
-}
+class CallersThreads final : public Threads {
+ public:
+  CallersThreads(const pengdnn_threads* threads = nullptr, int count = 1)
+      : threads_(threads), count_(threads ? count : 1) {}
 
-Steps StepsFor(const Work& work, int64_t rows, int64_t columns, Resources& resources) {
-  std::vector<Matrix> blocks;
-  for (const Tensor& tensor : work.tensors) blocks.push_back(Matrix::Of(tensor, rows, columns));
-  Steps steps(resources);
-  work.write(steps, blocks);
-  return steps;
-}
-
-int64_t PartOf(int64_t size, int64_t parts, int64_t step) {
-  return std::min(size, RoundUp(CeilDiv(size, parts), step));
-}
-
-// Equal parts of about `most`, so that none is a sliver.
-int64_t AtMost(int64_t most, int64_t size, int64_t step) {
-  return PartOf(size, CeilDiv(size, std::max<int64_t>(most / step, 1) * step), step);
-}
-
-// The rows and columns of one thread's part of a matrix.
-std::pair<int64_t, int64_t> ShareOf(const Work& work, int workers) {
-  const Tensor& out = work.tensors[0];
-  const int64_t matrices = MatricesOf(out);
-  const int64_t parts =
-      matrices >= 8 * workers ? 1 : workers / std::gcd<int64_t>(workers, matrices);
-  std::tuple<double, int64_t, int64_t> best(std::numeric_limits<double>::max(), 0, 0);
-  for (int64_t row_parts = 1; row_parts <= parts; ++row_parts) {
-    const int64_t rows = PartOf(out.dim(-2), row_parts, work.grain.row_step);
-    const int64_t columns = PartOf(out.dim(-1), parts / row_parts, work.grain.column_step);
-    // Each part reads its operands anew, at about the cost of a few more rows and columns.
-    best = std::min(best, {(rows + 4.0) * (columns + 16.0), rows, columns});
+  int Count() const override { return count_; }
+  Style style() const override { return Style::kFixedShares; }
+  void ForkAndJoin(int count, void (*work)(void*, int), void* job) override {
+    threads_->run(threads_->context, count, work, job);
   }
-  return {std::get<1>(best), std::get<2>(best)};
+
+ private:
+  const pengdnn_threads* const threads_;
+  const int count_;
+} one_thread;
+
+// Whether the type, and the sizes and strides that a program has as constants, are the tensor's.
+bool Fits(const Description::Argument& wanted, const Arguments& arguments) {
+  const auto found = arguments.find(wanted.name);
+  if (found == arguments.end()) return false;
+  const Tensor& tensor = found->second;
+  const auto may_be = [](Size size, int64_t n) { return !size.is_constant() || size.word == n; };
+  for (int rank = wanted.dims.size(), axis = 0; axis < rank; ++axis) {
+    const int64_t dim = tensor.dim(axis - rank), stride = tensor.stride(axis - rank);
+    const bool is_stepped = !wanted.strides.empty() && dim > 1 && !tensor.IsEmpty();
+    if (!may_be(wanted.dims[axis], dim)) return false;
+    if (is_stepped && !may_be(wanted.strides[axis], stride)) return false;
+  }
+  return wanted.dtype == DType::kAny || wanted.dtype == tensor.dtype;
+}
+
+const Program& FormThatFits(const std::string& name, const Arguments& arguments) {
+  for (size_t form = 0;; ++form) {
+    const Program& program = ProgramNamed(name, form);
+    const auto fits = [&](const auto& wanted) { return Fits(wanted, arguments); };
+    if (std::all_of(program.arguments.begin(), program.arguments.end(), fits)) return program;
+  }
 }
 
 }  // namespace
 
+// Every program's first argument. clib/post_ops.py reads it.
 struct Op::Call {
-  const Op& op;
   const void* const* inputs;
   void* out;
-  uintptr_t scratch;
+  int64_t matrix;
+  const Jobs::Job* jobs;
+  const Jobs::Step* steps;
 };
 
-Op::Op(const std::vector<Tensor>& signature, const std::vector<Work>& works, int threads) {
+Op::Op(const std::string& name, Arguments arguments, Sizes stack, Signature signature, Jobs jobs,
+       int threads)
+    : stack_(std::move(stack)),
+      signature_(std::move(signature)),
+      jobs_(std::move(jobs)),
+      threads_(threads) {
   Require(threads >= 1, "threads must be at least 1");
-  for (size_t i = 1; i < signature.size(); ++i) input_is_empty_.push_back(signature[i].IsEmpty());
+  for (const int64_t size : stack_) matrices_ = Times(matrices_, size);
+  arguments["call"] = {kConstants, DType::kI64, {sizeof(Call) / sizeof(int64_t)}, {1}};
+  arguments["post_ops"] = Numbers({static_cast<int64_t>(signature_.post_ops.size())});
+  const Program& program = FormThatFits(name, arguments);
+  planned_ = std::make_unique<pengdnn::Run>(program, one_thread);
+  for (size_t i = 0; i < program.arguments.size(); ++i) {
+    const auto& wanted = program.arguments[i];
+    Tensor& tensor = arguments.at(wanted.name);
+    const size_t rank = wanted.dims.size(), outer = tensor.rank() - rank;
+    Sizes bytes(tensor.strides.begin() + outer, tensor.strides.end());
+    for (int64_t& stride : bytes) stride *= ItemSize(tensor.dtype);
+    const bool has_strides = !wanted.strides.empty();
+    planned_->Bind(i, {nullptr, tensor.dtype, rank, tensor.dims.data() + outer,
+                       has_strides ? bytes.data() : nullptr});
+    tensor.strides.resize(outer);
+    if (wanted.name == "out") placed_.emplace_back(program.arguments.size(), tensor);
+    if (wanted.read_by_phases && i > 0) placed_.emplace_back(i, tensor);
+  }
+  planned_->Plan();
+  Require(program.arguments.size() + 2 <= kMostBuffers, "a program has too many arguments");
+  if (planned_->Work() * matrices_ < program.sharing.never_shared_work) threads = threads_ = 1;
 
-  double cycles = 0;
-  std::vector<std::pair<const Work*, bool>> trials;
-  for (const Work& work : works) {
-    const Tensor& out = work.tensors[0];
-    if (out.IsEmpty()) continue;
-    Resources unused;
-    const Steps whole = StepsFor(work, out.dim(-2), out.dim(-1), unused);
-    cycles += static_cast<double>(whole.cycles) * MatricesOf(out);
-    trials.emplace_back(&work, whole.list.size() > 1);
-  }
-  workers_ = static_cast<int>(std::clamp<double>(cycles / Sharing().cycles_per_thread, 1, threads));
-  int64_t most_blocks = 1;
-  for (const auto& [work, has_several_steps] : trials) {
-    AddGrid(*work, has_several_steps);
-    most_blocks = std::max(most_blocks, grids_.back().blocks);
-  }
-  workers_ = static_cast<int>(std::min<int64_t>(workers_, most_blocks));
-  for (int room = 0; room < kRooms; ++room) {
-    room_starts_[room + 1] = room_starts_[room] + RoundUp(resources_.room_bytes[room], kAlignment);
-  }
+  shares_matrices_ =
+      threads > 1 && (matrices_ % threads == 0 || matrices_ >= kEnoughMatrices * threads);
+  bytes_for_one_thread_ = planned_->ScratchBytes(1);
+  scratch_bytes_ =
+      shares_matrices_ ? threads * bytes_for_one_thread_ : planned_->ScratchBytes(threads);
+  if (signature_.tensors[0].IsEmpty()) scratch_bytes_ = 0;
 }
 
-void Op::AddGrid(const Work& work, bool has_several_steps) {
-  const Tensor& out = work.tensors[0];
-  const Grain& grain = work.grain;
-  auto [rows, columns] = ShareOf(work, workers_);
-  if (has_several_steps) {
-    const int64_t wanted = std::max(grain.elements / columns, grain.least_rows);
-    rows = AtMost(std::min(wanted, grain.most_rows), rows, grain.row_step);
-    columns =
-        AtMost(std::min(grain.elements / rows, grain.most_columns), columns, grain.column_step);
+Op Op::Elementwise(Signature signature, int threads, std::vector<std::vector<Tensor>> parts) {
+  if (parts.empty()) parts = {signature.tensors};
+  Jobs jobs;
+  for (auto& tensors : parts) {
+    SortAxes(tensors, 0);
+    Collapse(tensors, 0);
+    if (!tensors[0].IsEmpty()) jobs.Add(std::move(tensors), 1, signature.post_ops);
   }
-  const int64_t blocks = CeilDiv(out.dim(-2), rows) * CeilDiv(out.dim(-1), columns);
-  Grid& grid = grids_.emplace_back(Grid{out.dims, rows, columns, blocks * MatricesOf(out), {}});
-  const int64_t heights[] = {rows, out.dim(-2) % rows}, widths[] = {columns, out.dim(-1) % columns};
-  for (const int i : {0, 1}) {
-    for (const int j : {0, 1}) {
-      if (heights[i] == 0 || widths[j] == 0) continue;
-      grid.steps[i][j] = StepsFor(work, heights[i], widths[j], resources_).list;
-    }
-  }
-}
-
-size_t Op::ScratchBytes() const {
-  return room_starts_[kRooms] ? workers_ * room_starts_[kRooms] + kAlignment : 0;
+  const Tensor& out = signature.tensors[0];
+  const int64_t items = std::min(CeilDiv(out.Count(0, out.rank()), kItem), kMostItems);
+  const Tensor shape = Numbers({items, static_cast<int64_t>(jobs.jobs.size())});
+  return Op("jobs", {{"shape", shape}}, {}, std::move(signature), std::move(jobs), threads);
 }
 
 void Op::Run(const void* const* inputs, void* out, void* scratch,
              const pengdnn_threads* threads) const {
-  if (grids_.empty()) return;
+  if (signature_.tensors[0].IsEmpty()) return;
   Require(inputs, "inputs is NULL");
-  for (size_t i = 0; i < input_is_empty_.size(); ++i) {
-    Require(inputs[i] || input_is_empty_[i], "an input is NULL");
+  for (size_t i = 1; i < signature_.tensors.size(); ++i) {
+    Require(inputs[i - 1] || signature_.tensors[i].IsEmpty(), "an input is NULL");
   }
   Require(out, "out is NULL");
-  Require(scratch || room_starts_[kRooms] == 0, "scratch is NULL");
+  Require(scratch || scratch_bytes_ == 0, "scratch is NULL");
   Require(!threads || threads->run, "threads->run is NULL");
 
-  const uintptr_t start = reinterpret_cast<uintptr_t>(scratch);
-  Call call{*this, inputs, out, start + -start % kAlignment};
-  const auto work = [](void* job, int worker) {
-    const Call& call = *static_cast<const Call*>(job);
-    call.op.RunShare(call, worker);
+  Call call{inputs, out, 0, jobs_.jobs.data(), jobs_.steps.data()};
+  CallersThreads team(threads, threads_);
+  // A null scratch would have the runtime allocate its own.
+  char* const memory = static_cast<char*>(scratch ? scratch : out);
+  if (!shares_matrices_ || !threads) return RunMatrices(call, 0, matrices_, team, memory);
+
+  const Task task = [](void* const* both, const int64_t* count, int64_t i, void* own, Fault*) {
+    const Op& op = *static_cast<const Op*>(both[0]);
+    const int64_t first = op.matrices_ * i / *count, end = op.matrices_ * (i + 1) / *count;
+    op.RunMatrices(*static_cast<Call*>(both[1]), first, end, one_thread, static_cast<char*>(own));
   };
-  if (threads && workers_ > 1) return threads->run(threads->context, workers_, work, &call);
-  for (int worker = 0; worker < workers_; ++worker) work(&call, worker);
+  void* const both[] = {const_cast<Op*>(this), &call};
+  const int64_t count = std::min<int64_t>(matrices_, kEnoughMatrices * threads_);
+  RunPhase({task, both, &count, count, bytes_for_one_thread_, memory}, matrices_ * planned_->Work(),
+           *cost_, team, planned_->program().sharing);
 }
 
-// A worker has the same blocks in every run, so its part of the weights may stay in its cache.
-void Op::RunShare(const Call& call, int worker) const {
-  const FlushDenormals flush;
-  const uintptr_t scratch = call.scratch + worker * room_starts_[kRooms];
-  int64_t index[kMostGridAxes];
-  const auto address = [&](const Place& place) {
-    uintptr_t at = place.bytes;
-    for (size_t axis = 0; axis < place.bytes_per_index.size(); ++axis) {
-      at += index[axis] * place.bytes_per_index[axis];
-    }
-    const auto [kind, number] = place.buffer;
-    if (kind == Buffer::kInput) at += reinterpret_cast<uintptr_t>(call.inputs[number]);
-    if (kind == Buffer::kOutput) at += reinterpret_cast<uintptr_t>(call.out);
-    if (kind == Buffer::kConstants) at += reinterpret_cast<uintptr_t>(resources_.constants.data());
-    if (kind == Buffer::kRoom) at += scratch + room_starts_[number];
-    return reinterpret_cast<void*>(at);
+void Op::RunMatrices(Call call, int64_t first, int64_t end, Threads& threads, char* scratch) const {
+  int64_t index[Jobs::kAxes];
+  const auto address = [&](const Tensor& tensor) {
+    int64_t offset = tensor.offset;
+    for (size_t a = 0; a < tensor.strides.size(); ++a) offset += index[a] * tensor.strides[a];
+    const void* start = tensor.source >= 0         ? call.inputs[tensor.source]
+                        : tensor.source == kOutput ? call.out
+                                                   : signature_.constants.data();
+    return static_cast<char*>(const_cast<void*>(start)) + offset * ItemSize(tensor.dtype);
   };
-
-  for (const Grid& grid : grids_) {
-    const int column_axis = grid.dims.size() - 1, row_axis = column_axis - 1;
-    const auto step_along = [&](int axis) {
-      return axis == column_axis ? grid.block_columns : axis == row_axis ? grid.block_rows : 1;
-    };
-    int64_t first = 0, last = grid.blocks;
-    if (workers_ > 1) {
-      first = CeilDiv(grid.blocks * worker, workers_);
-      last = CeilDiv(grid.blocks * (worker + 1), workers_);
+  for (call.matrix = first; call.matrix < end; ++call.matrix) {
+    for (int64_t a = stack_.size(), rest = call.matrix; a-- > 0; rest /= stack_[a]) {
+      index[a] = rest % stack_[a];
     }
-    std::fill_n(index, grid.dims.size(), 0);
-    for (int64_t axis = column_axis, rest = first; rest > 0 && axis >= 0; --axis) {
-      const int64_t count = CeilDiv(grid.dims[axis], step_along(axis));
-      index[axis] = rest % count * step_along(axis);
-      rest /= count;
+    void* buffers[kMostBuffers];
+    buffers[0] = &call;
+    for (const auto& [number, tensor] : placed_) buffers[number] = address(tensor);
+    if (threads.Count() == 1) {
+      planned_->Replay(buffers, scratch);
+      continue;
     }
-
-    for (int64_t block = first; block < last; ++block) {
-      const auto is_short = [&](int a) { return index[a] + step_along(a) > grid.dims[a]; };
-      const bool has_new_rows = block == first || index[column_axis] == 0;
-      for (const Step& step : grid.steps[is_short(row_axis)][is_short(column_axis)]) {
-        if (step.depends_on_rows_alone && !has_new_rows) continue;
-        void* places[Step::kMostPlaces];
-        std::transform(step.places.begin(), step.places.end(), places, address);
-        void* workspace = reinterpret_cast<void*>(scratch + room_starts_[kWorkspace]);
-        Fault fault;
-        for (int64_t task = 0; task < step.count; ++task) {
-          step.task(places, step.sizes.data(), task, workspace, &fault);
-        }
-      }
-      for (int axis = column_axis; axis >= 0; --axis) {
-        if ((index[axis] += step_along(axis)) < grid.dims[axis]) break;
-        index[axis] = 0;
-      }
-    }
+    pengdnn::Run run(*planned_, threads, scratch);
+    run.SetBuffer(0, &call);
+    for (const auto& [number, tensor] : placed_) run.SetBuffer(number, buffers[number]);
+    run.Execute();
   }
 }
 

@@ -1,62 +1,55 @@
-// An operation: its output cut into blocks, the steps for each, and their division among threads.
+// An operation: one program, planned ahead, and where its arguments are in the caller's memory.
 #pragma once
 
-#include <functional>
-#include <limits>
+#include <map>
 #include <optional>
-#include <vector>
 
+#include "hosts/clib/jobs.h"
 #include "hosts/clib/packing.h"
-#include "hosts/clib/steps.h"
 
 namespace pengdnn::clib {
 
-// How blocks may be cut from a matrix. The defaults suit elementwise work.
-struct Grain {
-  // A block's sizes are multiples of these, but at the edges.
-  int64_t row_step = 1, column_step = 64;
-  // The rest applies where several steps pass a block on, which should then stay in cache.
-  int64_t elements = 2048;
-  int64_t least_rows = 1;
-  int64_t most_rows = std::numeric_limits<int32_t>::max(), most_columns = most_rows;
-};
+// By the names that programs give them. Those with more axes than the program takes are stacks of
+// matrices, and the program runs once for each matrix.
+using Arguments = std::map<std::string, Tensor>;
 
-// Work on a batch of matrices.
-struct Work {
-  // The first is the output. Their last two axes are the rows and the columns.
-  std::vector<Tensor> tensors;
-  Grain grain;
-  // Takes each tensor's part of a block.
-  std::function<void(Steps&, const std::vector<Matrix>&)> write;
-};
+// An argument that only tells a program some sizes.
+inline Tensor Numbers(const Sizes& sizes) {
+  return {kConstants, DType::kAny, sizes, Sizes(sizes.size(), 0)};
+}
 
 class Op {
  public:
-  Op(const std::vector<Tensor>& signature, const std::vector<Work>& works, int threads);
+  // It takes the first form of the program that the arguments fit.
+  Op(const std::string& program, Arguments arguments, Sizes stack, Signature signature, Jobs jobs,
+     int threads);
 
-  size_t ScratchBytes() const;
+  // Computes the first tensor of each part from its second, by the post-ops. By default the one
+  // part is all of the signature's tensors.
+  static Op Elementwise(Signature signature, int threads,
+                        std::vector<std::vector<Tensor>> parts = {});
+
+  size_t ScratchBytes() const { return scratch_bytes_; }
   void Run(const void* const* inputs, void* out, void* scratch,
            const pengdnn_threads* threads) const;
 
   std::optional<Packing> packing;
 
  private:
-  struct Grid {
-    Sizes dims;
-    int64_t block_rows, block_columns, blocks;
-    // By whether the block is short of rows, and of columns.
-    std::vector<Step> steps[2][2];
-  };
   struct Call;
 
-  void AddGrid(const Work& work, bool has_several_steps);
-  void RunShare(const Call& call, int worker) const;
+  void RunMatrices(Call call, int64_t first, int64_t end, Threads& threads, char* scratch) const;
 
-  std::vector<bool> input_is_empty_;
-  int workers_;
-  std::vector<Grid> grids_;
-  Resources resources_;
-  std::array<int64_t, kRooms + 1> room_starts_{};
+  const Sizes stack_;
+  const Signature signature_;
+  const Jobs jobs_;
+  int threads_;
+  int64_t matrices_ = 1, scratch_bytes_, bytes_for_one_thread_;
+  bool shares_matrices_;
+  // What the program reads or writes, by the number of its buffer. The strides are the stack's.
+  std::vector<std::pair<size_t, Tensor>> placed_;
+  std::unique_ptr<pengdnn::Run> planned_;
+  std::unique_ptr<CostEstimate> cost_ = std::make_unique<CostEstimate>();
 };
 
 }  // namespace pengdnn::clib

@@ -1,64 +1,46 @@
 #include "hosts/clib/packing.h"
 
-#include <algorithm>
-#include <numeric>
-
-#include "hosts/clib/moves.h"
+#include "hosts/clib/catalogue.h"
+#include "hosts/clib/op.h"
 
 namespace pengdnn::clib {
-namespace {
 
-int64_t Count(const Tensor& tensor, int first_axis, int end_axis) {
-  const auto dims = tensor.dims.begin();
-  return std::accumulate(dims + first_axis, dims + end_axis, int64_t{1}, Times);
+Packing::Packing(const Tensor& plain, int tap_axes, int64_t panel_columns, int64_t depth_group)
+    : plain(plain), packed(plain), panel_columns(panel_columns), depth_group(depth_group) {
+  const int stacked = plain.rank() - 2 - tap_axes;
+  tap_depth = RoundUp(plain.dim(-2), depth_group), columns = RoundUp(plain.dim(-1), panel_columns);
+  depth = Times(plain.Count(stacked, plain.rank() - 2), tap_depth);
+  matrices = plain.Count(0, stacked);
+  bytes = Times(matrices, Times(depth, columns)) * ItemSize(plain.dtype);
+  packed.dims.resize(stacked);
+  packed.dims.insert(packed.dims.end(), {1, depth * columns});
+  packed.strides = RowMajor(packed.dims);
+  for (int axis = 0; axis < packed.rank(); ++axis) packed.strides[axis] *= packed.dims[axis] > 1;
 }
 
-int64_t TapsOf(const Packing& packing) {
-  const int end = packing.plain.rank() - 2;
-  return Count(packing.plain, end - packing.tap_axes, end);
-}
-
-}  // namespace
-
-int64_t Packing::Depth() const { return Times(TapsOf(*this), TapDepth()); }
-
-int64_t Packing::MatrixElements() const {
-  return Times(Depth(), RoundUp(plain.dim(-1), panel_columns));
-}
-
-int64_t Packing::Bytes() const {
-  const int64_t matrices = Count(plain, 0, plain.rank() - 2 - tap_axes);
-  return Times(matrices, MatrixElements()) * ItemSize(plain.dtype);
-}
-
+// The weights are first padded with zeros, and so become plain matrices of whole panels.
 void Packing::Pack(const void* weights, void* packed) const {
   if (plain.IsEmpty()) return;
   Require(weights && packed, "weights or packed is NULL");
-  std::memset(packed, 0, Bytes());
-  const int64_t size = ItemSize(plain.dtype), taps = TapsOf(*this), depth = Depth();
-  const int64_t k = plain.dim(-2), n = plain.dim(-1);
-  for (int64_t slice = 0; slice < Count(plain, 0, plain.rank() - 2); ++slice) {
-    int64_t source = 0;
-    for (int64_t axis = plain.rank() - 2, rest = slice; axis-- > 0; rest /= plain.dims[axis]) {
-      source += rest % plain.dims[axis] * plain.strides[axis];
-    }
-    const int64_t start =
-        slice / taps * MatrixElements() + slice % taps * TapDepth() * panel_columns;
-    for (int64_t column = 0; column < n; column += panel_columns) {
-      for (int64_t i = 0; i < std::min(depth_group, k); ++i) {
-        const int64_t from = source + i * plain.stride(-2) + column * plain.stride(-1);
-        void* const places[] = {static_cast<char*>(packed) + (start + column * depth + i) * size,
-                                static_cast<char*>(const_cast<void*>(weights)) + from * size};
-        Movement{size,
-                 CeilDiv(k - i, depth_group),
-                 std::min(panel_columns, n - column),
-                 panel_columns * depth_group,
-                 depth_group,
-                 plain.stride(-2) * depth_group,
-                 plain.stride(-1)}(places);
-      }
-    }
-  }
+  Tensor from = plain;
+  from.source = 0;
+  if (panel_columns == 1) from.Transpose();
+  Sizes padded = from.dims;
+  if (panel_columns > 1) padded.end()[-2] = tap_depth, padded.end()[-1] = columns;
+  const Tensor to{kOutput, plain.dtype, from.dims, RowMajor(padded)};
+  const Op copy = Op::Elementwise(Signature({to, from}), 1);
+  if (panel_columns == 1) return copy.Run(&weights, packed, nullptr, nullptr);
+
+  std::vector<char> room(bytes);
+  copy.Run(&weights, room.data(), nullptr, nullptr);
+  const Sizes dims{matrices, depth, columns};
+  const Tensor w{0, plain.dtype, dims, RowMajor(dims)};
+  const Tensor out{kOutput, plain.dtype, {matrices, depth * columns}, {depth * columns, 1}};
+  const std::string name = "pack." + NameOf(plain.dtype) + "." + std::to_string(panel_columns) +
+                           "x" + std::to_string(depth_group);
+  const void* const inputs[] = {room.data()};
+  Op(name, {{"w", w}, {"out", out}}, {matrices}, Signature({out, w}), {}, 1)
+      .Run(inputs, packed, nullptr, nullptr);
 }
 
 }  // namespace pengdnn::clib

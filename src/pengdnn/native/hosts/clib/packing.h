@@ -6,17 +6,14 @@
 namespace pengdnn::clib {
 
 struct Packing {
-  Tensor plain;  // [matrices..., taps..., K, N]
-  int tap_axes;
-  int64_t panel_columns, depth_group;
-
-  int64_t TapDepth() const { return RoundUp(plain.dim(-2), depth_group); }
-  // Of all taps together, with padding.
-  int64_t Depth() const;
-  int64_t MatrixElements() const;
-  int64_t Bytes() const;
+  // `plain` is [matrices..., taps..., K, N].
+  Packing(const Tensor& plain, int tap_axes, int64_t panel_columns, int64_t depth_group);
 
   void Pack(const void* weights, void* packed) const;
+
+  Tensor plain, packed;  // The second is [matrices..., 1, elements].
+  int64_t panel_columns, depth_group;
+  int64_t tap_depth, depth, columns, matrices, bytes;  // With the padding.
 };
 
 }  // namespace pengdnn::clib

@@ -10,20 +10,9 @@ namespace {
 constexpr int64_t kMostElements = int64_t{1} << 52;
 
 DType TypeOf(pengdnn_type type, const std::string& name) {
-  switch (type) {
-    case PENGDNN_F32:
-      return DType::kF32;
-    case PENGDNN_BF16:
-      return DType::kBF16;
-    case PENGDNN_F16:
-      return DType::kF16;
-    case PENGDNN_S32:
-      return DType::kI32;
-    case PENGDNN_S8:
-      return DType::kI8;
-    case PENGDNN_U8:
-      return DType::kU8;
-  }
+  constexpr DType kTypes[] = {DType::kF32, DType::kBF16, DType::kF16,
+                              DType::kI32, DType::kI8,   DType::kU8};
+  if (type >= PENGDNN_F32 && type <= PENGDNN_U8) return kTypes[type - PENGDNN_F32];
   throw BadArgument(name + " has the unknown type " + std::to_string(type));
 }
 
@@ -33,13 +22,6 @@ std::vector<int> AxesByStride(const Tensor& tensor, int count) {
   std::stable_sort(order.begin(), order.end(),
                    [&](int a, int b) { return tensor.strides[a] > tensor.strides[b]; });
   return order;
-}
-
-void EraseAxis(std::vector<Tensor>& tensors, int axis) {
-  for (Tensor& tensor : tensors) {
-    tensor.dims.erase(tensor.dims.begin() + axis);
-    tensor.strides.erase(tensor.strides.begin() + axis);
-  }
 }
 
 }  // namespace
@@ -61,7 +43,7 @@ Sizes RowMajor(const Sizes& dims) {
   return strides;
 }
 
-Tensor Tensor::Checked(const pengdnn_tensor* tensor, Buffer buffer, const std::string& name) {
+Tensor Tensor::Checked(const pengdnn_tensor* tensor, int64_t source, const std::string& name) {
   if (!tensor) throw BadArgument(name + " is NULL");
   if (tensor->rank < 0 || tensor->rank > kMostAxes) {
     throw BadArgument(name + " has rank " + std::to_string(tensor->rank));
@@ -77,7 +59,11 @@ Tensor Tensor::Checked(const pengdnn_tensor* tensor, Buffer buffer, const std::s
     if (dims[axis] <= 1) strides[axis] = 0;
     Times(dims[axis], strides[axis]);
   }
-  return {buffer, TypeOf(tensor->type, name), dims, strides};
+  return {source, TypeOf(tensor->type, name), dims, strides};
+}
+
+int64_t Tensor::Count(int first, int end) const {
+  return std::accumulate(dims.begin() + first, dims.begin() + end, int64_t{1}, Times);
 }
 
 bool Tensor::IsEmpty() const { return std::count(dims.begin(), dims.end(), 0) > 0; }
@@ -104,6 +90,18 @@ void Tensor::Broadcast(const Sizes& shape, const std::string& name) {
 void Tensor::InsertAxis(int axis) {
   dims.insert(dims.begin() + axis, 1);
   strides.insert(strides.begin() + axis, 0);
+}
+
+bool Tensor::MergeAxes(int first, int end) {
+  int64_t size = 1, step = 0;
+  for (int axis = end; axis-- > first; size *= dims[axis]) {
+    if (size == 1) step = strides[axis];
+    if (dims[axis] > 1 && strides[axis] != step * size) return false;
+  }
+  for (Sizes* sizes : {&dims, &strides})
+    sizes->erase(sizes->begin() + first + 1, sizes->begin() + end);
+  dims[first] = size, strides[first] = size > 1 ? step : 0;
+  return true;
 }
 
 void Tensor::MoveAxis(int from, int to) {
@@ -133,17 +131,10 @@ void SortAxes(std::vector<Tensor>& tensors, int kept) {
 }
 
 void Collapse(std::vector<Tensor>& tensors, int kept) {
-  const Tensor& first = tensors[0];
-  for (int axis = first.rank() - kept; axis-- > 0;) {
-    if (first.dims[axis] == 1) EraseAxis(tensors, axis);
-  }
-  for (int axis = first.rank() - kept - 1; axis-- > 0;) {
-    const auto continues = [&](const Tensor& t) {
-      return t.strides[axis] == t.strides[axis + 1] * t.dims[axis + 1];
-    };
-    if (!std::all_of(tensors.begin(), tensors.end(), continues)) continue;
-    for (Tensor& tensor : tensors) tensor.dims[axis + 1] *= tensor.dims[axis];
-    EraseAxis(tensors, axis);
+  for (int axis = tensors[0].rank() - kept - 1; axis-- > 0;) {
+    std::vector<Tensor> merged = tensors;
+    const auto merges = [&](Tensor& tensor) { return tensor.MergeAxes(axis, axis + 2); };
+    if (std::all_of(merged.begin(), merged.end(), merges)) tensors = std::move(merged);
   }
   for (Tensor& tensor : tensors) {
     while (tensor.rank() < 2) tensor.InsertAxis(0);

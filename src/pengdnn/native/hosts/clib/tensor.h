@@ -24,31 +24,44 @@ inline int64_t RoundUp(int64_t n, int64_t step) { return CeilDiv(n, step) * step
 int64_t Times(int64_t a, int64_t b);
 Sizes RowMajor(const Sizes& dims);
 
-// Memory whose address only a run knows.
-struct Buffer {
-  // kNone starts at address 0, so that an address in it is a plain number.
-  enum Kind { kNone, kInput, kOutput, kConstants, kRoom } kind;
-  int index = 0;
+// Where memory is, if it is not one of a run's inputs, which count from 0. clib/post_ops.py has the
+// same numbers.
+enum Source : int64_t {
+  kOutput = -1,
+  kTile = -2,
+  kResultRoom = -3,
+  kOperandRoom = -4,
+  kConstants = -5
 };
 
 struct Tensor {
-  Buffer buffer;
+  int64_t source;
   DType dtype;
   Sizes dims, strides;
   int64_t offset = 0;  // In elements.
 
-  static Tensor Checked(const pengdnn_tensor* tensor, Buffer buffer, const std::string& name);
+  static Tensor Checked(const pengdnn_tensor* tensor, int64_t source, const std::string& name);
 
   int rank() const { return static_cast<int>(dims.size()); }
   // Negative axes count from the end.
   int64_t dim(int axis) const { return dims[axis < 0 ? axis + rank() : axis]; }
   int64_t stride(int axis) const { return strides[axis < 0 ? axis + rank() : axis]; }
+  // The product of the sizes from one axis up to another.
+  int64_t Count(int first, int end) const;
   bool IsEmpty() const;
   bool OverlapsItself() const;
 
   void Broadcast(const Sizes& shape, const std::string& name);
   void InsertAxis(int axis);
+  // The axis counts from the end.
+  void SetAxis(int axis, int64_t dim, int64_t stride) {
+    dims.end()[axis] = dim, strides.end()[axis] = stride;
+  }
+  // Makes the axes from one up to another into one, or returns false if the strides do not allow
+  // it.
+  bool MergeAxes(int first, int end);
   void MoveAxis(int from, int to);
+  void Transpose() { MoveAxis(rank() - 1, rank() - 2); }
   // Into [count, the rest].
   void SplitAxis(int axis, int64_t count);
 };

@@ -40,26 +40,11 @@ class IntraOpThreads final : public Threads {
 };
 
 DType DTypeOf(tf::DataType type) {
-  switch (type) {
-    case tf::DT_FLOAT:
-      return DType::kF32;
-    case tf::DT_INT32:
-      return DType::kI32;
-    case tf::DT_INT64:
-      return DType::kI64;
-    case tf::DT_BOOL:
-      return DType::kBool;
-    case tf::DT_BFLOAT16:
-      return DType::kBF16;
-    case tf::DT_HALF:
-      return DType::kF16;
-    case tf::DT_INT8:
-      return DType::kI8;
-    case tf::DT_UINT8:
-      return DType::kU8;
-    default:
-      return DType::kAny;
-  }
+  // In the order of our numbers, which start from 1.
+  constexpr tf::DataType kTypes[] = {tf::DT_FLOAT,    tf::DT_INT32, tf::DT_INT64, tf::DT_BOOL,
+                                     tf::DT_BFLOAT16, tf::DT_HALF,  tf::DT_INT8,  tf::DT_UINT8};
+  const auto* found = std::find(std::begin(kTypes), std::end(kTypes), type);
+  return found == std::end(kTypes) ? DType::kAny : static_cast<DType>(found - kTypes + 1);
 }
 
 // Which arguments may come without their second axis, as [B] does for [B, 1], and which outputs
