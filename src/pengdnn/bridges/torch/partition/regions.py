@@ -10,7 +10,7 @@ from pengdnn.bridges.torch.translate.analysis import (
     handover_order,
     is_size,
 )
-from pengdnn.ir import Graph
+from pengdnn.ir import Graph, Output
 from pengdnn.jit.dtypes import DType
 from pengdnn.partition.regions import Host, Partition
 from pengdnn.partition.roles import Role
@@ -71,4 +71,5 @@ def _finished(analysis: Analysis, draft: Translation, outputs: list[Node]) -> Re
     used = [size for value in values for size in value.shape] + draft.sizes
     integers = bind_sizes(build, used, lambda a: build.input(a.text, DType.ANY, (a.size,)))
     sizes = [analysis.origins[atom] for atom in integers]
-    return Region(build.graph(*results), draft.inputs, sizes, outputs)
+    graph = build.graph(*results, declared=[Output(node.name) for node in outputs])
+    return Region(graph, draft.inputs, sizes, outputs)
