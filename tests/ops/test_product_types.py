@@ -114,7 +114,7 @@ def test_halves_are_summed_in_float32_and_rounded_once(half):
 
 
 @runs
-@pytest.mark.parametrize("thin", [BF16, F16, I8])
+@pytest.mark.parametrize("narrow", [BF16, F16, I8])
 def test_narrow_weights_give_the_bits_of_widened_ones_in_any_batch(narrow):
     x, w = floats(150, 1100), random_array(narrow, 1100, 70)
     if narrow in HALVES:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from pengdnn.ir.ops.rectified import RectifiedMatMul
 
 import pengdnn
 from pengdnn import ir
+from pengdnn.ir import RectifiedMatMul
 from pengdnn.ir.ops.moments import variance
 from support import functions
 from support.arrays import floats

@@ -16,6 +16,8 @@ from support.arrays import assert_agrees, floats, guarded
 from support.cases import CASES
 from support.cases.case import random_ids
 
+TUNING = target_named("avx2").tuning
+
 
 def heights(tiles):
     return [b - a for a, b in pairwise(map(tiles.first_item, range(tiles.count + 1)))]
@@ -23,7 +25,7 @@ def heights(tiles):
 
 def test_tiles_cover_the_items_evenly_and_fit_their_buffers():
     for items, step, most, threads in product(range(1, 500), (1, 5, 6), (24, 48, 999), (1, 2, 7)):
-        tiles = tiles_of(items, Grain(step, most, min(step, 2), 1, 4), threads)
+        tiles = tiles_of(items, Grain(step, most, min(step, 2), 1, 4, TUNING), threads)
         rows = heights(tiles)
         assert tiles.first_item(0) == 0 and sum(rows) == items
         assert min(rows) > 0 and max(rows) <= tiles.capacity < most + step
@@ -37,13 +39,13 @@ def test_tiles_cover_the_items_evenly_and_fit_their_buffers():
 
 
 def test_neither_thread_is_left_with_a_short_last_tile():
-    assert heights(tiles_of(256, Grain(6, 56, 6, 1, 999), 2)) == [42] * 5 + [46]
+    assert heights(tiles_of(256, Grain(6, 56, 6, 1, 999, TUNING), 2)) == [42] * 5 + [46]
 
 
 @pytest.mark.parametrize("speeds", [(1, 1), (1, 0.8), (0.7, 1), (1, 1, 1, 0.8), (1, 0.9) * 4])
 def test_faster_threads_make_up_for_slower_ones(speeds):
     items, ends = 200 * len(speeds), [0] * len(speeds)
-    for height in heights(tiles_of(items, Grain(6, items, 6, 1, 9), len(speeds))):
+    for height in heights(tiles_of(items, Grain(6, items, 6, 1, 9, TUNING), len(speeds))):
         thread = ends.index(min(ends))
         ends[thread] += height / speeds[thread]
     assert max(ends) <= 1.06 * items / sum(speeds)

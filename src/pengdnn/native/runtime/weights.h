@@ -25,7 +25,8 @@ class Weights {
   ~Weights() = default;
 };
 
-// Weights that count as unchanged for as long as this object stands for them.
+// Stands for one list of a preparation's sources, which count as unchanged meanwhile. It does not
+// tell arguments apart, so other sources need another.
 class FrozenWeights final : public Weights {
  public:
   uint64_t Identity(size_t) const override { return serial_; }

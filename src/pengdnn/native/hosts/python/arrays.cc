@@ -61,12 +61,11 @@ class Executable {
       run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
       if (program_.arguments[i].read_by_phases) weights_.emplace_back(i, weight);
     }
-    const FrozenWeights frozen;
     for (size_t i = 0; i < program_.preparations.size(); ++i) {
       for (const size_t source : program_.preparations[i].sources) {
         if (source < inputs_) throw BadArgument("too few weights");
       }
-      prepared_.push_back(FindOrPrepare(run, i, frozen));
+      prepared_.push_back(FindOrPrepare(run, i, FrozenWeights()));
     }
   }
 
