@@ -41,6 +41,12 @@ class Op:
     IS_LOOKUP: ClassVar[bool] = False
     """It waits for memory more than it computes, so a tile does all such ops first."""
 
+    IS_APPROXIMATE: ClassVar[bool] = False
+    """It is no sum, and its last bits may differ from a host's, so it never leads to a step."""
+
+    IS_CALL: ClassVar[bool] = False
+    """It lowers to `kernels.calls`, which take whole row-major values, between stages of code."""
+
     def infer(self, *operands: "Value") -> Type | list[Type]:
         """The result's type and shape. With a list, `Builder.results` gives a value for each."""
         raise NotImplementedError

@@ -8,7 +8,6 @@ from collections.abc import Callable, Container, Iterable
 
 from pengdnn import ir
 from pengdnn.ir import Value
-from pengdnn.ir.ops.norms import Normalise
 from pengdnn.kernels.formula import FUNCTIONS, Apply
 from pengdnn.kernels.function import Bits
 from pengdnn.partition.walks import N, reached
@@ -42,7 +41,7 @@ def has_the_hosts_bits(results: Iterable[Value], operands: Container[Value]) -> 
     for value in ir.in_order(results, operands.__contains__):
         if value in operands or not value.dtype.is_float:
             continue
-        if isinstance(value.op, ir.Softmax | Normalise):
+        if value.op.IS_APPROXIMATE:
             return False
         terms = value.op.formula.terms if isinstance(value.op, ir.Map) else ()
         bits = [FUNCTIONS[term.function].bits for term in terms if isinstance(term, Apply)]

@@ -20,6 +20,8 @@ from pengdnn.kernels.reductions.norm import Kind, Norm
 class Normalise(TakesPostOps):
     """It takes x, and then a scalar epsilon if `epsilon` is None."""
 
+    IS_APPROXIMATE = True
+
     kind: Kind
     axis: int
     epsilon: float | None

@@ -45,6 +45,8 @@ class Reduce(AlongAxis):
 
 @dataclass(frozen=True)
 class Softmax(AlongAxis):
+    IS_APPROXIMATE = True
+
     axis: int
 
     def infer(self, *operands: Value) -> Type:
