@@ -9,25 +9,24 @@ namespace pengdnn::testing {
 namespace {
 
 // Counts the separators in some strings. With an output, it lists each one's row too.
-struct Split final : Function {
-  explicit Split(const Description::Call& call) : Function(call), separator(call.constants[0]) {}
+struct Split {
+  explicit Split(Reader& constants) : separator(constants.Take(1)[0]) {}
 
-  void Run(void* const* buffers, int64_t* sizes, int64_t, void*,
-           Fault& fault) const noexcept override {
-    const auto* strings = static_cast<const String*>(buffers[buffers_[0]]);
-    const auto* offsets = static_cast<const int32_t*>(buffers[buffers_[1]]);
+  void operator()(Frame& frame) const {
+    const auto strings = frame.At<String>(0);
+    const auto offsets = frame.At<int32_t>(1);
     int64_t found = 0;
-    for (int64_t row = 0; row + 1 < sizes_[0].In(sizes); ++row) {
+    for (int64_t row = 0; row + 1 < offsets.count; ++row) {
       for (int64_t i = offsets[row]; i < offsets[row + 1]; ++i) {
-        if (strings[i].size == 0) fault.Merge({0, i, 0, 0});
-        for (const char byte : std::string_view(strings[i].data, strings[i].size)) {
+        if (strings[i]->empty()) frame.Fail(0, i);
+        for (const char byte : *strings[i]) {
           if (byte != separator) continue;
-          if (buffers_.size() > 2) static_cast<int64_t*>(buffers[buffers_[2]])[found] = row;
+          if (frame.call.operands.size() > 2) frame.At<int64_t>(2)[found] = row;
           ++found;
         }
       }
     }
-    sizes[sizes_[1].slot()] = found;
+    frame.sizes[frame.call.sizes[0].slot()] = found;
   }
 
   const char separator;
@@ -35,12 +34,10 @@ struct Split final : Function {
 
 std::vector<int64_t> Serve(const std::vector<std::string_view>& texts,
                            const std::vector<int32_t>& offsets) {
-  Functions()["test.split"] = [](const Description::Call& call) -> std::unique_ptr<const Function> {
-    return std::make_unique<Split>(call);
-  };
+  pengdnn::Register<Split>("test.split");
   const Program program({Compiled("phases"), Compiled("phases-neon")});
   std::vector<String> strings;
-  for (const auto text : texts) strings.push_back({text.data(), static_cast<int64_t>(text.size())});
+  for (const auto& text : texts) strings.push_back(&text);
   const int64_t counts[] = {static_cast<int64_t>(texts.size()),
                             static_cast<int64_t>(offsets.size())};
   Pool::Shared().Resize(3);

@@ -157,4 +157,4 @@ def test_a_masked_sequence_is_pooled_within_a_tile(id_rows, mask_rows):
     graph = b.graph(b.reduce("sum", b.apply("mul", rows, inputs[1]), 1))
     result = Executable(compile_graph(graph, host_target()), (table,)).run((ids, mask))
     assert_close(result, (table[ids] * mask).sum(1, keepdims=True))
-    assert schedule_of(graph, host_target()).shared.bytes == 0
+    assert schedule_of(graph, host_target()).rounds[0].shared.bytes == 0

@@ -9,8 +9,7 @@ from pengdnn.jit.image import link
 from pengdnn.jit.size import minimum
 from pengdnn.targets import TARGETS
 
-STRING = 9
-STRINGS, OFFSETS, FOUND, ALLOWED, STEP = range(1, 6)
+STRINGS, OFFSETS, FOUND, ALLOWED, STEP, OFFSET_BYTES = range(1, 7)
 
 
 @cache
@@ -20,6 +19,7 @@ def phases_program(target_name, *more_sections, calls=True):
     code = module.function("plan", [POINTER], exported=True)
     sizes = Pointer(code.function.args[0], DType.I64)
     code.store_integer(sizes + ALLOWED, minimum(code.load_integer(sizes + FOUND), 5))
+    code.store_integer(sizes + OFFSET_BYTES, 4 * code.load_integer(sizes + OFFSETS))
     code.finish()
 
     code = module.function("task", [POINTER, POINTER, I64, POINTER, POINTER], exported=True)
@@ -31,21 +31,22 @@ def phases_program(target_name, *more_sections, calls=True):
 
     image = link(llvm.object_code(str(module.ir), target))
     call, step = program.Phase(0, 1, 1), program.Phase(image.entries["task"], ~FOUND, 1 << 30)
+    operands = [program.Operand(i, 0, 0, 0, ~OFFSET_BYTES if i == 1 else 0) for i in range(3)]
     too_many = program.Check("too many separators", ~FOUND, ~ALLOWED, False)
     description = program.Description(
         target=target,
-        size_count=6,
+        size_count=7,
         plan_entry=image.entries["plan"],
         arguments=[
-            program.Argument("texts", STRING, True, [~STRINGS], []),
+            program.Argument("texts", DType.STRING, True, [~STRINGS], []),
             program.Argument("offsets", DType.I32, True, [~OFFSETS], []),
         ],
         outputs=[program.Output(DType.I64, [~FOUND], "rows", round=1)],
         ragged=[program.Ragged(0, 1)],
         phases=[call, call, step],
         calls=[
-            program.Call(phase, "test.split", b",", buffers, [~OFFSETS, ~FOUND])
-            for phase, buffers in enumerate([[0, 1], [0, 1, 2]] * calls)
+            program.Call(phase, "test.split", b",", False, operands[: 2 + phase], [~FOUND])
+            for phase in range(2 * calls)
         ],
         later_rounds=[program.Round(1, [FOUND], [too_many], 0)],
         loops=[program.Loop(2, 3, ~STRINGS, STEP)],

@@ -43,6 +43,9 @@ class Slots:
         size = self.define(size)
         return size if isinstance(size, int) else ~self._index[size.atom]
 
+    def slot_of(self, atom: Atom) -> int | None:
+        return self._index.get(atom)
+
     def stored_at(self, sizes: ir.Value) -> Callable[[Atom], Pointer]:
         return lambda atom: Pointer(sizes, DType.I64, self._index[atom])
 

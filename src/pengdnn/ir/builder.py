@@ -9,6 +9,7 @@ from functools import reduce
 
 from pengdnn.ir.graph import Check, Graph, Output
 from pengdnn.ir.ops import sources
+from pengdnn.ir.ops.calls import Measure
 from pengdnn.ir.ops.elementwise import Constant, Map
 from pengdnn.ir.ops.joins import Concat, Repeat
 from pengdnn.ir.ops.lookups import Gather
@@ -17,7 +18,7 @@ from pengdnn.ir.ops.reductions import Reduce, Softmax
 from pengdnn.ir.ops.views import Assume, Expand, Reshape, Slice, ToShape, Transpose
 from pengdnn.ir.value import Op, Value, ViewOp, with_size
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, broadcast, product
+from pengdnn.jit.size import Shape, Size, broadcast, late_symbol, product
 from pengdnn.kernels.formula import (
     BEFORE_A_STEP,
     FUNCTIONS,
@@ -29,6 +30,8 @@ from pengdnn.kernels.formula import (
 )
 from pengdnn.kernels.gemm import SUMS
 from pengdnn.kernels.reductions.reduce import REDUCERS
+
+_MOST_COUNTED = 2**31 - 1
 
 
 class Unsupported(ValueError):
@@ -47,11 +50,14 @@ class Builder:
         """What errors call the operation being built."""
         self.is_exact = False
         """Whether the operation being built leads to a step, such as a floor or a comparison."""
+        self.measures: dict[Value, None] = {}
+        self._late: dict[Value, Size] = {}
         self._made: dict[object, Value] = {}
 
     def graph(self, *outputs: Value, declared: Sequence[Output] = ()) -> Graph:
         declared = declared or [Output(f"output {i}") for i in range(len(outputs))]
-        return Graph(tuple(self.inputs), outputs, tuple(declared), tuple(self.checks))
+        conditions = tuple(self.checks), tuple(self.measures)
+        return Graph(tuple(self.inputs), outputs, tuple(declared), *conditions)
 
     @contextmanager
     def operation(self, label: str, is_exact: bool) -> Iterator[None]:
@@ -106,6 +112,21 @@ class Builder:
         if isinstance(actual, int) and isinstance(expected, int):
             raise Unsupported(f"{what}: {actual} and {expected}")
         self.checks.append(Check(f"{self.label}: {what}", actual, expected, may_be_one))
+
+    def measure(self, number: Value, limit: int = _MOST_COUNTED) -> Size:
+        """An integer scalar as a late size. A request in which it is past the limit is a misfit."""
+        if number not in self._late:
+            self._late[number] = late_symbol(len(self._late))
+            self._measure(number, self._late[number], limit, f"a size is not from 0 to {limit:,}")
+        return self._late[number]
+
+    def require_number(self, number: Value, size: Size, what: str) -> None:
+        """A request in which the scalar is not equal to the size is a misfit."""
+        self._measure(number, size, None, what)
+
+    def _measure(self, number: Value, size: Size, limit: int | None, what: str) -> None:
+        op = Measure(size, limit, f"{self.label}: {what}")
+        self.measures[self.make(op, self.cast(self.reshape(number, ()), DType.I64))] = None
 
     # Views
 

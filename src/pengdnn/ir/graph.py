@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pengdnn.ir.value import Value, in_order
 from pengdnn.jit.size import Atom, Shape, Size, substitute, total, typical
@@ -34,9 +34,19 @@ class Graph:
     declared: tuple[Output, ...]
     """One for each of `outputs`."""
     checks: tuple[Check, ...] = ()
+    measures: tuple[Value, ...] = ()
+    """Each finds a late size in the data, or checks one. It rests on earlier ones alone."""
+
+    @property
+    def roots(self) -> tuple[Value, ...]:
+        return self.measures + self.outputs
 
     def values(self) -> list[Value]:
-        return in_order(self.outputs)
+        return in_order(self.roots)
+
+    def remade(self, made: Mapping[Value, Value]) -> "Graph":
+        outputs, measures = (tuple(made[v] for v in side) for side in (self.outputs, self.measures))
+        return replace(self, outputs=outputs, measures=measures)
 
     def consumers(self) -> dict[Value, list["Value | None"]]:
         """One entry for each use. None stands for being an output."""
@@ -44,7 +54,7 @@ class Graph:
         for value in self.values():
             for operand in value.operands:
                 found[operand].append(value)
-        for output in self.outputs:
+        for output in self.roots:
             found[output].append(None)
         return found
 

@@ -19,7 +19,7 @@ _NOT_LISTED = ("formula", "shape", "dtype", "type", "label", "is_weight")
 
 def printed(graph: Graph) -> str:
     """A value that is computed once, from weights alone, has a name that starts with w."""
-    values = in_order([*graph.inputs, *graph.outputs])
+    values = in_order([*graph.inputs, *graph.roots])
     names = {value: f"{'w' if value.is_static else 'v'}{i}" for i, value in enumerate(values)}
     lines = [f"{names[v]}: {_type(v)} = {_definition(v, names)}" for v in values]
     lines += [

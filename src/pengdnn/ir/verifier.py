@@ -1,6 +1,7 @@
 """Checks that a graph keeps the rules on which passes and kernels rely."""
 
 from pengdnn.ir.graph import Graph
+from pengdnn.ir.late import defined_by
 from pengdnn.ir.ops.sources import Input
 from pengdnn.ir.value import Malformed, Value, expect
 from pengdnn.jit.size import Atom, Shape, as_atom, symbols_in
@@ -14,6 +15,7 @@ def verify(graph: Graph) -> None:
     layouts = (value.plain_view() for value in graph.inputs)
     atoms = (as_atom(size) for view in layouts for size in view.shape + view.strides)
     inputs, bound = set(graph.inputs), {atom for atom in atoms if atom}
+    bound |= set(filter(None, map(defined_by, graph.measures)))
     for check in graph.checks:
         _expect_bound((check.actual, check.expected), bound)
     for output in graph.declared:
@@ -39,4 +41,4 @@ def _verify_value(value: Value, inputs: set[Value], bound: set[Atom]) -> None:
 
 def _expect_bound(sizes: Shape, bound: set[Atom]) -> None:
     is_bound = all(atom in bound for size in sizes for atom in symbols_in(size))
-    expect(is_bound, "every symbol is a size or a stride of an input")
+    expect(is_bound, "every symbol is a size or a stride of an input, or is measured")

@@ -8,6 +8,7 @@ the sizes rule it out:
             ...
 """
 
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -27,6 +28,7 @@ STORED_AS = {
     DType.F32: ir.FloatType(),
     DType.I32: I32,
     DType.I64: I64,
+    DType.STRING: I64,
     DType.BOOL: I8,
     **dict.fromkeys(HALVES, I16),
     **dict.fromkeys(BYTES, I8),
@@ -206,6 +208,15 @@ class Code:
         """A hint, which may point anywhere: it never faults."""
         read, keep, data = I32(0), I32(3), I32(1)
         self.call("llvm.prefetch.p0", ir.VoidType(), self.address(pointer), read, keep, data)
+
+    def constants(self, numbers: Sequence[int]) -> Pointer:
+        """A table in the image. It is written as bytes, which LLVM reads far faster than a list."""
+        data = bytearray(struct.pack(f"<{len(numbers)}q", *numbers))
+        kind, module = ir.ArrayType(I8, len(data)), self.module.ir
+        table = ir.GlobalVariable(module, kind, module.get_unique_name("table"))
+        table.initializer, table.global_constant = ir.Constant(kind, data), True
+        table.linkage, table.align = "private", 8
+        return Pointer(table, DType.I64)
 
     def slot(self, kind: ir.Type) -> ir.Value:
         """A mutable local, which LLVM turns back into a register."""

@@ -20,6 +20,10 @@ class DType(IntEnum):
     F16 = 6
     I8 = 7
     U8 = 8
+    STRING = 9
+    """A handle, which generated code may move. Only the runtime's functions read its bytes."""
+    VOCABULARY = 10
+    """A scalar argument: a table of keys and values that the host has built."""
 
     @property
     def numpy(self) -> np.dtype[np.generic]:
@@ -27,7 +31,7 @@ class DType(IntEnum):
 
     @property
     def itemsize(self) -> int:
-        return self.numpy.itemsize
+        return _HANDLE_BYTES if self in HANDLES else self.numpy.itemsize
 
     @property
     def is_integer(self) -> bool:
@@ -45,6 +49,8 @@ class DType(IntEnum):
 
 HALVES = (DType.BF16, DType.F16)
 BYTES = (DType.I8, DType.U8)
+HANDLES = (DType.STRING, DType.VOCABULARY)
+_HANDLE_BYTES = 8
 
 _NUMPY: dict[DType, np.dtype[np.generic]] = {
     DType.F32: np.dtype(np.float32),

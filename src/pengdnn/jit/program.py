@@ -85,13 +85,27 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Operand:
+    """Of a call. It starts at byte `offset + index * pitch`, so like ones share their sizes."""
+
+    buffer: int
+    offset: SizeWord
+    index: int
+    pitch: SizeWord
+    bytes: SizeWord
+
+
+@dataclass(frozen=True)
 class Call:
-    """The tasks of this phase call a function of the runtime, and the phase's entry is unused."""
+    """Of a function of the runtime. A phase's calls have equally many of its tasks each, and the
+    phase's entry is unused."""
 
     phase: int
     function: str
     constants: bytes
-    buffers: list[int]
+    is_divisible: bool
+    """Otherwise its first task does all of it."""
+    operands: list[Operand]
     sizes: list[SizeWord]
 
 
@@ -165,8 +179,8 @@ class Section:
 
 
 def serialize(description: Description, image: bytes, *more: Section) -> bytes:
-    body = _encode((*_sections(description), *more, Section("image", True, image)))
-    return MAGIC + _encode((FORMAT_VERSION, zlib.crc32(body))) + body
+    body = encode((*_sections(description), *more, Section("image", True, image)))
+    return MAGIC + encode((FORMAT_VERSION, zlib.crc32(body))) + body
 
 
 def _sections(d: Description) -> Iterator[Section]:
@@ -177,24 +191,24 @@ def _sections(d: Description) -> Iterator[Section]:
         *(tuning.least_shared_cycles, tuning.cycles_per_thread, tuning.cycles_to_wake_thread),
         *(tuning.never_shared_work, tuning.always_shared_work),
     )
-    yield Section("target", True, _encode(cpu))
-    yield Section("plan", True, _encode(plan))
-    yield Section("sharing", False, _encode(sharing))
+    yield Section("target", True, encode(cpu))
+    yield Section("plan", True, encode(plan))
+    yield Section("sharing", False, encode(sharing))
     for tag, records in vars(d).items():
         if records and isinstance(records, list) and is_dataclass(records[0]):
-            yield Section(tag, tag != "routines", _encode(records))
+            yield Section(tag, tag != "routines", encode(records))
 
 
-def _encode(item: object) -> bytes:
+def encode(item: object) -> bytes:
     match item:
         case str():
-            return _encode(item.encode())
+            return encode(item.encode())
         case bytes():
-            return _encode(len(item)) + item
+            return encode(len(item)) + item
         case list():
-            return _encode((len(item), *item))
+            return encode((len(item), *item))
         case tuple():
-            return b"".join(map(_encode, item))
+            return b"".join(map(encode, item))
     if is_dataclass(item) and not isinstance(item, type):
-        return _encode(astuple(item))
+        return encode(astuple(item))
     return struct.pack("<q", item)

@@ -81,10 +81,20 @@ class Poly:
 Size: TypeAlias = int | Poly
 Shape: TypeAlias = tuple[Size, ...]
 Monomial: TypeAlias = tuple[Atom, ...]
+_LATE = "late"
 
 
 def symbol(name: str) -> Poly:
     return Atom(name).size
+
+
+def late_symbol(number: int) -> Poly:
+    """One that a run finds in its data."""
+    return symbol(f"{_LATE}{number}")
+
+
+def is_late(atom: Atom) -> bool:
+    return atom.text.startswith(_LATE)
 
 
 def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
@@ -168,6 +178,9 @@ def broadcast(*sizes: Size) -> Size:
     members.discard(1)
     if known := [m for m in members if isinstance(m, int)]:
         return max(known)
+    # Two counts of entries are all but always equal. If not, the check on the other one fails.
+    if late := [m for m in members if (atom := as_atom(m)) and is_late(atom)]:
+        return min(late, key=repr)
     if multiples := [m for m in members if is_never_one(m)]:
         return min(multiples, key=repr)
     if len(members) < 2:

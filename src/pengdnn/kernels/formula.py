@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pengdnn.jit import math, precise
+from pengdnn.jit import hashing, math, precise
 from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast, cast_as_hosts_do
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
@@ -115,7 +115,9 @@ FUNCTIONS = {
     "bitwise_and": Function(operator.and_, INTEGERS),
     "bitwise_or": Function(operator.or_, INTEGERS),
     "bitwise_xor": Function(operator.xor, INTEGERS),
-    "select": _modest(Function(Vec.select, _ALL)),
+    "select": _modest(Function(Vec.select, (*_ALL, DType.STRING))),
+    "unsigned_mod": Function(hashing.unsigned_mod, (DType.I64,), instructions=40),
+    "mix_fingerprints": Function(hashing.mix_fingerprints, (DType.I64,), instructions=40),
     "bits_as_f32": Function(lambda x: x.bits_as(DType.F32), (DType.I32,), DType.F32),
     **{f"to_{goal.name.lower()}": _cast_to(goal) for goal in _ALL},
     **{

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from llvmlite import ir
 
-from pengdnn.jit.code import I64, POINTER, Code
+from pengdnn.jit.code import I64, POINTER, Code, Module
 from pengdnn.jit.size import Atom, Poly, Size, substitute, symbol, symbols_in
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
@@ -65,34 +65,53 @@ def rewrite(item: T, kinds: type | tuple[type, ...], change: Callable[[Any], obj
     return result  # type: ignore[no-any-return]
 
 
+@dataclass(frozen=True)
+class Invocation:
+    """A kernel as a function that many share, and the arguments of one call."""
+
+    general: Kernel
+    """Its views name parameters, and its symbols too."""
+    views: list[View]
+    sizes: list[Size]
+
+    @staticmethod
+    def of(kernel: Kernel) -> "Invocation":
+        views: list[View] = []
+        sizes: list[Size] = []
+        renamed: dict[Atom, Size] = {}
+
+        def parameter(size: Size) -> Poly:
+            sizes.append(size)
+            return symbol(f"p{len(sizes) - 1}")
+
+        def detach(view: View) -> View:
+            views.append(view)
+            return replace(view, buffer=len(views) - 1, offset=0)
+
+        def generalise(item: Poly | Passed) -> object:
+            if isinstance(item, Passed):
+                return Passed(parameter(item.size))
+            for atom in symbols_in(item):
+                if atom not in renamed:
+                    renamed[atom] = parameter(atom.size)
+            return substitute(item, renamed)
+
+        general = rewrite(rewrite(kernel, View, detach), (Poly, Passed), generalise)
+        return Invocation(general, views, sizes)
+
+    def function(self, module: Module) -> ir.Function:
+        if self.general not in module.defined:
+            parameters = [POINTER] * len(self.views) + [I64] * len(self.sizes)
+            body = module.function(type(self.general).__name__.lower(), parameters)
+            for number, value in enumerate(body.function.args[len(self.views) :]):
+                body.bind(Atom(f"p{number}"), value)
+            self.general.emit(body)
+            module.defined[self.general] = body.finish()
+        return module.defined[self.general]
+
+
 def call(code: Code, kernel: Kernel, address_of: Callable[[View], ir.Value]) -> None:
     """Call a kernel, defining it unless one that differs only in buffers and symbols exists."""
-    addresses: list[ir.Value] = []
-    sizes: list[Size] = []
-    renamed: dict[Atom, Size] = {}
-
-    def parameter(size: Size) -> Poly:
-        sizes.append(size)
-        return symbol(f"p{len(sizes) - 1}")
-
-    def detach(view: View) -> View:
-        addresses.append(address_of(view))
-        return replace(view, buffer=len(addresses) - 1, offset=0)
-
-    def generalise(item: Poly | Passed) -> object:
-        if isinstance(item, Passed):
-            return Passed(parameter(item.size))
-        for atom in symbols_in(item):
-            if atom not in renamed:
-                renamed[atom] = parameter(atom.size)
-        return substitute(item, renamed)
-
-    general = rewrite(rewrite(kernel, View, detach), (Poly, Passed), generalise)
-    if general not in code.module.defined:
-        parameters = [POINTER] * len(addresses) + [I64] * len(sizes)
-        body = code.module.function(type(kernel).__name__.lower(), parameters)
-        for number, value in enumerate(body.function.args[len(addresses) :]):
-            body.bind(Atom(f"p{number}"), value)
-        general.emit(body)
-        code.module.defined[general] = body.finish()
-    code.ir.call(code.module.defined[general], [*addresses, *map(code.integer, sizes)])
+    own = Invocation.of(kernel)
+    arguments = [*map(address_of, own.views), *map(code.integer, own.sizes)]
+    code.ir.call(own.function(code.module), arguments)

@@ -1,7 +1,5 @@
 """Makes the means on which a graph centres its values exact."""
 
-from dataclasses import replace
-
 from pengdnn import ir
 from pengdnn.ir import Graph, Value
 from pengdnn.ir.composites.reductions import reduce_axes
@@ -28,11 +26,11 @@ def with_exact_centres(graph: Graph) -> Graph:
                 centres[other.root] = x, axes
     if not centres:
         return graph
-    graph = replace(graph, outputs=tuple(made[output] for output in graph.outputs))
+    graph = graph.remade(made)
     for value in graph.values():
         if value in centres:
             x, axes = centres[value]
             made[value] = exact_mean(build, made[x], axes)
         else:
             made[value] = build.remake(value, [made[operand] for operand in value.operands])
-    return replace(graph, outputs=tuple(made[output] for output in graph.outputs))
+    return graph.remade(made)

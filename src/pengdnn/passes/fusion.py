@@ -16,7 +16,7 @@ def fuse(graph: Graph) -> Graph:
             made[value] = _merge(builder, groups[value], made)
         elif value not in absorbed:
             made[value] = builder.remake(value, [made[operand] for operand in value.operands])
-    return replace(graph, outputs=tuple(made[output] for output in graph.outputs))
+    return graph.remade(made)
 
 
 def _groups(graph: Graph) -> dict[Value, list[Value]]:

@@ -8,6 +8,7 @@ from pengdnn.ir import Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.formula import IDENTITY, Apply, Formula, FormulaBuilder, Input, Literal
 from pengdnn.kernels.gemm import SUMS, Blocking, ThinGemm, multiplier_for
+from pengdnn.kernels.view import row_major
 from pengdnn.passes.patterns import unexpanded
 from pengdnn.passes.rewriting import Rewriter, Rule
 from pengdnn.passes.windows import lay_out_window_operands, put_channels_last
@@ -19,6 +20,12 @@ def copy_before_reshape(build: Rewriter, value: Value) -> Value | None:
     if isinstance(value.op, ir.Reshape) and value.view(Value.plain_view) is None:
         return build.reshape(build.copy(value.operands[0]), value.shape)
     return None
+
+
+def copy_before_call(build: Rewriter, value: Value) -> Value | None:
+    if not value.op.IS_CALL or all(map(_is_row_major, value.operands)):
+        return None
+    return build.make(value.op, *(x if _is_row_major(x) else build.copy(x) for x in value.operands))
 
 
 def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value | None:
@@ -102,6 +109,7 @@ def layout_rules(target: Target) -> list[Rule]:
     )
     return [
         copy_before_reshape,
+        copy_before_call,
         turn_a_single_row,
         put_channels_last,
         *(partial(rule, target=target) for rule in by_target),
@@ -117,3 +125,8 @@ def _blocking(product: Value, target: Target) -> Blocking:
 def _is_contiguous(value: Value, axis: int) -> bool:
     view = value.view(Value.plain_view)
     return view is not None and (view.strides[axis] == 1 or view.shape[axis] == 1)
+
+
+def _is_row_major(value: Value) -> bool:
+    view = value.view(Value.plain_view)
+    return view is not None and view.is_at(replace(view, strides=row_major(view.shape)))

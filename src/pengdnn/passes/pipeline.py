@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from pengdnn.ir import Graph
+from pengdnn.ir.late import without_idle_measures
 from pengdnn.ir.value import Malformed
 from pengdnn.ir.verifier import verify
 from pengdnn.passes.canonical import CANONICAL, reshape_before_matmul
@@ -37,6 +38,7 @@ SIMPLIFYING: dict[str, Pass] = {
 
 def passes_for(target: Target) -> dict[str, Pass]:
     return SIMPLIFYING | {
+        "idle measures": without_idle_measures,
         "fusion": fuse,
         "sibling products": partial(merge_siblings, target=target),
         "layouts": _rules(*layout_rules(target)),

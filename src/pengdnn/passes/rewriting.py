@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from pengdnn import ir
 from pengdnn.errors import PengDNNError
@@ -46,10 +45,9 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rule]) -> Graph:
             assert new.type == value.type, (value, new)
             builder.uses[new] += len(consumers[value])
             made[value] = new
-        outputs = tuple(made[output] for output in graph.outputs)
-        if outputs == graph.outputs:
+        if all(made[root] is root for root in graph.roots):
             return graph
-        graph = replace(graph, outputs=outputs)
+        graph = graph.remade(made)
     raise PengDNNError(
         f"the rewrite rules do not settle in {most_sweeps} sweeps, which is a fault in pengdnn"
     )

@@ -4,7 +4,6 @@ Large ones stay apart: their input is in cache anyway, and their post-ops would 
 """
 
 from collections import defaultdict
-from dataclasses import replace
 from itertools import accumulate
 
 from pengdnn import ir
@@ -38,4 +37,4 @@ def merge_siblings(graph: Graph, target: Target) -> Graph:
             made[value] = build.slice(merged, value.rank - 1, start, value.shape[-1])
         else:
             made[value] = build.remake(value, [made[operand] for operand in value.operands])
-    return replace(graph, outputs=tuple(made[output] for output in graph.outputs))
+    return graph.remade(made)

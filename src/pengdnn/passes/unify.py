@@ -6,11 +6,14 @@ from math import gcd
 from pengdnn import ir
 from pengdnn.ir import Check, Graph, Value, in_order
 from pengdnn.ir.builder import Builder
+from pengdnn.ir.late import defined_by, late_in
+from pengdnn.ir.ops.calls import Measure
 from pengdnn.jit.size import (
     Atom,
     Poly,
     Size,
     as_atom,
+    is_late,
     is_never_one,
     substitute,
     symbols_in,
@@ -20,17 +23,19 @@ from pengdnn.kernels.kernel import rewrite
 
 
 def unify_sizes(graph: Graph) -> Graph:
-    known = _solve(graph.checks)
+    known = _solve(graph)
 
     def solved(size: Size) -> Size:
         return substitute(size, known)
 
     builder = Builder()
     made: dict[Value, Value] = {}
-    for value in in_order([*graph.inputs, *graph.outputs]):
+    for value in in_order([*graph.inputs, *graph.roots]):
         op, operands = value.op, [made[operand] for operand in value.operands]
         if isinstance(op, ir.Input | ir.Constant):  # An input's strides are symbols of their own.
             op = replace(op, shape=tuple(map(solved, op.shape)))
+        elif isinstance(op, Measure) and defined_by(value) in known:
+            op = replace(op, size=solved(op.size), limit=None)
         elif not isinstance(op, ir.Map):  # A formula holds no sizes, and may be long.
             op = rewrite(op, Poly, solved)
         if isinstance(op, ir.ViewOp):
@@ -43,14 +48,25 @@ def unify_sizes(graph: Graph) -> Graph:
     for check in rewrite(graph.checks, Poly, solved):
         if check.actual != check.expected and not (check.may_be_one and check.actual == 1):
             open_checks.setdefault(replace(check, message=""), check)
-    inputs, outputs = (tuple(made[v] for v in side) for side in (graph.inputs, graph.outputs))
-    declared = rewrite(graph.declared, Poly, solved)
-    return Graph(inputs, outputs, declared, tuple(open_checks.values()))
+    inputs, declared = tuple(made[v] for v in graph.inputs), rewrite(graph.declared, Poly, solved)
+    checks = tuple(open_checks.values())
+    return replace(graph.remade(made), inputs=inputs, declared=declared, checks=checks)
 
 
-def _solve(checks: tuple[Check, ...]) -> dict[Atom, Size]:
+def _solve(graph: Graph) -> dict[Atom, Size]:
     known: dict[Atom, Size] = {}
-    for check in checks:
+    # A late size that the request gives as a number, as a sparse tensor's shape, needs no others.
+    direct = {defined_by(m) for m in graph.measures if isinstance(m.operands[0].root.op, ir.Input)}
+    ranks = {defined_by(measure): rank for rank, measure in enumerate(graph.measures)}
+
+    def may_replace(unknown: Atom, value: Size) -> bool:
+        """A size cannot wait for one that is found after it."""
+        others = late_in([value])
+        if not is_late(unknown):
+            return not others
+        return unknown in direct and all(a in direct and ranks[a] < ranks[unknown] for a in others)
+
+    for check in graph.checks:
         a, b = substitute(check.actual, known), substitute(check.expected, known)
         if check.may_be_one and not (b == 1 or is_never_one(a)):
             continue
@@ -58,6 +74,8 @@ def _solve(checks: tuple[Check, ...]) -> dict[Atom, Size]:
             a, b = a // common, b // common
         for unknown, value in (as_atom(a), b), (as_atom(b), a):
             if unknown and not unknown.function and unknown not in set(symbols_in(value)):
+                if not may_replace(unknown, value):
+                    continue
                 if any(unknown in symbols_in(size) for size in known.values()):
                     known = {k: substitute(size, {unknown: value}) for k, size in known.items()}
                 known[unknown] = value

@@ -130,8 +130,7 @@ class _Lowerer(Rewriter):
             elif value not in made:
                 made[value] = self.remake(value, operands)
         inputs = (*map(made.__getitem__, self.source.inputs), *self.inputs)
-        outputs = tuple(map(made.__getitem__, self.source.outputs))
-        return Graph(inputs, outputs, self.source.declared, self.source.checks)
+        return replace(self.source.remade(made), inputs=inputs)
 
     def layer(self, index: int, a: Value, w: Value, form: Form) -> Value:
         if form is Form.NOTHING:

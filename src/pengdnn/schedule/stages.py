@@ -3,11 +3,14 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pengdnn import ir
 from pengdnn.ir import Graph, Value, in_order
+from pengdnn.ir.late import defined_by
 from pengdnn.jit import program
-from pengdnn.jit.size import Size, maximum, product
+from pengdnn.jit.size import Atom, Size, maximum, product
+from pengdnn.kernels.calls import Call
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import View, row_major
 from pengdnn.schedule.scratch import Arena, plan_arena
@@ -24,6 +27,8 @@ class LoweredStage:
     items: Size
     segments: tuple[Segment, ...]
     arena: Arena
+    measured: tuple[Atom, ...] = ()
+    """The late sizes that it finds."""
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -43,12 +48,29 @@ class Preparation:
 
 
 @dataclass(frozen=True)
+class Round:
+    """Stages whose sizes are all known when the first starts. The last finds the next round's."""
+
+    stages: list[LoweredStage]
+    shared: Arena
+    """For the buffers that are first touched in this round."""
+
+
+@dataclass(frozen=True)
 class Schedule:
     graph: Graph
     preparations: list[Preparation]
-    stages: list[LoweredStage]
-    shared: Arena
+    rounds: list[Round]
     guards: list[program.Guard]
+
+    @property
+    def stages(self) -> list[LoweredStage]:
+        return [stage for each in self.rounds for stage in each.stages]
+
+    def buffer_number(self, kind: str, index: int = 0) -> int:
+        """Among a run's buffers."""
+        counts = len(self.graph.inputs), len(self.graph.outputs), len(self.preparations)
+        return sum(counts[: ("argument", "output", "prepared", "shared").index(kind)]) + index
 
 
 def schedule(graph: Graph, target: Target) -> Schedule:
@@ -57,7 +79,7 @@ def schedule(graph: Graph, target: Target) -> Schedule:
 
     guards = Guards(graph)
     arguments = {v: v.plain_view(Buffer("argument", i)) for i, v in enumerate(graph.inputs)}
-    once = [v for v in in_order(graph.outputs, is_given) if is_given(v) and v not in arguments]
+    once = [v for v in in_order(graph.roots, is_given) if is_given(v) and v not in arguments]
     prepared = {v: v.plain_view(Buffer("prepared", i)) for i, v in enumerate(once)}
 
     preparations = []
@@ -71,9 +93,22 @@ def schedule(graph: Graph, target: Target) -> Schedule:
         (v, View(Buffer("output", i), v.dtype, v.shape, output.strides or row_major(v.shape)))
         for i, (v, output) in enumerate(zip(graph.outputs, graph.declared, strict=True))
     ]
-    stages = _lower(outputs, arguments | prepared, target, guards, split=True)
-    shared = plan_arena(buffers_of(each.kernels, "shared") for each in stages)
-    return Schedule(graph, preparations, stages, shared, guards.described)
+    stages = _lower(outputs, arguments | prepared, target, guards, True, graph.measures)
+    return Schedule(graph, preparations, list(_rounds(stages)), guards.described)
+
+
+def _rounds(stages: list[LoweredStage]) -> Iterator[Round]:
+    moments = [buffers_of(stage.kernels, "shared") for stage in stages]
+    # A list may point into an operand of the call that made it.
+    calls = (kernel for stage in stages for kernel in stage.kernels if isinstance(kernel, Call))
+    moments.append(buffers_of(calls, "shared"))
+    ends = [number + 1 for number, stage in enumerate(stages) if stage.measured]
+    earlier: set[Buffer] = set()
+    for first, end in pairwise([0, *ends, len(stages)]):
+        own = {buffer for buffers in moments[first:end] for buffer in buffers} - earlier
+        earlier |= own
+        touched = (filter(own.__contains__, buffers) for buffers in moments[first:])
+        yield Round(stages[first:end], plan_arena(touched))
 
 
 def buffers_of(kernels: Iterable[Kernel], kind: str) -> list[Buffer]:
@@ -87,18 +122,20 @@ def _lower(
     target: Target,
     guards: Guards,
     split: bool,
+    measures: Sequence[Value] = (),
 ) -> list[LoweredStage]:
     stores = {}
     for value, home in outputs:
         store = Value(ir.Store(), (value,), value.dtype, value.shape, is_static=False)
         stores[store] = home
-    tilings = Tilings(in_order(stores, given.__contains__), given.keys(), split)
+    tilings = Tilings(in_order([*measures, *stores], given.__contains__), given.keys(), split)
     lowering = Lowering(tilings, Storage(tilings, given | stores), target, guards)
     stages = []
     for stage in tilings.stages:
         if segments := tuple(lowering.segments(stage)):
             moments = (buffers_of(kernels, "tile") for kernels in _moments(segments))
-            stages.append(LoweredStage(stage.items, segments, plan_arena(moments)))
+            measured = tuple(filter(None, map(defined_by, stage.values)))
+            stages.append(LoweredStage(stage.items, segments, plan_arena(moments), measured))
     return stages
 
 

@@ -11,9 +11,10 @@ from typing import Literal
 
 from pengdnn import ir
 from pengdnn.ir import Value
+from pengdnn.ir.late import late_in
 from pengdnn.jit.size import Size, product, round_up
 from pengdnn.kernels.view import CACHE_LINE, View, row_major
-from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT, WHOLE, Tiling, Tilings
+from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT, WHOLE, Tiling, Tilings, is_called
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,9 @@ class Storage:
         for value in tilings.of:
             if isinstance(value.op, ir.Reshape):
                 self._viewers[value.root].append(value)
+        self._read_by_calls = {x.root for v in tilings.of if v.op.IS_CALL for x in v.operands}
+        self._late: set[object] = set()
+        """Buffers that do not exist in the first round."""
         self._stage_of = {v: index for index, s in enumerate(tilings.stages) for v in s.values}
 
         # Outputs first, so that they get the first choice of what is written in place.
@@ -58,13 +62,17 @@ class Storage:
     def _place_parts(self, concat: Value, slots: Iterator[View]) -> None:
         tilings, buffer = self._tilings, self._homes[concat].buffer
         assert isinstance(buffer, Buffer)
+        self._late |= {buffer} if late_in(concat.shape) else set()
         for part, slot, read in zip(concat.operands, slots, tilings.reads(concat), strict=True):
             stays_in_tile = (
                 self._stage_of.get(part.root) == self._stage_of[concat]
                 and tilings.is_aligned(part, read)
                 and part.root not in tilings.shared
             )
-            if stays_in_tile or buffer.kind != "tile":
+            exists = (
+                buffer not in self._late or self._stage_of.get(part.root) == self._stage_of[concat]
+            )
+            if stays_in_tile or (buffer.kind != "tile" and exists):
                 self._place(part, slot)
 
     def _place(self, value: Value, destination: View) -> None:
@@ -72,8 +80,8 @@ class Storage:
         if isinstance(value.op, ir.Reshape):
             (value,) = value.operands
             view = destination.reshape(value.shape)
-        is_free = value.root is value and value not in self._homes
-        if is_free and view and self._fits(value, view):
+        is_free = value.root is value and value not in self._homes and not is_called(value)
+        if is_free and value not in self._read_by_calls and view and self._fits(value, view):
             self._homes[value] = view
 
     def _fits(self, value: Value, view: View) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from pengdnn import ir
 from pengdnn.ir import Value
+from pengdnn.ir.late import defined_by, needed_by
 from pengdnn.ir.value import Axes
 from pengdnn.jit.size import Size, exact_quotient, symbol
 
@@ -33,6 +34,11 @@ class Stage:
 
     items: Size
     values: tuple[Value, ...]
+
+
+def is_called(value: Value) -> bool:
+    """Whether a function of the runtime writes it."""
+    return (value.operands[0] if isinstance(value.op, ir.Result) else value).op.IS_CALL
 
 
 def operand_axes(value: Value, tiling: Tiling) -> Axes | None:
@@ -76,6 +82,8 @@ class Tilings:
 
         if isinstance(value.op, ir.Result):
             return self.of[value.operands[0]]
+        if value.op.IS_CALL:
+            return WHOLE
 
         theirs = [self.of[operand] for operand in value.operands]
         inherited = []
@@ -101,6 +109,8 @@ class Tilings:
 
     def is_aligned(self, operand: Value, read: Tiling | None) -> bool:
         """Whether a tile needs just the part of the operand that the same tile computes."""
+        if is_called(operand.root):
+            return False
         if read == WHOLE:
             return self.of[operand.root] == WHOLE
         return read == self.of[operand]
@@ -109,17 +119,22 @@ class Tilings:
         """Each value is computed as late as it can be, to share a tile with what reads it."""
         lead: dict[Value, int] = defaultdict(int)
         readers: dict[Value, set[tuple[int, bool]]] = defaultdict(set)
+        measures = {atom: value for value in self.computed if (atom := defined_by(value))}
         for value in reversed(self.computed):
+            for measure in map(measures.__getitem__, needed_by(value) if measures else ()):
+                lead[measure] = max(lead[measure], lead[value] + 1)
             for operand, read in zip(value.operands, self.reads(value), strict=True):
-                is_aligned = self.is_aligned(operand, read)
+                is_aligned = self.is_aligned(operand, read) and not value.op.IS_CALL
+                is_aligned |= isinstance(value.op, ir.Result)
                 lead[operand.root] = max(lead[operand.root], lead[value] + (not is_aligned))
                 if not isinstance(value.op, ir.Result):
                     readers[operand.root].add((lead[value], is_aligned))
         for value in self.computed:
             if isinstance(value.op, ir.Result):  # One kernel writes all of an op's results.
                 lead[value] = lead[value.operands[0]]
-        members: dict[tuple[int, Size], list[Value]] = defaultdict(list)
+        members: dict[tuple[int, Size, bool], list[Value]] = defaultdict(list)
         for value in sorted(self.computed, key=lambda v: -lead[v]):
-            members[lead[value], self.of[value].items].append(value)
-        stages = [Stage(items, tuple(values)) for (_, items), values in members.items()]
-        return stages, {v for v in self.computed if readers[v] - {(lead[v], True)}}
+            members[lead[value], self.of[value].items, is_called(value)].append(value)
+        stages = [Stage(items, tuple(values)) for (_, items, _), values in members.items()]
+        shared = (v for v in self.computed if is_called(v) or readers[v] - {(lead[v], True)})
+        return stages, set(shared)

@@ -28,7 +28,7 @@ class Input(Op):
         expect(len(self.strides_of(self.shape)) == value.rank, "an input has a stride per axis")
 
     def is_static(self, *operands: Value) -> bool:
-        return self.is_weight
+        return self.is_weight and self.dtype is not DType.STRING  # Handles last for one run.
 
     def strides_of(self, shape: Shape) -> Shape:
         return self.strides or row_major(shape)

@@ -1,20 +1,52 @@
 #include "runtime/format.h"
 
 #include <array>
-#include <cstring>
-#include <type_traits>
+
+#include "runtime/reader.h"
 
 namespace pengdnn {
-namespace {
 
 using D = Description;
 
-constexpr std::string_view kMagic("PENGDNN\0", 8);
-constexpr int64_t kNewestFormat = 2;
-
-[[noreturn]] void Damaged() {
-  throw Refused("the compiled program is damaged; optimize the model again");
+void ReadFields(Reader& in, Sharing& x) {
+  in.Read(x.least_shared_cycles, x.cycles_per_thread, x.cycles_to_wake_thread, x.never_shared_work,
+          x.always_shared_work);
 }
+void ReadFields(Reader& in, D::Argument& x) {
+  in.Read(x.name, x.dtype, x.read_by_phases, x.dims, x.strides);
+  if (in.format() > 1) in.Read(x.is_weight);
+}
+void ReadFields(Reader& in, D::Output& x) {
+  in.Read(x.dtype, x.dims);
+  if (in.format() > 1) in.Read(x.name, x.round);
+}
+void ReadFields(Reader& in, D::Guard& x) {
+  in.Read(x.label);
+  if (in.format() > 1) in.Read(x.kind, x.argument);
+}
+void ReadFields(Reader& in, D::Ragged& x) { in.Read(x.values, x.offsets); }
+void ReadFields(Reader& in, D::Check& x) { in.Read(x.message, x.actual, x.expected, x.may_be_one); }
+void ReadFields(Reader& in, D::Preparation& x) {
+  in.Read(x.key, x.sources, x.bytes, x.scratch_bytes, x.entry);
+}
+void ReadFields(Reader& in, D::Phase& x) { in.Read(x.entry, x.tasks, x.work); }
+void ReadFields(Reader& in, D::Operand& x) {
+  in.Read(x.buffer, x.offset, x.index, x.pitch, x.bytes);
+}
+void ReadFields(Reader& in, D::Call& x) {
+  in.Read(x.phase, x.function, x.constants, x.is_divisible, x.operands, x.sizes);
+}
+void ReadFields(Reader& in, D::Round& x) {
+  in.Read(x.first_phase, x.late_slots, x.checks, x.shared_bytes);
+}
+void ReadFields(Reader& in, D::Loop& x) {
+  in.Read(x.first_phase, x.end_phase, x.count, x.step_slot);
+}
+void ReadFields(Reader& in, D::Routine& x) { in.Read(x.name, x.entry); }
+
+namespace {
+
+constexpr std::string_view kMagic("PENGDNN\0", 8);
 
 // zlib's checksum. A serving host links no zlib that we could call.
 uint32_t Crc32(std::string_view bytes) {
@@ -27,70 +59,6 @@ uint32_t Crc32(std::string_view bytes) {
   for (const unsigned char byte : bytes) crc = crc >> 8 ^ table[(crc ^ byte) & 0xff];
   return ~crc;
 }
-
-class Reader {
- public:
-  Reader(std::string_view bytes, int64_t format = kNewestFormat) : rest_(bytes), format_(format) {}
-
-  std::string_view rest() const { return rest_; }
-
-  std::string_view Take(uint64_t count) {
-    if (count > rest_.size()) Damaged();
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
-  }
-
-  int64_t Word() {
-    int64_t word;
-    std::memcpy(&word, Take(sizeof word).data(), sizeof word);
-    return word;
-  }
-
-  template <class... Fields>
-  void Read(Fields&... fields) {
-    (Field(fields), ...);
-  }
-
- private:
-  template <class T>
-  std::enable_if_t<std::is_scalar_v<T>> Field(T& x) {
-    x = static_cast<T>(Word());
-  }
-  template <class T>
-  void Field(std::vector<T>& items) {
-    for (int64_t count = Word(); count > 0; --count) Field(items.emplace_back());
-  }
-  void Field(Size& x) { Read(x.word); }
-  void Field(std::string& x) { x = Take(Word()); }
-  void Field(Sharing& x) {
-    Read(x.least_shared_cycles, x.cycles_per_thread, x.cycles_to_wake_thread, x.never_shared_work,
-         x.always_shared_work);
-  }
-  void Field(D::Argument& x) {
-    Read(x.name, x.dtype, x.read_by_phases, x.dims, x.strides);
-    if (format_ > 1) Read(x.is_weight);
-  }
-  void Field(D::Output& x) {
-    Read(x.dtype, x.dims);
-    if (format_ > 1) Read(x.name, x.round);
-  }
-  void Field(D::Guard& x) {
-    Read(x.label);
-    if (format_ > 1) Read(x.kind, x.argument);
-  }
-  void Field(D::Ragged& x) { Read(x.values, x.offsets); }
-  void Field(D::Check& x) { Read(x.message, x.actual, x.expected, x.may_be_one); }
-  void Field(D::Preparation& x) { Read(x.key, x.sources, x.bytes, x.scratch_bytes, x.entry); }
-  void Field(D::Phase& x) { Read(x.entry, x.tasks, x.work); }
-  void Field(D::Call& x) { Read(x.phase, x.function, x.constants, x.buffers, x.sizes); }
-  void Field(D::Round& x) { Read(x.first_phase, x.late_slots, x.checks, x.shared_bytes); }
-  void Field(D::Loop& x) { Read(x.first_phase, x.end_phase, x.count, x.step_slot); }
-  void Field(D::Routine& x) { Read(x.name, x.entry); }
-
-  std::string_view rest_;
-  const int64_t format_;
-};
 
 Parsed ParseFormat1(Reader in) {
   D d;
@@ -147,7 +115,7 @@ Parsed Parse(std::string_view bytes) {
                   " and older; upgrade pengdnn");
   }
   if (const int64_t checksum = in.Word(); checksum != Crc32(in.rest())) Damaged();
-  return format == 1 ? ParseFormat1({in.rest(), format}) : ParseSections({in.rest(), format});
+  return format == 1 ? ParseFormat1(Reader(in.rest(), format)) : ParseSections(in);
 }
 
 }  // namespace pengdnn

@@ -9,19 +9,31 @@
 
 namespace pengdnn {
 
+constexpr int64_t kNewestFormat = 2;
+
 // The program is damaged, too new, or for another CPU.
 struct Refused : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class DType : int64_t { kAny, kF32, kI32, kI64, kBool, kBF16, kF16, kI8, kU8, kString };
+enum class DType : int64_t {
+  kAny,
+  kF32,
+  kI32,
+  kI64,
+  kBool,
+  kBF16,
+  kF16,
+  kI8,
+  kU8,
+  kString,
+  kVocabulary
+};
 enum class FaultKind : int64_t { kBadId, kMisfit, kMalformed };
 
-// An element of type kString. Its bytes stay where the host or an earlier phase has them.
-struct String {
-  const char* data;
-  int64_t size;
-};
+// An element of type kString, which generated code moves as it does an int64. The view and its
+// bytes belong to the host or to the run's heap.
+using String = const std::string_view*;
 
 // A constant, or an entry of a run's vector of sizes.
 struct Size {
@@ -71,10 +83,17 @@ struct Description {
     int64_t entry;
     Size tasks, work;
   };
+  struct Operand {
+    int64_t buffer;
+    Size offset;
+    int64_t index;
+    Size pitch, bytes;
+  };
   struct Call {
     int64_t phase;
     std::string function, constants;
-    std::vector<int64_t> buffers;
+    bool is_divisible;
+    std::vector<Operand> operands;
     std::vector<Size> sizes;
   };
   struct Round {

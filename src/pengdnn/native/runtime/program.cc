@@ -39,8 +39,8 @@ Program::Program(const std::vector<std::string_view>& candidates, const Cpu& cpu
                   ". Optimize the model again with a --target for this CPU");
   }
   static_cast<Description&>(*this) = std::move(best->description);
-  functions_.resize(phases.size());
-  for (const Call& call : calls) functions_[call.phase] = MakeFunction(call);
+  calls_.resize(phases.size());
+  for (const Call& call : calls) calls_[call.phase].push_back({call, MakeFunction(call)});
   code_ = Pages::Executable(best->image);
   trials_ = std::make_unique<Trials>(sharing);
   costs_ = std::make_unique<CostEstimate[]>(phases.size());

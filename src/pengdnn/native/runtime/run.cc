@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <optional>
 #include <string>
 
 namespace pengdnn {
@@ -37,17 +36,32 @@ size_t FirstSharedBuffer(const Program& program) {
   return program.arguments.size() + program.outputs.size() + program.preparations.size();
 }
 
-// The task of a phase that calls a function. It takes the function and the run's buffers.
-void CallFunction(void* const* both, const int64_t* sizes, int64_t index, void* scratch,
-                  Fault* fault) {
-  static_cast<const Function*>(both[0])->Run(static_cast<void* const*>(both[1]),
-                                             const_cast<int64_t*>(sizes), index, scratch, *fault);
+struct Calling {
+  const std::vector<Program::Bound>& calls;
+  const int64_t parts;
+  void* const* const buffers;
+  Heap* const heap;
+};
+
+// The task of a phase of calls. In place of the buffers, it takes a Calling.
+void CallFunction(void* const* context, const int64_t* sizes, int64_t index, void*, Fault* fault) {
+  const auto& [calls, most_parts, buffers, heap] = *reinterpret_cast<const Calling*>(context);
+  const int64_t part = most_parts == 1 ? 0 : index % most_parts;
+  const auto& [call, function] = calls[most_parts == 1 ? index : index / most_parts];
+  const int64_t parts = call.is_divisible ? most_parts : 1;
+  if (part >= parts) return;
+  Frame frame{call, buffers, const_cast<int64_t*>(sizes), part, parts, Heap::Cursor(*heap), *fault};
+  try {
+    function->Run(frame);
+  } catch (const std::bad_alloc&) {
+    frame.Fail(Fault::kNoMemory, 0);
+  }
 }
 
 }  // namespace
 
 int64_t ItemSize(DType dtype) {
-  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1, sizeof(String)};
+  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1, sizeof(String), 1};
   return kByType[static_cast<size_t>(dtype)];
 }
 
@@ -253,10 +267,13 @@ void Run::RunPhase(size_t number, char* scratch) {
   const auto& phase = program_.phases[number];
   const int64_t count = Value(phase.tasks);
   if (count == 0) return;
-  const Function* function = program_.FunctionOf(number);
-  void* const both[] = {const_cast<Function*>(function), buffers_.data()};
-  const Tasks tasks{function ? CallFunction : program_.TaskAt(phase.entry),
-                    function ? both : buffers_.data(),
+  const auto& calls = program_.CallsOf(number);
+  const bool is_code = calls.empty();
+  if (!is_code && !heap_) heap_.emplace();
+  const Calling calling{calls, is_code ? 1 : count / static_cast<int64_t>(calls.size()),
+                        buffers_.data(), is_code ? nullptr : &*heap_};
+  const Tasks tasks{is_code ? program_.TaskAt(phase.entry) : CallFunction,
+                    is_code ? buffers_.data() : reinterpret_cast<void* const*>(&calling),
                     sizes_.data(),
                     count,
                     Aligned(Value(program_.scratch_bytes)),
@@ -268,6 +285,7 @@ void Run::RunPhase(size_t number, char* scratch) {
 
 void Run::Raise(const Fault& fault) const {
   if (fault.guard == Fault::kNone) return;
+  if (fault.guard == Fault::kNoMemory) throw std::bad_alloc();
   const auto& [label, kind, argument] = program_.guards[fault.guard];
   const std::string position = to_string(fault.position);
   if (kind == FaultKind::kMisfit) throw BadArgument(label);

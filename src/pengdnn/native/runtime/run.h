@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 
 #include "runtime/driver.h"
@@ -81,6 +82,7 @@ class Run {
   char* const given_scratch_ = nullptr;
   SmallArray<int64_t> sizes_;
   SmallArray<void*> buffers_;
+  std::optional<Heap> heap_;  // It holds the strings of the outputs too.
 };
 
 int64_t ItemSize(DType dtype);
