@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -20,12 +21,13 @@ from pengdnn.jit import cache as disk_cache
 OP_NAME = "PengDnnRegion"
 FILE_NAME = "pengdnn_op.so"
 HOST = f"TensorFlow {tf.__version__} on {os.uname().machine}"
-_SOURCES = [*sorted(native.SOURCES.glob("runtime/*.cc")), native.SOURCES / "hosts/tensorflow/op.cc"]
-_HEADERS = sorted(
-    [*native.SOURCES.glob("runtime/*.h"), *native.SOURCES.glob("hosts/tensorflow/*.h")]
-)
+_FOLDERS = [native.SOURCES / name for name in ("hosts/tensorflow", "features", "runtime")]
 _GUARD = native.SOURCES / "hosts/tensorflow/guard.cc"
-_FLAGS = ["-O2", "-DNDEBUG", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+# The host's come first, as TensorFlow's headers take longer to compile than all the rest.
+_SOURCES = [file for folder in _FOLDERS for file in sorted(folder.glob("*.cc")) if file != _GUARD]
+_HEADERS = [file for folder in _FOLDERS for file in sorted(folder.glob("*.h"))]
+_FLAGS = ["-O2", "-DNDEBUG", "-fPIC", "-fno-plt", "-fvisibility=hidden", "-w"]
+_MOST_COMPILERS = 4
 
 
 @cache
@@ -82,10 +84,15 @@ def _build() -> bytes:
         *tf.sysconfig.get_compile_flags(),
     ]
     links = tf.sysconfig.get_link_flags()
-    op = [f"-I{native.SOURCES}", *map(str, _SOURCES), *links, "-o", "op.so"]
+    objects = [f"{file.parent.name}_{file.stem}.o" for file in _SOURCES]
+    units = [
+        [f"-I{native.SOURCES}", "-c", str(file), "-o", name]
+        for file, name in zip(_SOURCES, objects, strict=True)
+    ]
     guard = [f'-DPENGDNN_TENSORFLOW="{tf.__version__}"', str(_GUARD), *links, "-o", FILE_NAME]
     with tempfile.TemporaryDirectory() as folder:
-        for step in op, [*guard, "-l:libtensorflow_cc.so.2", "-ldl"]:
+
+        def run(step: list[str]) -> None:
             result = subprocess.run(
                 [*start, *step], cwd=folder, capture_output=True, text=True, errors="replace"
             )
@@ -93,4 +100,9 @@ def _build() -> bytes:
                 raise PengDNNError(
                     f"{compiler[0]} could not build the TensorFlow op:\n{result.stderr[-2000:]}"
                 )
+
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)) as pool:
+            list(pool.map(run, units))
+        run(["-shared", *objects, *links, "-o", "op.so"])
+        run(["-shared", *guard, "-l:libtensorflow_cc.so.2", "-ldl"])
         return (Path(folder) / FILE_NAME).read_bytes()

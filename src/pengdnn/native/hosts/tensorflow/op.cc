@@ -9,6 +9,7 @@
 
 #include "hosts/tensorflow/arguments.h"
 #include "hosts/tensorflow/fallback.h"
+#include "hosts/tensorflow/strings.h"
 #include "hosts/tensorflow/weights.h"
 #include "runtime/run.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -41,8 +42,9 @@ class IntraOpThreads final : public Threads {
 
 DType DTypeOf(tf::DataType type) {
   // In the order of our numbers, which start from 1.
-  constexpr tf::DataType kTypes[] = {tf::DT_FLOAT,    tf::DT_INT32, tf::DT_INT64, tf::DT_BOOL,
-                                     tf::DT_BFLOAT16, tf::DT_HALF,  tf::DT_INT8,  tf::DT_UINT8};
+  constexpr tf::DataType kTypes[] = {tf::DT_FLOAT, tf::DT_INT32,    tf::DT_INT64,
+                                     tf::DT_BOOL,  tf::DT_BFLOAT16, tf::DT_HALF,
+                                     tf::DT_INT8,  tf::DT_UINT8,    tf::DT_STRING};
   const auto* found = std::find(std::begin(kTypes), std::end(kTypes), type);
   return found == std::end(kTypes) ? DType::kAny : static_cast<DType>(found - kTypes + 1);
 }
@@ -126,6 +128,9 @@ class RegionOp : public tf::OpKernel {
     }
     OP_REQUIRES(context, matches, absl::InvalidArgumentError(kMismatch));
     OP_REQUIRES_OK(context, flat_forms_.Read(context, *program_));
+    for (size_t i = 0; i < program_->arguments.size(); ++i) {
+      if (program_->arguments[i].dtype == DType::kString) string_arguments_.push_back(i);
+    }
   }
 
   void Compute(tf::OpKernelContext* context) override {
@@ -158,6 +163,9 @@ class RegionOp : public tf::OpKernel {
     Run run(*program_, threads);
     int64_t dims[tf::TensorShape::MaxDimensions() + 1];
     FlatForms::Counts flat;
+    size_t string_count = 0;
+    for (const size_t i : string_arguments_) string_count += arguments[i].tensor->NumElements();
+    InputStrings input_strings(string_count);
     for (size_t i = 0; i < program_->arguments.size(); ++i) {
       const tf::Tensor& tensor = *arguments[i].tensor;
       size_t rank = tensor.dims();
@@ -169,24 +177,29 @@ class RegionOp : public tf::OpKernel {
       }
       run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), rank, dims, nullptr});
     }
+    for (const size_t i : string_arguments_) {
+      run.SetBuffer(i, input_strings.HandlesOf(*arguments[i].tensor));
+    }
     flat_forms_.RequireWholeGroups(flat);
     run.Plan();
 
     const auto held = CurrentWeights(run, TensorWeights(arguments));
     for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, (*held)[i]->pages);
-    const auto allocate = [&](size_t i) {
+    OutputStrings output_strings;
+    const auto allocate = [&](size_t i) -> void* {
       tf::TensorShape shape;
       for (const Size dim : program_->outputs[i].dims)
         Require(shape.AddDimWithStatus(run.Value(dim)));
       if (flat_forms_.IsFlatOutput(i, flat)) shape.RemoveDim(1);
       tf::Tensor* output;
       Require(context->allocate_output(i, shape, &output));
-      return output->data();
+      return output->dtype() == tf::DT_STRING ? output_strings.HandlesFor(*output) : output->data();
     };
     for (int i = 0; i < num_outputs(); ++i) {
       if (program_->outputs[i].round == 0) run.SetOutput(i, allocate(i));
     }
     run.Execute(std::cref(allocate));  // By reference, it allocates nothing.
+    output_strings.Copy();
     return absl::OkStatus();
   }
 
@@ -215,6 +228,7 @@ class RegionOp : public tf::OpKernel {
   std::unique_ptr<const Program> program_;
   // For the program's arguments, and then for the inputs that only the fallback reads.
   std::deque<NamedVariable> variables_;
+  std::vector<size_t> string_arguments_;
   std::shared_ptr<const Held> held_;
   FlatForms flat_forms_;
   Fallback fallback_;

@@ -1,0 +1,21 @@
+#include "features/hashes.h"
+
+// TensorFlow's library exports both. Its wheel has their headers, but on no include path.
+namespace util {
+uint64_t Fingerprint64(const char* bytes, size_t size);
+}
+extern "C" unsigned long long SipHashC(const unsigned long long* key, const char* bytes,
+                                       unsigned long long size);
+
+namespace pengdnn {
+
+uint64_t Fingerprint(std::string_view text) {
+  return util::Fingerprint64(text.data(), text.size());
+}
+
+uint64_t KeyedHash(const uint64_t (&key)[2], std::string_view text) {
+  const unsigned long long words[] = {key[0], key[1]};
+  return SipHashC(words, text.data(), text.size());
+}
+
+}  // namespace pengdnn
