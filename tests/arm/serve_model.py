@@ -10,6 +10,6 @@ import pengdnn.tensorflow  # noqa: F401
 
 model = tf.saved_model.load(sys.argv[1])
 for file in Path(sys.argv[2]).glob("request-*.npz"):
-    request = {name: tf.constant(array) for name, array in np.load(file).items()}
+    request = {name: tf.constant(array) for name, array in np.load(file, allow_pickle=True).items()}
     reply = model.signatures["serving_default"](**request)
     np.savez(file.with_name(file.name.replace("request", "reply")), **reply)

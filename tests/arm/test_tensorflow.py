@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import pengdnn.tensorflow
 from arm.emulator import CPUS, run_python
 from support.arrays import assert_close, floats
+from support.features import WORDS, example, words
 
 ROWS, FIELDS, WIDTH, DENSE = 200, 6, 10, 3
 BATCHES = (1, 7, 300)
@@ -42,6 +44,21 @@ def optimized(tmp_path_factory):
     return folder / "fast"
 
 
+def assert_served(target, model, folder, expected):
+    # The package builds its op as on any first use. The compiler that it starts is not emulated.
+    script = Path(__file__).with_name("serve_model.py")
+    process = run_python(
+        CPUS[target], script, model, folder, CXX="aarch64-linux-gnu-g++", PENGDNN_VERBOSE="1"
+    )
+    assert process.returncode == 0, process.stderr
+    assert process.stderr.count(f"ran a program for {target} ") >= len(expected)
+    for number, outputs in expected.items():
+        reply = np.load(folder / f"reply-{number}.npz")
+        for name, wanted in outputs.items():
+            check = assert_close if wanted.dtype.is_floating else np.testing.assert_array_equal
+            check(reply[name], wanted.numpy())
+
+
 @pytest.mark.parametrize("target", ["kunpeng920", "kunpeng920b"])
 def test_agrees_with_stock_tensorflow(target, optimized, tmp_path):
     stock, random, expected = Ranker(), np.random.default_rng(0), {}
@@ -49,15 +66,40 @@ def test_agrees_with_stock_tensorflow(target, optimized, tmp_path):
         request = {"ids": random.integers(0, ROWS, (batch, FIELDS)), "dense": floats(batch, DENSE)}
         np.savez(tmp_path / f"request-{batch}.npz", **request)
         expected[batch] = stock.serve(**request)
+    assert_served(target, optimized, tmp_path, expected)
 
-    # The package builds its op as on any first use. The compiler that it starts is not emulated.
-    script = Path(__file__).with_name("serve_model.py")
-    process = run_python(
-        CPUS[target], script, optimized, tmp_path, CXX="aarch64-linux-gnu-g++", PENGDNN_VERBOSE="1"
-    )
-    assert process.returncode == 0, process.stderr
-    assert process.stderr.count(f"ran a program for {target} ") >= len(BATCHES)
-    for batch, outputs in expected.items():
-        reply = np.load(tmp_path / f"reply-{batch}.npz")
-        for name, wanted in outputs.items():
-            assert_close(reply[name], wanted.numpy())
+
+class Features(tf.Module):
+    """Every kind of function that works on bytes, and the kernels that read its lists."""
+
+    SCHEMA = ((b"tags", ("bytes", None)), (b"ids", ("int", None)), (b"x", ("float", 2)))
+
+    def __init__(self):
+        pairs = tf.lookup.KeyValueTensorInitializer(WORDS, np.arange(len(WORDS)))
+        self.vocabulary = tf.lookup.StaticVocabularyTable(pairs, ROWS - len(WORDS))
+        self.table = tf.Variable(floats(ROWS, WIDTH))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)] * 2)
+    def serve(self, records, text):
+        features = {"tags": tf.io.VarLenFeature(tf.string), "ids": tf.io.VarLenFeature(tf.int64)}
+        features["x"] = tf.io.FixedLenFeature([2], tf.float32, [0.0, 1.0])
+        parsed, tokens = tf.io.parse_example(records, features), tf.strings.split(text, "e")
+        crosses = tf.sparse.cross_hashed([parsed["tags"], parsed["ids"]], ROWS)
+        lists = self.vocabulary.lookup(parsed["tags"]), crosses
+        rows = [tf.nn.safe_embedding_lookup_sparse(self.table, ids) for ids in lists]
+        return {
+            "rows": tf.concat([*rows, parsed["x"]], 1),
+            "fast": tf.strings.to_hash_bucket_fast(tokens, 2**61).to_tensor(),
+            "salted": tf.strings.to_hash_bucket_strong(text, 2**61, [1, 2]),
+        }
+
+
+def test_features_agree_with_stock_tensorflow(tmp_path):
+    rng, stock, schema = np.random.default_rng(0), Features(), dict(Features.SCHEMA)
+    records = np.array([example(rng, schema) for _ in range(100)], object)
+    np.savez(file := tmp_path / "request-0.npz", records=records, text=words(rng, 100))
+    tf.saved_model.save(stock, str(tmp_path / "stock"), signatures=stock.serve)
+    paths = tmp_path / "stock", tmp_path / "fast"
+    report = pengdnn.tensorflow.optimize(*paths, inputs=file, targets=["kunpeng920b"])
+    assert not report.left
+    assert_served("kunpeng920b", paths[1], tmp_path, {0: stock.serve(**np.load(file, None, True))})

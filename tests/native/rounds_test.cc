@@ -64,7 +64,7 @@ TEST(ALateSizeIsChecked) {
 }
 
 TEST(AFunctionsFaultHasItsKindAndPosition) {
-  CHECK(Throws<Malformed>("an empty string, at position 1", [] { Serve({"a", "", ""}, {0, 3}); }));
+  CHECK(Throws<Malformed>("an empty string, in row 1", [] { Serve({"a", "", ""}, {0, 3}); }));
 }
 
 TEST(OffsetsMustRiseFromZeroToTheCountOfValues) {

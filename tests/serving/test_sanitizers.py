@@ -127,7 +127,9 @@ def test_tensorflow_op(sanitizer, extension, tmp_path):
         sanitizer.run_tests(extension, *tests, PENGDNN_OP_LIBRARY=str(op), **no_pools)
     else:
         names = "test_serving", "model/test_models", "write/test_misfits", "test_stored"
+        names += "features/test_examples", "features/test_strings", "features/test_ragged"
         files = (f"tests/bridges/tensorflow/{name}.py" for name in names)
         # Those left out start another Python, which would lack the sanitizer.
-        chosen = "not (no_more_threads or packed_once)"
-        sanitizer.run_tests(extension, *files, "-k", chosen, PENGDNN_OP_LIBRARY=str(op))
+        chosen = "not (no_more_threads or packed_once or one_long_row)"
+        settings = {"PENGDNN_OP_LIBRARY": str(op), "DAMAGED_RECORDS": "30000"}
+        sanitizer.run_tests(extension, *files, "-k", chosen, **settings)

@@ -14,4 +14,4 @@ def assert_alike(names, actual, expected):
         differs = ~np.isclose(new, old, rtol=1e-5, atol=1e-6, equal_nan=True)
         for i in np.flatnonzero(differs)[:1]:
             faults.append(f"{name}({PAIRS[0][i]}, {PAIRS[1][i]}) is {new[i]}, not {old[i]}")
-    assert not faults
+    assert not faults, faults

@@ -13,6 +13,8 @@ import pengdnn.tensorflow
 from pengdnn.bridges.tensorflow.op_library import fallback_count
 
 v1 = tf.compat.v1
+# Python cannot read a message in which TensorFlow quotes a request's bytes.
+REJECTIONS = tf.errors.InvalidArgumentError, UnicodeDecodeError
 _numbers = itertools.count()
 
 
@@ -115,8 +117,8 @@ def assert_same_outcome(pair, request):
     """The same results, or else an InvalidArgument from both. Returns whether it was results."""
     try:
         expected = pair.stock(request)
-    except tf.errors.InvalidArgumentError:
-        with pytest.raises(tf.errors.InvalidArgumentError):
+    except REJECTIONS:
+        with pytest.raises(REJECTIONS):
             pair.fast(request)
         return False
     assert_same(pair.fast(request), expected)

@@ -17,7 +17,7 @@ from pengdnn.ir.ops.products import MatMul
 from pengdnn.ir.ops.reductions import Reduce, Softmax
 from pengdnn.ir.ops.views import Assume, Expand, Reshape, Slice, ToShape, Transpose
 from pengdnn.ir.value import Op, Value, ViewOp, with_size
-from pengdnn.jit.dtypes import DType
+from pengdnn.jit.dtypes import HANDLES, DType
 from pengdnn.jit.size import Shape, Size, broadcast, late_symbol, product
 from pengdnn.kernels.formula import (
     BEFORE_A_STEP,
@@ -52,6 +52,7 @@ class Builder:
         """Whether the operation being built leads to a step, such as a floor or a comparison."""
         self.measures: dict[Value, None] = {}
         self._late: dict[Value, Size] = {}
+        self._numbers: dict[Size, Value] = {}
         self._made: dict[object, Value] = {}
 
     def graph(self, *outputs: Value, declared: Sequence[Output] = ()) -> Graph:
@@ -99,6 +100,8 @@ class Builder:
         return self.inputs[-1]
 
     def constant(self, number: float, dtype: DType = DType.F32, shape: Shape = ()) -> Value:
+        if dtype in HANDLES:
+            raise Unsupported("it makes strings of a number")
         terms = FormulaBuilder()
         formula = terms.formula(terms.add(Literal.of(number, dtype)))
         return self.make(Constant(formula, shape))
@@ -117,8 +120,13 @@ class Builder:
         """An integer scalar as a late size. A request in which it is past the limit is a misfit."""
         if number not in self._late:
             self._late[number] = late_symbol(len(self._late))
+            self._numbers[self._late[number]] = number
             self._measure(number, self._late[number], limit, f"a size is not from 0 to {limit:,}")
         return self._late[number]
+
+    def measured(self, size: Size) -> Value | None:
+        """The number that a late size was made of."""
+        return self._numbers.get(size)
 
     def require_number(self, number: Value, size: Size, what: str) -> None:
         """A request in which the scalar is not equal to the size is a misfit."""

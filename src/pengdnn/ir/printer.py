@@ -1,7 +1,7 @@
 """A graph as text, with a line for each value."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 
@@ -9,7 +9,8 @@ from pengdnn.ir.graph import Graph
 from pengdnn.ir.ops.elementwise import Map, TakesPostOps
 from pengdnn.ir.ops.reductions import Reduce
 from pengdnn.ir.ops.sources import Input
-from pengdnn.ir.value import Value, in_order
+from pengdnn.ir.value import Type, Value, in_order
+from pengdnn.jit.size import Poly
 from pengdnn.kernels import formula as terms
 from pengdnn.kernels.formula import IDENTITY, Formula
 
@@ -29,7 +30,7 @@ def printed(graph: Graph) -> str:
     return "\n".join([*lines, f"return {', '.join(names[v] for v in graph.outputs)}"])
 
 
-def _type(value: Value) -> str:
+def _type(value: Value | Type) -> str:
     return f"{value.dtype.name.lower()}{list(value.shape)}"
 
 
@@ -47,11 +48,26 @@ def _definition(value: Value, names: Mapping[Value, str]) -> str:
     return f"{name}({', '.join([*operands, *_attributes(op)])}){ending}"
 
 
-def _attributes(op: object) -> Iterator[str]:
+def _attributes(op: object, hidden: Container[str] = _NOT_LISTED) -> Iterator[str]:
     for field in fields(op) if is_dataclass(op) else ():
         setting = getattr(op, field.name)
-        if field.name not in _NOT_LISTED and (field.default is MISSING or setting != field.default):
-            yield f"{field.name}={setting.name if isinstance(setting, Enum) else repr(setting)}"
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if field.name not in hidden and (default is MISSING or setting != default):
+            yield f"{field.name}={_setting(setting)}"
+
+
+def _setting(setting: object) -> str:
+    if isinstance(setting, Enum):
+        return setting.name
+    if isinstance(setting, Type):
+        return _type(setting)
+    if isinstance(setting, Formula):
+        return _expression(setting, ["it"])
+    if isinstance(setting, tuple):
+        return f"({', '.join(map(_setting, setting))}{',' * (len(setting) == 1)})"
+    if is_dataclass(setting) and not isinstance(setting, Poly):
+        return f"{type(setting).__name__}({', '.join(_attributes(setting, ()))})"
+    return repr(setting)
 
 
 def _expression(formula: Formula, inputs: Sequence[str]) -> str:
@@ -66,7 +82,10 @@ def _expression(formula: Formula, inputs: Sequence[str]) -> str:
             if uses[position] > 1:
                 shared.append(f"t{len(shared)} = {text}")
                 text = f"t{len(shared) - 1}"
+        elif isinstance(term, terms.Input):
+            text = inputs[term.index]
         else:
-            text = inputs[term.index] if isinstance(term, terms.Input) else f"{term.value:.9g}"
+            assert isinstance(term, terms.Literal)
+            text = f"{term.value:.9g}"
         texts.append(text)
     return f"{texts[-1]} where {'; '.join(shared)}" if shared else texts[-1]

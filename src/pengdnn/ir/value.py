@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from pengdnn.errors import PengDNNError
@@ -46,6 +47,11 @@ class Op:
 
     IS_CALL: ClassVar[bool] = False
     """It lowers to `kernels.calls`, which take whole row-major values, between stages of code."""
+
+    @property
+    def likeness(self) -> object:
+        """Equal for ops that are likely to share a kernel."""
+        return self
 
     def infer(self, *operands: "Value") -> Type | list[Type]:
         """The result's type and shape. With a list, `Builder.results` gives a value for each."""
@@ -102,7 +108,7 @@ class Value:
     def type(self) -> Type:
         return Type(self.dtype, self.shape)
 
-    @property
+    @cached_property
     def result_types(self) -> list[Type]:
         """Of all that its op makes, starting with its own."""
         types = self.op.infer(*self.operands)

@@ -25,7 +25,9 @@ class FaultKind(IntEnum):
     MISFIT = 1
     """The request is sound, but only the host can run it, as with NaN in a top-k."""
     MALFORMED = 2
-    """Its bytes or offsets make no sense."""
+    """Its bytes or offsets make no sense. A host may still try its own parser."""
+    HAZARDOUS = 3
+    """Likewise, but the host must not try."""
 
 
 @dataclass(frozen=True)

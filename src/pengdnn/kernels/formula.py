@@ -4,19 +4,23 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
-from pengdnn.jit import hashing, math, precise
+import numpy as np
+
+from pengdnn.jit import math, precise
 from pengdnn.jit.code import Code
 from pengdnn.jit.convert import cast, cast_as_hosts_do
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
-from pengdnn.jit.vector import Vec, constant
+from pengdnn.jit.vector import Vec, constant, size_vector
 from pengdnn.kernels.activations import ACTIVATIONS
 from pengdnn.kernels.function import FLOATS, INTEGERS, NUMBERS, Bits, Function, Growth
+from pengdnn.kernels.kernel import Passed
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import View
 
 _BOOLS = (DType.BOOL,)
+_SLOW = 40  # Instructions, as for an integer division.
 _ALL = NUMBERS + _BOOLS + HALVES + BYTES
 
 
@@ -116,8 +120,6 @@ FUNCTIONS = {
     "bitwise_or": Function(operator.or_, INTEGERS),
     "bitwise_xor": Function(operator.xor, INTEGERS),
     "select": _modest(Function(Vec.select, (*_ALL, DType.STRING))),
-    "unsigned_mod": Function(hashing.unsigned_mod, (DType.I64,), instructions=40),
-    "mix_fingerprints": Function(hashing.mix_fingerprints, (DType.I64,), instructions=40),
     "bits_as_f32": Function(lambda x: x.bits_as(DType.F32), (DType.I32,), DType.F32),
     **{f"to_{goal.name.lower()}": _cast_to(goal) for goal in _ALL},
     **{
@@ -162,13 +164,31 @@ class Literal:
 
 
 @dataclass(frozen=True)
+class Parameter:
+    """A literal that a kernel is given when it is called. Only the scheduler makes one."""
+
+    dtype: DType
+    bits: Passed
+
+    @staticmethod
+    def of(literal: Literal) -> "Parameter":
+        with np.errstate(over="ignore"):
+            number = np.array(literal.value, literal.dtype.numpy)
+        return Parameter(literal.dtype, Passed(number.view(f"i{number.itemsize}").item()))
+
+    def vector(self, code: Code) -> Vec:
+        bits = size_vector(code, self.bits.size)
+        return bits if self.dtype is DType.I64 else cast(bits, DType.I32).bits_as(self.dtype)
+
+
+@dataclass(frozen=True)
 class Apply:
     function: str
     arguments: tuple[int, ...]
     """Positions of earlier terms."""
 
 
-Term = Input | Literal | Apply
+Term = Input | Literal | Parameter | Apply
 
 
 @dataclass(frozen=True)
@@ -180,6 +200,17 @@ class Formula:
     @property
     def instructions(self) -> int:
         return sum(FUNCTIONS[t.function].instructions for t in self.terms if isinstance(t, Apply))
+
+    @cached_property
+    def outline(self) -> tuple[object, ...]:
+        """Its terms without their numbers, but for those that make a slow function fast."""
+        calls = (term for term in self.terms if isinstance(term, Apply))
+        slow = (call for call in calls if FUNCTIONS[call.function].instructions >= _SLOW)
+        kept = {position for call in slow for position in call.arguments}
+        return tuple(
+            t.dtype if isinstance(t, Literal) and t.dtype in NUMBERS and at not in kept else t
+            for at, t in enumerate(self.terms)
+        )
 
     def dtype(self, inputs: Sequence[DType]) -> DType:
         return self._dtypes(inputs)[-1]
@@ -208,6 +239,8 @@ class Formula:
                     values.append([load(index) for load in loads])
                 case Literal(dtype):
                     values.append([constant(code, term.value, dtype)] * len(loads))
+                case Parameter():
+                    values.append([term.vector(code)] * len(loads))
                 case Apply(function, arguments):
                     each = zip(*(values[a] for a in arguments), strict=True)
                     emit = FUNCTIONS[function].emit

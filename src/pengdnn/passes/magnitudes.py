@@ -4,6 +4,7 @@ from pengdnn import ir
 from pengdnn.ir import Value
 from pengdnn.ir.ops.bags import EmbeddingBag
 from pengdnn.ir.ops.norms import Normalise
+from pengdnn.ir.ops.pooled import PooledLookup
 from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.formula import FUNCTIONS, Apply, Formula, Literal
 from pengdnn.kernels.function import Growth
@@ -25,6 +26,9 @@ def _needs_no_modest_operands(value: Value) -> bool:
             return value.operands[0].is_static and value.dtype.is_float
         case EmbeddingBag(is_weighted=is_weighted):
             return value.operands[0].is_static and not is_weighted
+        case PooledLookup(pooling) as op:
+            parts = op.parts(value)
+            return pooling.weights is None and bool(parts) and all(x.is_static for x in parts)
         case ir.Softmax():
             return True
         case Normalise(kind):

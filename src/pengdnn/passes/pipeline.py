@@ -13,6 +13,8 @@ from pengdnn.passes.centres import with_exact_centres
 from pengdnn.passes.fusion import fuse
 from pengdnn.passes.idioms import IDIOMS
 from pengdnn.passes.layouts import layout_rules
+from pengdnn.passes.pools import with_pooled_lookups
+from pengdnn.passes.readings import with_encoding_readers
 from pengdnn.passes.rectified import skip_zeros_after_relu
 from pengdnn.passes.rewriting import Rule, rewrite_graph
 from pengdnn.passes.savings import SAVINGS
@@ -28,6 +30,9 @@ def _rules(*rules: Rule) -> Pass:
 
 
 SIMPLIFYING: dict[str, Pass] = {
+    "pooled lookups": with_pooled_lookups,
+    "idle measures": without_idle_measures,
+    "encoding readers": with_encoding_readers,
     "unify sizes": unify_sizes,
     "exact centres": with_exact_centres,
     "savings and idioms": _rules(reshape_before_matmul, *SAVINGS, *IDIOMS),
@@ -38,7 +43,6 @@ SIMPLIFYING: dict[str, Pass] = {
 
 def passes_for(target: Target) -> dict[str, Pass]:
     return SIMPLIFYING | {
-        "idle measures": without_idle_measures,
         "fusion": fuse,
         "sibling products": partial(merge_siblings, target=target),
         "layouts": _rules(*layout_rules(target)),

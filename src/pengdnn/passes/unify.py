@@ -72,6 +72,12 @@ def _solve(graph: Graph) -> dict[Atom, Size]:
             continue
         if common := gcd(*(factor for size in (a, b) for _, factor in terms_of(size))):
             a, b = a // common, b // common
+        rows = as_atom(a)
+        splits = rows and _splits_behind(rows)
+        if rows and splits and splits not in set(symbols_in(b)) and may_replace(splits, b):
+            known = {k: substitute(size, {rows: b, splits: b + 1}) for k, size in known.items()}
+            known |= {rows: b, splits: b + 1}
+            continue
         for unknown, value in (as_atom(a), b), (as_atom(b), a):
             if unknown and not unknown.function and unknown not in set(symbols_in(value)):
                 if not may_replace(unknown, value):
@@ -81,3 +87,10 @@ def _solve(graph: Graph) -> dict[Atom, Size]:
                 known[unknown] = value
                 break
     return known
+
+
+def _splits_behind(rows: Atom) -> Atom | None:
+    """The n of max(n - 1, 0), which is how many rows a ragged input with n splits has."""
+    is_clamped = rows.function == "max" and rows.arguments[1:] == (0,)
+    splits = as_atom(rows.arguments[0] + 1) if is_clamped else None
+    return splits if splits and not splits.function else None

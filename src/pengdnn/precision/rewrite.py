@@ -7,8 +7,10 @@ from itertools import accumulate
 
 from pengdnn import ir
 from pengdnn.ir import Graph, Value
+from pengdnn.ir.ops.pooled import PooledLookup
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
+from pengdnn.kernels.formula import Apply, Formula, Input, Literal
 from pengdnn.kernels.gemm import ThinGemm
 from pengdnn.passes.rewriting import Rewriter
 from pengdnn.precision.rows import BYTE_LIMIT, SCALE_STEP
@@ -17,6 +19,9 @@ from pengdnn.precision.rows import BYTE_LIMIT, SCALE_STEP
 _LEAST_INTEGER_COLUMNS, _LEAST_INTEGER_DEPTH = 128, 64
 _MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
 _TINY = 1e-30
+_ROW_SCALE = Formula(
+    (Input(0), Literal.of(SCALE_STEP, DType.F32), Apply("mul", (0, 1)), Apply("exp", (2,)))
+)
 
 
 class Form(IntEnum):
@@ -30,15 +35,19 @@ class Form(IntEnum):
 def tables_of(graph: Graph) -> dict[Value, bool]:
     """Matrices of weights whose rows are looked up, and whether that is their only use."""
 
-    def is_lookup(user: Value | None) -> bool:
+    def is_lookup(user: Value | None, table: Value) -> bool:
+        match user:
+            case Value(PooledLookup() as op):
+                # The parts of one table could only change together.
+                return op.parts(user) == (table,) and user.operands.count(table) == 1
         return user is not None and isinstance(user.op, ir.Gather) and user.op.axis == 0
 
     consumers = graph.consumers()
     return {
-        value: all(map(is_lookup, consumers[value]))
+        value: all(is_lookup(user, value) for user in consumers[value])
         for value in graph.inputs
         if value.is_static and value.dtype is DType.F32 and value.rank == 2
-        if any(map(is_lookup, consumers[value]))
+        if any(is_lookup(user, value) for user in consumers[value])
     }
 
 
@@ -127,6 +136,10 @@ class _Lowerer(Rewriter):
             elif isinstance(value.op, ir.Gather) and value.operands[0] in tables:
                 self.label = value.op.label
                 made[value] = self._lookup(*operands)
+            elif isinstance(value.op, PooledLookup) and value.operands[-1] in tables:
+                scale = _ROW_SCALE if operands[-1].dtype is DType.I8 else None
+                op = replace(value.op, pooling=replace(value.op.pooling, scale=scale))
+                made[value] = self.make(op, *operands)
             elif value not in made:
                 made[value] = self.remake(value, operands)
         inputs = (*map(made.__getitem__, self.source.inputs), *self.inputs)
@@ -158,7 +171,7 @@ class _Lowerer(Rewriter):
         if table.dtype is not DType.I8:
             return columns(0, width)
         values = columns(0, width - 1)
-        scales = self.apply("exp", self.apply("mul", columns(width - 1, 1), SCALE_STEP))
+        scales = self.make(ir.Map(_ROW_SCALE), columns(width - 1, 1))
         return self.apply("mul", values, scales)
 
     def _balanced(self, a: Value, w: Value, ranges: Value) -> tuple[Value, Value]:

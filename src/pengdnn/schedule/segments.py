@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from math import inf
 
 from pengdnn import ir
 from pengdnn.ir import Value
@@ -12,7 +13,9 @@ from pengdnn.jit.size import Size
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.kernel import Divisible, Kernel, Passed
 from pengdnn.kernels.lookups.gather import Gather
+from pengdnn.kernels.lookups.pooled import Pooled
 from pengdnn.kernels.view import View
+from pengdnn.schedule.sharing import with_shared_formulas
 from pengdnn.schedule.storage import Buffer, Storage, tile_of
 from pengdnn.schedule.tiling import FIRST_ITEM, WHOLE, Stage, Tilings
 from pengdnn.targets import Target
@@ -59,12 +62,12 @@ class Lowering:
 
     def segments(self, stage: Stage) -> Iterator[Segment]:
         for _, values in groupby(*_lookups_first(stage)):
-            kernels = [kernel for value in values for kernel in self._kernels(value)]
+            kernels = with_shared_formulas([k for value in values for k in self._kernels(value)])
             for _, run in groupby(kernels, _kind):
                 match tuple(run):
                     case (Divisible() as kernel,):
                         yield Segment((kernel,), kernel.units(self.target))
-                    case (Gather(), *_) as lookups:
+                    case (Gather() | Pooled(), *_) as lookups:
                         yield Segment(lookups, len(lookups))
                     case others:
                         yield Segment(others)
@@ -89,7 +92,7 @@ class Lowering:
 
 def _kind(kernel: Kernel) -> object:
     """Neighbours of one kind form a segment. A divisible kernel is always alone in its own."""
-    return id(kernel) if isinstance(kernel, Divisible) else type(kernel) is Gather
+    return id(kernel) if isinstance(kernel, Divisible) else isinstance(kernel, Gather | Pooled)
 
 
 def _workspace(floats: Size) -> View:
@@ -103,10 +106,21 @@ def _lookups_first(stage: Stage) -> tuple[list[Value], Callable[[Value], float]]
         if value.op.IS_LOOKUP or value in feeds_lookup:
             feeds_lookup.update([value, *(operand.root for operand in value.operands)])
     rounds: dict[Value, float] = {}
+    depths: dict[Value, int] = {}
+    kinds: dict[object, int] = {}
+    places: dict[Value, tuple[float, int, int]] = {}
     for value in stage.values:
-        latest = max((rounds.get(operand.root, 0) for operand in value.operands), default=0)
+        earlier = [operand.root for operand in value.operands if operand.root in rounds]
         if value not in feeds_lookup:
-            rounds[value] = float("inf")
-        else:  # Lookups take the odd rounds, and what computes their ids the even ones.
-            rounds[value] = (latest + 1) // 2 * 2 + value.op.IS_LOOKUP
-    return sorted(stage.values, key=rounds.__getitem__), rounds.__getitem__
+            rounds[value], places[value] = inf, (inf, 0, 0)
+            continue
+        # Lookups take the odd rounds, and what computes their ids the even ones.
+        latest = max(map(rounds.__getitem__, earlier), default=0)
+        rounds[value] = (latest + 1) // 2 * 2 + value.op.IS_LOOKUP
+        depths[value] = 1 + max(
+            (depths[v] for v in earlier if rounds[v] == rounds[value]), default=0
+        )
+        # Like values side by side share one call from a table.
+        kind = kinds.setdefault((value.op.likeness, value.shape, len(value.operands)), len(kinds))
+        places[value] = rounds[value], depths[value], kind
+    return sorted(stage.values, key=places.__getitem__), rounds.__getitem__

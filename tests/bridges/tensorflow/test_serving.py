@@ -175,3 +175,20 @@ def test_warm_up_leaves_out_what_would_stop_serving_from_loading(tmp_path):
     assert not pair.report.skipped_signatures
     assert pair.report.warm_up_signatures == ["serving_default"]
     assert len(list(v1.io.tf_record_iterator(str(pair.path / warm_up.FILE)))) == 1
+
+
+@pytest.mark.parametrize("is_resource", [True, False])
+def test_tables_that_are_replaced_or_written_are_seen(is_resource, tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        table = v1.Variable(floats(9, 4), use_resource=is_resource)
+        ids = v1.placeholder(tf.int64, (None,))
+        writes = v1.scatter_add(table, [1], tf.ones((1, 4))), v1.assign(table, 3 * table)
+        session.run(table.initializer)
+        outputs = {"y": 2 * tf.gather(table, ids)}
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"ids": ids}, outputs)
+    pair, seen = optimized(tmp_path / "model"), set()
+    for write in writes * 2:
+        seen.add(pair.assert_fused({"ids": [1]})[0].sum())
+        for side in pair.stock, pair.fast:
+            side.session.run(write.op.name)
+    assert len(seen) == 4

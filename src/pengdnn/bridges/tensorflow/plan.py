@@ -19,9 +19,9 @@ from pengdnn.bridges.tensorflow.model.saved_model import SavedModel
 from pengdnn.bridges.tensorflow.model.scopes import Scope, scopes_of
 from pengdnn.bridges.tensorflow.model.variables import VARIABLES
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
+from pengdnn.bridges.tensorflow.partition.drafts import Severed
 from pengdnn.bridges.tensorflow.partition.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.prepare.grappler import BY_SHAPES, follow_grappler, guard_ports
-from pengdnn.bridges.tensorflow.prepare.sparse import densify
 from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.prepare.unrolling import unroll
 from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
@@ -29,7 +29,11 @@ from pengdnn.bridges.tensorflow.translate.chains import Chains
 from pengdnn.bridges.tensorflow.translate.reasons import reason_for
 from pengdnn.bridges.tensorflow.write.places import Place
 from pengdnn.bridges.tensorflow.write.rewrite import replace_regions
-from pengdnn.bridges.tensorflow.write.session_graph import is_never_inlined, streamline
+from pengdnn.bridges.tensorflow.write.session_graph import (
+    is_never_inlined,
+    streamline,
+    streamline_tf1,
+)
 
 _PLUMBING = (*SOURCES, "NoOp", "Identity", "Snapshot", OP_NAME)
 
@@ -116,6 +120,8 @@ class Plan:
         if meta_graph.HasField("object_graph_def"):
             calls = [name for scope in self._edited for name in scope.callers]
             streamline(meta_graph, calls, self._whole_calls)
+        elif self.regions:
+            streamline_tf1(meta_graph)
         if self.regions and not model.uses(OP_NAME):
             meta_graph.meta_info_def.stripped_op_list.op.append(op_def_registry.get(OP_NAME))
         return model
@@ -125,14 +131,17 @@ class Plan:
         stand_ins = StandIns(scope, self._library)
         with stand_ins.noting():
             unroll(scope, self._library, allowed)
-            densify(scope, self._library, allowed)
+        severed: dict[str, str] = {}
         while True:
             exact, left = follow_grappler(scope, self._library, self._chains, stand_ins.tensors)
-            analysis = Analysis(scope, exact, left)
+            analysis = Analysis(scope, exact, left | severed)
             for node in scope.served():
                 analysis.visit(node)
-            if (regions := regions_of(analysis, stand_ins, allowed)) is not None:
-                break
+            try:
+                if (regions := regions_of(analysis, stand_ins, allowed)) is not None:
+                    break
+            except Severed as refusal:
+                severed[refusal.node] = refusal.reason
         self._note_id_limits(analysis)
         function = scope.body.function
         if function and BY_SHAPES in left.values() and is_never_inlined(function, self._library):

@@ -25,6 +25,10 @@ class Called(Op):
     CYCLES_FOR_AN_ELEMENT: ClassVar[int] = 2
     """Of its results: a guess, from which the driver's running estimate starts."""
 
+    @property
+    def function(self) -> str:
+        return self.FUNCTION
+
     def constants(self, tile: Tile) -> tuple[object, ...]:
         """What the function reads as it is made, in the terms of `program.encode`."""
         return ()
@@ -38,7 +42,7 @@ class Called(Op):
     def lower(self, tile: Tile) -> Iterator[Kernel]:
         cost = total(product(out.shape) for out in tile.outs) * self.CYCLES_FOR_AN_ELEMENT
         constants, views = encode(self.constants(tile)), (*tile.outs, *tile.operands)
-        yield Call(self.FUNCTION, constants, views, cost, self.IS_DIVISIBLE, self.sizes())
+        yield Call(self.function, constants, views, cost, self.IS_DIVISIBLE, self.sizes())
 
 
 def guard_number(tile: Tile, kind: FaultKind, label: str, operand: int = 0) -> Size:

@@ -17,6 +17,10 @@ class Map(Op):
 
     formula: Formula = IDENTITY
 
+    @property
+    def likeness(self) -> object:
+        return self.formula.outline
+
     def infer(self, *operands: Value) -> Type:
         return Type(self.formula.dtype([x.dtype for x in operands]), operands[0].shape)
 

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 
 from pengdnn.ir.value import Axes, Op, Tile, Type, Value, expect
 from pengdnn.jit.program import FaultKind
-from pengdnn.jit.size import Size
+from pengdnn.jit.size import Size, product, typical
 from pengdnn.kernels.kernel import Kernel, Passed
 from pengdnn.kernels.lookups import gather
 from pengdnn.kernels.view import row_major
@@ -43,4 +43,6 @@ class Gather(Op):
             first = tile.first * steps[tile.axis - self.axis]
         guard = tile.guard(self.fault, self.label, ids)
         table, part = tile.operands
-        yield gather.Gather(tile.out, table, part, self.axis, guard, Passed(first), steps)
+        is_large = typical(product(table.shape)) * table.dtype.itemsize > tile.target.l1
+        rows = table.slice(self.axis, 0, 1), Passed(table.shape[self.axis]), is_large
+        yield gather.Gather(tile.out, *rows, part, self.axis, guard, Passed(first), steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pengdnn.ir.builder import Builder, Unsupported
 from pengdnn.ir.ops.reductions import AlongAxis
@@ -10,8 +11,12 @@ from pengdnn.jit.program import FaultKind
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.formula import FUNCTIONS
 from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.lookups.bag import Mode
 from pengdnn.kernels.lookups.scatter import ScatterSum
 from pengdnn.kernels.reductions.running import Running
+
+Order = Literal["skipping", "any", "sorted"]
+"""What row numbers may be. Negative ones are left out if "skipping", and otherwise a misfit."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,14 @@ class RunningTotal(AlongAxis):
 
 @dataclass(frozen=True)
 class SegmentSum(Op):
+    """Of values and their rows. Only a plain, skipping sum has a kernel: a pass pools the rest."""
+
     count: Size
     label: str = field(compare=False)
+    mode: Mode = "sum"
+    order: Order = "skipping"
+    ends_at_last_entry: bool = False
+    """`count` was measured on these very rows."""
 
     def infer(self, *operands: Value) -> Type:
         return Type(operands[0].dtype, with_size(operands[0].shape, 0, self.count))
@@ -50,15 +61,23 @@ def running_total(
     return build.make(RunningTotal(function, axis, in_double), x)
 
 
-def segment_sum(build: Builder, values: Value, rows: Value, count: Size) -> Value:
-    """`rows` covers the leading axes of `values`, in any order. Negative ones are left out."""
-    _check_type("add", values)
+def segment_sum(
+    build: Builder,
+    values: Value,
+    rows: Value,
+    count: Size,
+    mode: Mode = "sum",
+    order: Order = "skipping",
+    ends_at_last_entry: bool = False,
+) -> Value:
+    """`rows` covers the leading axes of `values`."""
+    _check_type("add" if (mode, order) == ("sum", "skipping") else "div", values)
     if not rows.dtype.is_integer:
         raise Unsupported("row numbers must be integers")
     entries, inner = product(rows.shape), values.shape[rows.rank :]
     values = build.assume(values, rows.shape + inner, "values and row numbers differ")
     operands = build.reshape(values, (entries, *inner)), build.reshape(rows, (entries,))
-    return build.make(SegmentSum(count, build.label), *operands)
+    return build.make(SegmentSum(count, build.label, mode, order, ends_at_last_entry), *operands)
 
 
 def _check_type(function: str, x: Value) -> None:

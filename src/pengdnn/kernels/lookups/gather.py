@@ -16,6 +16,9 @@ class Gather(Kernel):
 
     out: View
     table: View
+    """It has one entry along the axis, so that tables of any `length` share a kernel."""
+    length: Passed
+    outgrows_cache: bool
     ids: View
     axis: int
     guard: Guard
@@ -24,17 +27,14 @@ class Gather(Kernel):
     """With `first_position`, where each of `ids` stands among all the ids of the request."""
 
     def emit(self, code: Code) -> None:
-        if (
-            self.axis == 0
-            and typical(product(self.table.shape)) * self.table.dtype.itemsize > code.target.l1
-        ):
+        if self.axis == 0 and self.outgrows_cache:
             self._prefetch(code)
         for place in indices(code, self.table.shape[: self.axis] + self.ids.shape):
             outer, index = place[: self.axis], place[self.axis :]
             row = code.load_integer(self.ids.pointer(code, index))
             steps = total(i * s for i, s in zip(index, self.position_strides, strict=True))
             position = self.first_position.size + steps
-            for _ in self.guard.checked(code, row, self.table.shape[self.axis], position):
+            for _ in self.guard.checked(code, row, self.length.size, position):
                 Elementwise(self.out.at(place), (self.table.at([*outer, row]),)).emit(code)
 
     def _prefetch(self, code: Code) -> None:

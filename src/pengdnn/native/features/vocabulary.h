@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "features/hashes.h"
+#include "features/host.h"
 #include "runtime/format.h"
 
 namespace pengdnn {
@@ -29,7 +29,11 @@ class Vocabulary {
   bool has_string_keys() const { return has_string_keys_; }
   bool has_string_values() const { return has_string_values_; }
 
-  static uint64_t Hash(std::string_view key) { return Fingerprint(key); }
+  static uint64_t Hash(std::string_view key) {
+    if (key.size() > kMostInline) return Fingerprint(key);
+    const auto [head, tail] = Inline(key);
+    return Hash(static_cast<int64_t>(head + (tail * kOddRatio ^ tail >> 32)));
+  }
   static uint64_t Hash(int64_t key) {
     const uint64_t mixed = static_cast<uint64_t>(key) * kOddRatio;
     return (mixed ^ mixed >> 32) * kOddRatio;

@@ -29,7 +29,7 @@ enum class DType : int64_t {
   kString,
   kVocabulary
 };
-enum class FaultKind : int64_t { kBadId, kMisfit, kMalformed };
+enum class FaultKind : int64_t { kBadId, kMisfit, kMalformed, kHazardous };
 
 // An element of type kString, which generated code moves as it does an int64. The view and its
 // bytes belong to the host or to the run's heap.

@@ -42,7 +42,7 @@ class Heap::Cursor {
   }
 
   // Room for up to `most` items, which the next call gives again unless they are kept.
-  // Throws std::bad_alloc.
+  // It may be null if there are none. Throws std::bad_alloc.
   template <class T>
   T* Reserve(size_t most) {
     if (most > static_cast<size_t>(room_.end - room_.next) / sizeof(T)) Refill(most, sizeof(T));

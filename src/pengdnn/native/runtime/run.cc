@@ -289,12 +289,12 @@ void Run::Raise(const Fault& fault) const {
   const auto& [label, kind, argument] = program_.guards[fault.guard];
   const std::string position = to_string(fault.position);
   if (kind == FaultKind::kMisfit) throw BadArgument(label);
-  if (kind != FaultKind::kBadId) {
-    throw Malformed(label + ", at position " + position, {argument, fault.position});
-  }
+  const Culprit culprit{argument, fault.position};
+  if (kind == FaultKind::kHazardous) throw Hazardous(label + ", in row " + position, culprit);
+  if (kind != FaultKind::kBadId) throw Malformed(label + ", in row " + position, culprit);
   throw BadId(label + ": indices[" + position + "] = " + to_string(fault.value) +
                   " is not in [0, " + to_string(fault.limit) + ")",
-              {argument, fault.position});
+              culprit);
 }
 
 }  // namespace pengdnn

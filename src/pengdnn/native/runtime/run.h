@@ -30,6 +30,10 @@ struct Malformed : std::domain_error, Culprit {
   Malformed(const std::string& message, Culprit at) : domain_error(message), Culprit(at) {}
 };
 
+struct Hazardous : Malformed {
+  using Malformed::Malformed;
+};
+
 struct Array {
   const void* data;
   DType dtype;

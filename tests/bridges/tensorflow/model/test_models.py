@@ -114,7 +114,7 @@ def test_tables_and_assets_survive(tmp_path):
     (source / "assets.extra/note").write_text("kept")
     pair = optimized(source)
     request = {"word": np.array([b"blue", b"pink", b"red"], object)}
-    (y,) = pair.assert_fused(request, leaving=["LookupTableFindV2"])
+    (y,) = pair.assert_fused(request)
     assert_same([y], [table.numpy()[[2, 3, 0]] @ w.numpy()])
     assert_same(
         tf.saved_model.load(pair.path).signatures["serving_default"](**request).values(), [y]

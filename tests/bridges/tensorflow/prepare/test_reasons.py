@@ -1,6 +1,5 @@
-"""A loop or a sparse node that stays says what is really in the way."""
+"""A loop that stays says what is really in the way."""
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -47,34 +46,3 @@ def test_loops(step, steps, reason, tmp_path):
 def test_a_loop_that_is_too_long(tmp_path, monkeypatch):
     monkeypatch.setattr("pengdnn.bridges.tensorflow.prepare.unrolling._MOST_NODES", 100)
     assert "over 100 nodes" in reasons(tmp_path, looped(tf.tanh), x=spec(None, 50, 4))["While"]
-
-
-def test_rows_that_depend_on_the_data(tmp_path):
-    def model(ids):
-        where = tf.where(ids >= 0)
-        return tf.sparse.segment_sum(TABLE, tf.gather_nd(ids, where), where[:, 0]) @ SQUARE
-
-    found = reasons(tmp_path, model, ids=spec(None, 2, dtype=tf.int64))
-    assert found["SparseSegmentSum"].startswith("its number of rows depends on the data")
-    assert found["Where"] == f"SparseSegmentSum stays, as {found['SparseSegmentSum']}"
-
-
-def test_an_op_with_no_dense_form_is_blamed_before_and_after(tmp_path):
-    def model(ids):
-        sparse = tf.sparse.from_dense(ids)
-        sparse = sparse.with_values(tf.bitwise.invert(sparse.values))
-        return tf.sparse.to_dense(sparse) * 2
-
-    found = reasons(tmp_path, model, ids=spec(None, 2, dtype=tf.int64))
-    assert found["Where"] == found["SparseToDense"]
-    assert found["Where"] == "Invert stays, as it reads a sparse tensor, and has no dense form"
-
-
-def test_too_many_partitions(tmp_path):
-    def model(ids):
-        parts = [tf.constant(np.full((1, 4), i, np.float32)) for i in range(9)]
-        return tf.nn.embedding_lookup(parts, ids) @ SQUARE
-
-    found = reasons(tmp_path, model, ids=spec(None, dtype=tf.int64))
-    assert found["DynamicPartition"] == "it has over 8 parts"
-    assert "over 8 parts" in found["ParallelDynamicStitch"]

@@ -11,7 +11,7 @@ from support.models import export, optimized, spec
 
 NOT_OF_PLAIN_FLOATS = (
     *("Logical", "Bitwise", "LeftShift", "RightShift", "Select", "Cast"),
-    *("AddN", "Bucketize", "ClipByValue"),
+    *("AddN", "Bucketize", "ClipByValue", "Assert"),
 )
 
 

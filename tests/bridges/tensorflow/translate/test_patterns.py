@@ -329,8 +329,7 @@ def test_distinct_ids_that_show_in_a_result_stay_distinct(tmp_path):
 
     given = {"ids": np.array([7, 3, 7, 7, 9, 3])}
     pair = optimized(export(tmp_path, model, {"ids": spec(None, dtype=tf.int64)}, TRACKED), given)
-    pair.assert_agree(given)
-    assert "Unique" in [stay.op for stay in pair.report.left]
+    pair.assert_fused(given)
 
 
 def test_nan_passes_through_a_fused_relu(tmp_path):

@@ -279,7 +279,7 @@ def test_the_fallback_reads_a_narrow_table(tmp_path):
     assert 0 < np.abs(np.subtract(*replies)).max() < 0.02 and fallback_count() == before + 1
 
 
-def test_a_dense_form_that_tensorflow_would_run_is_withdrawn(tmp_path):
+def test_entries_that_are_picked_from_another_shape_than_their_masks(tmp_path):
     table = variable(2, 4)
 
     def model(mask, numbers):
@@ -291,10 +291,9 @@ def test_a_dense_form_that_tensorflow_would_run_is_withdrawn(tmp_path):
 
     specs = {"mask": spec(3, 2, dtype=tf.int64), "numbers": spec(3, 5, dtype=tf.int64)}
     pair = optimized(export(tmp_path, model, specs, [table]))
-    reasons = {stay.op: stay.reason for stay in pair.report.left}
-    assert reasons["Where"].startswith("in its fused form, TensorFlow would run")
-    # No slice as large as the mask exists, but every number that is picked does.
-    assert outcome(pair, {"mask": [[3, 0], [4, 0], [0, 0]], "numbers": ids(2, 1)}) == KERNELS
+    mask = {"mask": [[3, 0], [4, 0], [0, 0]]}
+    pair.assert_fused(mask | {"numbers": ids(3, 5)})
+    assert assert_same_outcome(pair, mask | {"numbers": ids(2, 1)})
 
 
 def test_regions_in_a_tf1_loop(tmp_path):

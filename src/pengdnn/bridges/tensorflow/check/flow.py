@@ -67,6 +67,10 @@ class Flow:
         self._outputs = {name: moved.get(t := Tensor.parse(name), t) for name in names}
         self._nodes = body.ancestors((tensor.node for tensor in self._outputs.values()), fed)
 
+    @property
+    def node_count(self) -> int:
+        return len(self._nodes)
+
     @cached_property
     def uses(self) -> dict[str, Use]:
         """By the input's key."""

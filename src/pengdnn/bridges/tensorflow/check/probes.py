@@ -28,13 +28,15 @@ Trace = Callable[[Request], list[Any]]
 
 
 def probes(
-    request: Request, signature: Any, uses: Mapping[str, Use], trace: Trace
+    request: Request, signature: Any, uses: Mapping[str, Use], trace: Trace | None
 ) -> Iterator[tuple[str, Iterable[Request]]]:
     """Each probe's purpose and its candidate requests. The first that the source takes is used."""
     usual = request
     # A loop that waits for a float to reach some value could wait for ever on none.
     can_be_empty = not any(uses[key].is_size and is_score(x.dtype) for key, x in request.items())
-    if bytes_at := _footprint(request, signature, trace):
+    if not trace:
+        usual = with_rows(request, signature, _LEAST_ROWS) or request
+    elif bytes_at := _footprint(request, signature, trace):
         rows = next((n for n, most in _PROBE_BATCHES.items() if bytes_at(n) <= most), _LEAST_ROWS)
         usual = with_rows(request, signature, rows) or request
         sizes = (n for n, most in _LARGE_BATCHES.items() if bytes_at(n) <= most)

@@ -22,6 +22,8 @@ from pengdnn.errors import PengDNNError
 from pengdnn.precision.answers import Answer, Call, as_arrays
 from pengdnn.requests.fitting import Request
 
+# A trace has TensorFlow optimize the graph again. More nodes leave no room for large probes anyway.
+_MOST_TRACED_NODES = 5000
 _RANDOM = ". The source also disagrees with itself: is it random, or in training mode?"
 _ONEDNN_UNKNOWN = (
     ". TensorFlow is using oneDNN, which changes some models' results, and a run without it "
@@ -115,8 +117,11 @@ class Transcript:
             self._calls.append(Call(signature, resized, None, probe="a trace"))
             return self._source.trace(signature, resized)
 
-        uses = self._flow(signature).uses
-        for purpose, forms in probes(request, self._source.signatures[signature], uses, trace):
+        flow = self._flow(signature)
+        tracer = trace if flow.node_count <= _MOST_TRACED_NODES else None
+        for purpose, forms in probes(
+            request, self._source.signatures[signature], flow.uses, tracer
+        ):
             for form in forms:
                 with suppress(tf.errors.OpError):
                     self.run(signature, form, probe=purpose)
@@ -167,7 +172,12 @@ class Transcript:
         It may load the source a second time, so close the other model first.
         """
         answers, doubt = replay.answers, ""
-        if (fault := self._first_fault(answers)) and IsMklEnabled():
+        # oneDNN's ReLU turns NaN into 0, which no rounding explains. That is quicker to find out.
+        has_lost_nan = IsMklEnabled() and any(
+            map(_differs_in_nan, filter(self._is_suspect, answers))
+        )
+        fault = None if has_lost_nan else self._first_fault(answers)
+        if (fault or has_lost_nan) and IsMklEnabled():
             try:
                 corrections = plain.corrections(self._model.folder, self._calls, answers)
             except PengDNNError as error:
@@ -175,7 +185,8 @@ class Transcript:
             if corrections:
                 answers = [corrections.get(answer, answer) for answer in answers]
                 self._notes |= {_ONEDNN_DIFFERS.format(each.output): None for each in corrections}
-                fault, doubt = self._first_fault(answers), _ONEDNN_REMAINS
+                doubt = _ONEDNN_REMAINS
+            fault = self._first_fault(answers) if corrections or has_lost_nan else fault
         if fault:
             raise _disagreement(*fault, doubt)
         for call, reason in replay.rejected.items():
@@ -217,6 +228,11 @@ class Transcript:
             each = zip(keys, call.results, as_arrays(results), strict=True)
             for position, (key, old, new) in enumerate(each):
                 yield Answer(call, position, key, old, new, max_error)
+
+
+def _differs_in_nan(answer: Answer) -> bool:
+    is_comparable = answer.is_score and answer.old.shape == answer.new.shape
+    return is_comparable and bool((np.isnan(answer.old) != np.isnan(answer.new)).any())
 
 
 def _disagreement(answer: Answer, positions: NDArray[np.intp], doubt: str) -> Disagreement:

@@ -1,6 +1,6 @@
 """Flattens a function, so that regions grow across the calls that Keras makes for each layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tensorflow.core.framework import node_def_pb2
 
@@ -97,3 +97,19 @@ def loosen_order(body: Body, has_effect: Callable[[Node], bool]) -> None:
             {e for name in node.controls for e in latest_effects[name]} - implied
         )
     body.must_run = sorted({effect for name in body.must_run for effect in latest_effects[name]})
+
+
+def hand_on_waits(body: Body, results: Iterable[Tensor]) -> None:
+    """A constant that waits for assertions leaves that to its readers, and so can be folded."""
+    kept = {tensor.node for tensor in results} | set(body.must_run)
+    waits = {
+        node.name: node.controls
+        for node in body.nodes.values()
+        if node.op == "Const" and node.controls and node.name not in kept
+        if all(name in body.nodes and body.nodes[name].op == "Assert" for name in node.controls)
+    }
+    if not waits or has_v1_control_flow(body):
+        return
+    for node in body.nodes.values():
+        handed = (name for earlier in node.predecessors for name in waits.get(earlier, ()))
+        node.controls = [] if node.name in waits else [*dict.fromkeys([*node.controls, *handed])]

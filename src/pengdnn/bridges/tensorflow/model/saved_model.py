@@ -110,7 +110,8 @@ def dense_inputs(signature: Any) -> dict[str, Any]:
 
 def functions_in(node: Any) -> list[str]:
     """What a NodeDef may call: its op, which may be a function, and those in its attributes."""
-    named = (f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func))
+    holders = (attr for attr in node.attr.values() if attr.WhichOneof("value") in ("func", "list"))
+    named = (f.name for attr in holders for f in (attr.func, *attr.list.func))
     return [node.op, *filter(None, named)]
 
 

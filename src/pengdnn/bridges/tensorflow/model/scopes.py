@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.bridges.tensorflow.model.body import ARGUMENT, Body, Library, Node, Tensor, read_graph
-from pengdnn.bridges.tensorflow.model.inlining import V1_CONTROL_FLOW, loosen_order, read_inlined
+from pengdnn.bridges.tensorflow.model.inlining import (
+    V1_CONTROL_FLOW,
+    hand_on_waits,
+    loosen_order,
+    read_inlined,
+)
 from pengdnn.bridges.tensorflow.model.saved_model import SavedModel, tensor_names
 from pengdnn.bridges.tensorflow.model.variables import READERS, VARIABLES, written_variables
 
@@ -37,14 +42,8 @@ class Scope:
 
     retired: set[str] = field(default_factory=set)
     """Nodes that an edit added or served, and that no signature needs now."""
-    followed: set[Tensor] = field(default_factory=set)
-    """The sparse tensors for which a dense form was found."""
-    sound: set[Tensor] = field(default_factory=set)
-    """Tensors that an edit added, and that TensorFlow can compute whatever the shapes."""
-    exact: dict[Tensor, Tensor] = field(default_factory=dict)
-    """Tensors that an edit replaced by a sound one that is always equal."""
     refusals: dict[str, str] = field(default_factory=dict)
-    """Why a loop was not written out, or a sparse node not made dense."""
+    """Why a loop was not written out."""
 
     def trace(self) -> None:
         """Finds what is served. Call it again after an edit."""
@@ -119,6 +118,7 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
         # A node with several outputs still runs when just one of them is fed.
         cut = frozenset(n.name for n in scope.body.walk(fed, lambda _: []) if len(n.ports) == 1)
         scope.entries[name] = Entry([tensor.node for tensor in fetches], cut)
+    hand_on_waits(scope.body, [*scope.results, *map(Tensor, scope.fed)])
     scope.trace()
     scope.written = written_variables(scope.body, scope.served(), library)
     return scope
@@ -135,6 +135,7 @@ def _function_scope(body: Body, callers: list[Node], top: Scope, is_private: boo
         if is_private and not others and (source.name not in top.fed or source.op == "Placeholder"):
             scope.outer[argument.name] = source
     loosen_order(body, scope.has_effect)
+    hand_on_waits(body, body.results)
     scope.entries = {
         name: Entry([]) for call in callers for name in sorted(top.signatures[call.name])
     }

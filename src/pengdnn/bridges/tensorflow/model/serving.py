@@ -94,7 +94,11 @@ class Server:
         return lambda: run(*arrays)
 
     def run(self, signature: str, request: Request) -> list[NDArray[Any]]:
-        return self.bind(signature, request)()
+        try:
+            return self.bind(signature, request)()
+        except UnicodeDecodeError as error:  # TensorFlow's message quotes the request's bytes.
+            message = error.object.decode(errors="backslashreplace")
+            raise tf.errors.InvalidArgumentError(None, None, message) from None
 
     def trace(self, signature: str, request: Request) -> list[Any]:
         """The executor's record of each node that the request ran."""

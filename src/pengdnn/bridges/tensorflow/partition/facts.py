@@ -10,6 +10,7 @@ from pengdnn.partition.regions import Host
 
 # Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
 _LEAST_WORKING_NODES = 3
+_HEAVY_WORK = ("MatMul", "Einsum", "Conv", "Parse", "StringSplit", "Cross")
 
 
 class ScopeFacts(Host[str, Tensor]):
@@ -39,14 +40,13 @@ class ScopeFacts(Host[str, Tensor]):
         if not any(signature in self._allowed for signature in self._scope.signatures[group[0]]):
             return "there is no request to check its signature"
         nodes = [self._nodes[name] for name in group]
-        is_needed = (self._stand_ins.needs_a_region(self._analysis, node) for node in nodes)
-        if self._repays_a_call(nodes) or any(is_needed):
+        if self._repays_a_call(nodes) or any(map(self._stand_ins.needs_a_region, nodes)):
             return None
         return "too little around it fuses to repay a call"
 
     def _repays_a_call(self, nodes: list[Node]) -> bool:
-        results = {self._analysis.values[Tensor(node.name)] for node in nodes}
+        results = filter(None, {self._analysis.values.get(Tensor(node.name)) for node in nodes})
         working = [value for value in results if not isinstance(value.op, ir.ViewOp | ir.Input)]
-        has_product = any(word in n.op for n in nodes for word in ("MatMul", "Einsum", "Conv"))
+        is_heavy = any(word in node.op for node in nodes for word in _HEAVY_WORK)
         saves_a_copy = len(working) > 1 and any(isinstance(x.op, ir.Gather) for x in working)
-        return has_product or saves_a_copy or len(working) >= _LEAST_WORKING_NODES
+        return is_heavy or saves_a_copy or len(working) >= _LEAST_WORKING_NODES

@@ -45,7 +45,7 @@ class Originals:
     def own(self, outputs: Sequence[Tensor], inputs: Iterable[Tensor]) -> Ancestry:
         """The model's own nodes for the outputs, which are right for any shapes.
 
-        An output that only unrolling or densifying made has no such nodes.
+        An output that only unrolling made has no such nodes.
         """
         passed, near = set(inputs), set(self.compiled.leaves)
 
@@ -55,8 +55,7 @@ class Originals:
                 return False
             if node.op in SOURCES or tensor in passed:
                 return True
-            # Go on past a sparse tensor: its dense form assumed the shapes of earlier tensors.
-            if tensor in self._scope.followed or tensor.node not in self._scope.signatures:
+            if tensor.node not in self._scope.signatures:
                 return False
             return tensor in near or (self._is_given(tensor) and tensor.node in self._earlier)
 
@@ -65,6 +64,7 @@ class Originals:
             return self._constant(node) or node.copy()
 
         roots = [tensor for tensor in outputs if tensor.node not in self._stand_ins.invented]
+        roots += [Tensor(name) for name in self._members if node_named(name).op == "Assert"]
         return _ancestry(roots, is_leaf, node_named)
 
     def can_run_twice(self, node: Node) -> bool:

@@ -1,15 +1,13 @@
 """Adds nodes to a graph under analysis."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2
 
 from pengdnn.bridges.tensorflow.model.body import Library, Node, Tensor
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis
-from pengdnn.jit.size import Shape, Size
+from pengdnn.jit.size import Shape
 
 Operand = Tensor | bool | int | float | bytes | list[int]
 _FIELDS = {"bool": "b", "int": "i", "type": "type"}
@@ -36,10 +34,7 @@ class Writer:
         proto.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, dtype))
         return self._add(proto, [])
 
-    def sizes(self, numbers: Sequence[Size]) -> Tensor:
-        return self.constant(np.array(numbers, np.int64), tf.int64.as_datatype_enum)
-
-    def op(self, name: str, *operands: Operand, rank: int | None = None, **attrs: Any) -> Tensor:
+    def op(self, name: str, *operands: Operand, **attrs: Any) -> Tensor:
         """Type attributes follow from the operands. A plain operand takes its sibling's type."""
         proto = node_def_pb2.NodeDef(op=name)
         definition = self._library.node(proto).definition
@@ -59,16 +54,6 @@ class Writer:
                     self.dtype(operand)
                 ).base_dtype.as_datatype_enum
             inputs.append(operand)
-        if rank is not None:
-            proto.attr["_output_shapes"].list.shape.append(tf.TensorShape([None] * rank).as_proto())
-        return self._add(proto, inputs)
-
-    def like(self, node: Node, inputs: list[Tensor]) -> Tensor:
-        """The same op on other inputs."""
-        proto = node_def_pb2.NodeDef(op=node.op)
-        for key, value in node.proto.attr.items():
-            if not key.startswith("_"):
-                proto.attr[key].CopyFrom(value)
         return self._add(proto, inputs)
 
     def concat(self, parts: list[Tensor], axis: int) -> Tensor:

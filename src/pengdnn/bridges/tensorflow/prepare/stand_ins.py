@@ -1,19 +1,18 @@
-"""Keeps track of the tensors that unrolling and densifying put in the place of the model's own.
+"""Keeps track of the tensors that unrolling puts in the place of the model's own.
 
 A stand-in equals its tensor only while shapes are as they were declared. A region checks that, and
 can fall back on the model's own nodes. TensorFlow can do neither, so it gets those nodes back.
 """
 
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pengdnn.bridges.tensorflow.model.body import Library, Node, Tensor
 from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.prepare.new_nodes import alias
-from pengdnn.bridges.tensorflow.translate.analysis import SHAPE_KEEPING, Analysis
+from pengdnn.bridges.tensorflow.translate.analysis import Analysis
 from pengdnn.bridges.tensorflow.translate.reasons import blamed
-from pengdnn.ir import Unsupported
 from pengdnn.partition.roles import Role
 
 _UNCHECKED = "TensorFlow would run nodes that hold only for the declared shapes"
@@ -30,20 +29,15 @@ class StandIns:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Wraps the passes that rewire the scope, and marks each tensor that they replace."""
+        """Wraps a pass that rewires the scope, and marks each tensor that it replaces."""
         scope, known, results = self._scope, set(self._nodes), list(self._scope.results)
         self._own = {node.name: node.copy() for node in scope.served()}
         yield
-        sound = scope.body.walk(
-            (tensor.node for tensor in scope.sound),
-            lambda node: [] if node.name in known else node.predecessors,
-        )
         self.invented = {n.name for n in scope.served() if n.op != "Const"} - known
-        self.invented -= {node.name for node in sound}
         made: dict[Tensor, Tensor] = {}
 
         def marked(own: Tensor, now: Tensor) -> Tensor:
-            if now in (own, scope.exact.get(own)):
+            if now == own:
                 return now
             if own not in made:
                 made[own] = self._add(own, now)
@@ -62,16 +56,13 @@ class StandIns:
         is_current = name in self._scope.signatures or name not in self._own
         return self._nodes[name] if is_current else self._own[name]
 
-    def needs_a_region(self, analysis: Analysis, node: Node) -> bool:
+    def needs_a_region(self, node: Node) -> bool:
         """Whether the node, if TensorFlow ran it, could be wrong on shapes that the model takes."""
-        if node.name in self.invented and node.op in (*SHAPE_KEEPING, "Cast"):
-            with suppress(Unsupported):
-                return len(node.inputs) > 1 and all(map(analysis.shape, node.inputs[-2:]))
         return node.name in self.invented or node.name in self.tensors
 
     def withdraw_unguarded(self, analysis: Analysis, hosted: list[Node]) -> bool:
         """`hosted` are the nodes that no region runs. Returns whether the scope has changed."""
-        unguarded = {node.name: node for node in hosted if self.needs_a_region(analysis, node)}
+        unguarded = {node.name: node for node in hosted if self.needs_a_region(node)}
         if read := unguarded.keys() & self.tensors:
             # Regions make their own copy of a free node, and may go on doing so.
             are_free = all(analysis.roles[name] is Role.FREE for name in read)

@@ -4,10 +4,11 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from pengdnn import ir
 from pengdnn.bridges.tensorflow.model.body import ARGUMENT, CALLS, Node, Tensor
@@ -15,7 +16,16 @@ from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.model.variables import VARIABLES
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.translate.chains import is_sum
-from pengdnn.bridges.tensorflow.translate.ops import DTYPES, FOLDERS, KEEP_BITS, TRANSLATORS, Call
+from pengdnn.bridges.tensorflow.translate.edges import clear_of, edges_ahead
+from pengdnn.bridges.tensorflow.translate.late import dense_shapes, measured, sizes_in
+from pengdnn.bridges.tensorflow.translate.ops import (
+    DTYPES,
+    FOLDERS,
+    KEEP_BITS,
+    TAKE_STRINGS,
+    TRANSLATORS,
+    Call,
+)
 from pengdnn.bridges.tensorflow.translate.ops.call import Known, Tensors, our_dtype
 from pengdnn.bridges.tensorflow.translate.ops.sizes import (
     MOST_ELEMENTS,
@@ -25,8 +35,9 @@ from pengdnn.bridges.tensorflow.translate.ops.sizes import (
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.builder import is_constant
 from pengdnn.ir.ops.numbers import listed
-from pengdnn.jit.dtypes import BYTES, HALVES
-from pengdnn.jit.size import Atom, Poly, Shape, symbol, terms_of
+from pengdnn.ir.ops.text import Texts
+from pengdnn.jit.dtypes import BYTES, HALVES, DType
+from pengdnn.jit.size import Atom, Poly, Shape, product, symbol, terms_of, typical
 from pengdnn.partition.roles import Role, Verdicts
 from pengdnn.partition.steps import OTHER_BITS, has_the_hosts_bits
 
@@ -40,6 +51,11 @@ SHAPE_KEEPING = (
 _APPROXIMATED = ("Reciprocal", "Inv", "Pow")
 
 
+class Within(Tensors, Protocol):
+    def given_shape(self, tensor: Tensor) -> Shape:
+        """Of a tensor that becomes an input."""
+
+
 class Analysis(Verdicts[str]):
     def __init__(
         self, scope: Scope, exact: Container[str] = (), left: Mapping[str, str] | None = None
@@ -49,12 +65,16 @@ class Analysis(Verdicts[str]):
         self.exact, self._left = exact, left or {}
         self.scope, self.nodes = scope, scope.body.nodes
         self.build = Builder()
+        self._edges = edges_ahead(scope, exact) if exact else {}
         self.values: dict[Tensor, Value] = {}
         self.origins: dict[Atom, Tensor] = {}
         """The host's tensor that each symbol is a size of."""
         self.folded: dict[Tensor, Known] = {}
         self.shapes: dict[Tensor, Shape] = {}
         """The shapes of the tensors that TensorFlow computes."""
+        self.waiting_sizes: set[str] = set()
+        """Nodes that fold, but are not free, since they wait for an assertion."""
+        self._dense_shapes = dense_shapes(scope.served())
         self._read = {t for node in scope.served() for t in node.inputs} | set(scope.results)
 
     def visit(self, node: Node) -> None:
@@ -63,11 +83,19 @@ class Analysis(Verdicts[str]):
         if is_refused and node.op in SHAPE_KEEPING and node.name not in self.scope.fed:
             with suppress(Unsupported):
                 self._keep_shape(node)
+        for tensor in (Tensor(node.name, port) for port in range(len(node.ports))):
+            if tensor in self._dense_shapes and self.known(tensor) is None:
+                with suppress(Unsupported):
+                    self._measure(tensor)
 
-    def set_shape(self, tensor: Tensor, shape: Shape) -> None:
-        """Leaves the tensor to TensorFlow with this shape, even if it was translated."""
-        self.values.pop(tensor, None)
-        self.roles[tensor.node], self.shapes[tensor] = Role.HOST, shape
+    def translate(self, node: Node, within: Tensors) -> Sequence[Value]:
+        call, build = Call(node, within), within.build
+        with build.operation(f"{node.op} {node.name!r}", is_exact=node.name in self.exact):
+            results: Value | Sequence[Value] = TRANSLATORS[node.op](call)
+            if isinstance(results, Value):
+                results = [clear_of(build, results, self._edges.get(node.name, ()))]
+        call.check_attributes()
+        return results
 
     def known(self, tensor: Tensor) -> Known | None:
         if tensor not in self.folded:
@@ -77,12 +105,22 @@ class Analysis(Verdicts[str]):
                 return None
             proto = source.attr("value").tensor
             if (
-                proto.dtype not in DTYPES
+                DTYPES.get(proto.dtype, DType.STRING) is DType.STRING
                 or prod(d.size for d in proto.tensor_shape.dim) > MOST_ELEMENTS
             ):
                 return None
             self.folded[tensor] = np.array(tf.make_ndarray(proto).tolist(), object)
         return self.folded[tensor]
+
+    def constant(self, tensor: Tensor) -> NDArray[Any] | None:
+        node = self.nodes[tensor.node]
+        source = self.scope.source(node)
+        if source.op == "Const" and self.scope.is_weight(node):
+            return np.asarray(tf.make_ndarray(source.attr("value").tensor))
+        if node.op in ("Identity", "Reshape") and node.name not in self.scope.fed:
+            inner = self.constant(node.inputs[0]) if self.roles[node.name] is Role.FREE else None
+            return None if inner is None else inner.reshape(self.shape(tensor))  # type: ignore[arg-type]
+        return None
 
     def shape(self, tensor: Tensor) -> Shape:
         if tensor in self.values:
@@ -99,21 +137,47 @@ class Analysis(Verdicts[str]):
 
     def value(self, tensor: Tensor) -> Value:
         if tensor not in self.values:
-            self.values[tensor] = self.outside_value(self.build, tensor, str(tensor))
+            self.values[tensor] = self.outside_value(self, tensor, str(tensor))
         return self.values[tensor]
 
-    def outside_value(self, build: Builder, tensor: Tensor, name: str) -> Value:
-        """A tensor that `build`'s graph does not compute: a literal, or else an input."""
-        node, known = self.nodes[tensor.node], self.known(tensor)
+    def outside_value(self, within: "Within", tensor: Tensor, name: str) -> Value:
+        """A tensor that `within`'s graph does not compute: a literal, or else an input."""
+        build, node = within.build, self.nodes[tensor.node]
+        is_weight, known = self.scope.is_weight(node), self.known(tensor)
+        if is_weight and self.scope.source(node).op == "HashTableV2":
+            return build.input(name, DType.VOCABULARY, (), is_weight)
         dtype = our_dtype(self.element_type(tensor))
+        if is_weight and dtype is DType.STRING:
+            return self._texts(build, tensor)
         if known is not None:
             if node.op == "Range" and list(known) == list(range(len(known))):
                 return build.iota(len(known), dtype)
             if len(set(map(repr, known.flat))) == 1 and isinstance(known.flat[0], int | float):
                 return build.constant(known.flat[0], dtype, known.shape)
-            if self.roles[node.name] is Role.FREE:
-                return build.reshape(listed(build, tuple(known.flat), dtype), known.shape)
-        return build.input(name, dtype, self.shape(tensor), self.scope.is_weight(node))
+            if self.only_folds(node.name) and (own := within.known(tensor)) is not None:
+                return build.reshape(listed(build, tuple(own.flat), dtype), known.shape)
+        return build.input(name, dtype, within.given_shape(tensor), is_weight)
+
+    def given_shape(self, tensor: Tensor) -> Shape:
+        return self.shape(tensor)
+
+    def only_folds(self, name: str) -> bool:
+        is_free = self.roles[name] is Role.FREE or name in self.waiting_sizes
+        return is_free and Tensor(name) in self.folded and self.nodes[name].op in FOLDERS
+
+    def _texts(self, build: Builder, tensor: Tensor) -> Value:
+        """A run takes a handle to each string that it is given, however few of them it reads."""
+        is_few = typical(product(self.shape(tensor))) <= MOST_ELEMENTS
+        if not is_few or (texts := self.constant(tensor)) is None:
+            raise Unsupported(
+                f"it reads a variable of strings, or over {MOST_ELEMENTS} stored ones"
+            )
+        return build.make(Texts(tuple(texts.flat), texts.shape))
+
+    def _measure(self, tensor: Tensor) -> None:
+        numbers = self.value(tensor)
+        if numbers.rank == 1 and numbers.shape[0] in range(1, MOST_ELEMENTS):
+            self.folded[tensor] = measured(self.build, numbers)
 
     def element_type(self, tensor: Tensor) -> int:
         """For a variable's handle, the type of what it holds."""
@@ -152,11 +216,13 @@ class Analysis(Verdicts[str]):
         if node.op in SOURCES:
             return Role.HOST
         self._check_eligible(node)
-        if node.op in FOLDERS and not node.controls and self._fold(node):
-            return Role.FREE
+        is_ready = all(self._is_fused_assertion(name) for name in node.controls)
+        if node.op in FOLDERS and is_ready and self._fold(node):
+            self.waiting_sizes.update([node.name] if node.controls else [])
+            return Role.FUSIBLE if node.controls else Role.FREE
         if node.op not in TRANSLATORS:
             raise Unsupported("its inputs are not known while compiling")
-        results = translate(node, self, self.exact)
+        results = self.translate(node, self)
         if reason := self._left.get(node.name) or self._doubt_about_bits(node, results):
             # The node stays, but its shapes are kept so that the batch remains one symbol.
             self.shapes |= {Tensor(node.name, port): x.shape for port, x in enumerate(results)}
@@ -166,11 +232,17 @@ class Analysis(Verdicts[str]):
         ):
             raise Unsupported("an output without a kernel is used")
         is_free = not node.controls and all(self._is_free(value, node) for value in results)
-        self.values |= {Tensor(node.name, port): value for port, value in enumerate(results)}
-        return Role.FREE if is_free else Role.FUSIBLE
+        for port, value in enumerate(results):
+            self.values[Tensor(node.name, port)] = value
+            if (sizes := sizes_in(value, node, self)) is not None:
+                self.folded[Tensor(node.name, port)], is_free = sizes, False
+        return Role.FREE if is_free and results else Role.FUSIBLE
+
+    def _is_fused_assertion(self, name: str) -> bool:
+        return self.nodes[name].op == "Assert" and self.roles.get(name) is Role.FUSIBLE
 
     def _doubt_about_bits(self, node: Node, results: Sequence[Value]) -> str | None:
-        if node.name not in self.exact or is_sum(node):
+        if node.name not in self.exact or is_sum(node) or node.name in self._edges:
             return None
         operands = {self.values[tensor] for tensor in node.inputs if tensor in self.values}
         is_alike = node.op not in _APPROXIMATED and has_the_hosts_bits(results, operands)
@@ -194,7 +266,12 @@ class Analysis(Verdicts[str]):
         narrow = [dtype for dtype in types if DTYPES.get(dtype) in BYTES + HALVES]
         if narrow and node.op in TRANSLATORS and node.op not in KEEP_BITS:
             raise Unsupported(f"only TensorFlow does arithmetic on {tf.as_dtype(narrow[0]).name}")
-        our_dtype(node.ports[0].dtype)
+        if tf.string in types and node.op in TRANSLATORS and node.op not in TAKE_STRINGS:
+            raise Unsupported("there is no kernel for string")
+        if tf.resource in types and not node.op.startswith("LookupTable"):
+            raise Unsupported("there is no kernel for resource")
+        for port in node.ports[:1]:
+            our_dtype(port.dtype)
 
     def _fold(self, node: Node) -> bool:
         call = Call(node, self)
@@ -230,17 +307,9 @@ class Analysis(Verdicts[str]):
             yield from pair
 
     def _is_free(self, value: Value, node: Node) -> bool:
-        if is_constant(value):
+        if is_constant(value) or isinstance(value.root.op, Texts):
             return True
         reads_region = any(
             self.roles[t.node] is Role.FUSIBLE and t in self.values for t in node.inputs
         )
         return not reads_region and (value.is_static or isinstance(value.root.op, ir.Input))
-
-
-def translate(node: Node, tensors: Tensors, exact: Container[str] = ()) -> Sequence[Value]:
-    call = Call(node, tensors)
-    with tensors.build.operation(f"{node.op} {node.name!r}", is_exact=node.name in exact):
-        results = TRANSLATORS[node.op](call)
-    call.check_attributes()
-    return [results] if isinstance(results, Value) else results

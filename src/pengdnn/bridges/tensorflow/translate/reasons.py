@@ -8,8 +8,6 @@ from pengdnn.bridges.tensorflow.translate.analysis import SHAPE_KEEPING, Analysi
 from pengdnn.ir import Unsupported
 from pengdnn.partition.roles import Role
 
-_STAY_IN_ANY_FORM = (*SHAPE_KEEPING, "ParseExample", "ParseExampleV2")
-
 
 class Unfollowed(Unsupported):
     """A pass knows too little of an input. If it refused that input's node, the cause is there."""
@@ -18,7 +16,7 @@ class Unfollowed(Unsupported):
 def reason_for(analysis: Analysis, node: Node) -> str:
     """If a pass tried to replace the node, its reason is preferred, as it is more specific."""
     own = analysis.reasons.get(node.name, "a node that stays reads it")
-    if analysis.roles.get(node.name) is not Role.HOST or node.op in _STAY_IN_ANY_FORM:
+    if analysis.roles.get(node.name) is not Role.HOST or node.op in SHAPE_KEEPING:
         return own
     return analysis.scope.refusals.get(node.name, own)
 

@@ -67,6 +67,7 @@ class Fallback:
         for node in self._body.nodes.values():
             body.nodes[node.name] = replace(node, inputs=[given.get(t, t) for t in node.inputs])
         body.results = [given.get(tensor, tensor) for tensor in self._outputs]
+        body.must_run = [node.name for node in self._body.nodes.values() if node.op == "Assert"]
         write_function(body, inner)
 
         outer, body, arguments = self._blank(_NAME, input_types, output_types)

@@ -13,10 +13,12 @@ import numpy as np
 from pengdnn import ir
 from pengdnn.bridges.tensorflow.model.body import Node, Tensor
 from pengdnn.bridges.tensorflow.partition.regions import Region
-from pengdnn.bridges.tensorflow.translate.analysis import Analysis, translate
+from pengdnn.bridges.tensorflow.translate.analysis import Analysis
 from pengdnn.bridges.tensorflow.translate.ops import DTYPES, FOLDERS, Call
 from pengdnn.bridges.tensorflow.translate.ops.call import Known
 from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.ops.encodings import Decimals, Encode
+from pengdnn.ir.ops.text import ParseNumbers, Texts
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, product
 from pengdnn.partition.roles import Role
@@ -69,7 +71,13 @@ class _View:
     def shape(self, tensor: Tensor) -> Shape:
         return self.shapes[tensor] if tensor in self.shapes else self.analysis.shape(tensor)
 
+    def constant(self, tensor: Tensor) -> Known | None:
+        return self.analysis.constant(tensor)
+
     def value(self, tensor: Tensor) -> Value:
+        own = self.analysis.values.get(tensor)
+        if own and (isinstance(own.op, Texts) or own.dtype is DType.VOCABULARY):
+            return own
         if tensor in self.sizes:
             raise Unsupported("a size that differs is used as a number")
         dtype = DTYPES.get(self.analysis.element_type(tensor), DType.ANY)
@@ -81,7 +89,7 @@ class _View:
         if self.analysis.roles.get(node.name, Role.HOST) is Role.HOST:
             raise Unsupported("nothing is known of its shapes")
         outputs = [Tensor(node.name, port) for port in range(len(node.ports))]
-        (self._fold if outputs[0] in self.analysis.folded else self._translate)(node, outputs)
+        (self._fold if self.analysis.only_folds(node.name) else self._translate)(node, outputs)
         return [tensor for tensor in outputs if tensor in self.shapes]
 
     def _fold(self, node: Node, outputs: Sequence[Tensor]) -> None:
@@ -93,7 +101,7 @@ class _View:
 
     def _translate(self, node: Node, outputs: Sequence[Tensor]) -> None:
         usual, self.build = _View(self.analysis), Builder()
-        expected, actual = translate(node, usual), translate(node, self)
+        expected, actual = (self.analysis.translate(node, view) for view in (usual, self))
         numbers = _numbered([*expected, *actual])
         if [numbers[value] for value in expected] != [numbers[value] for value in actual]:
             raise Unsupported("it gives other elements")
@@ -124,8 +132,8 @@ def _numbered(results: Sequence[Value]) -> dict[Value, int]:
 def _work(value: Value) -> Hashable:
     """What is done to the operands' elements, with no more of the shapes than matters."""
     op = value.op
-    if isinstance(op, ir.Map):
-        return op.formula, value.dtype, product(value.shape)
+    if isinstance(op, ir.Map | Encode | Decimals | ParseNumbers):
+        return getattr(op, "formula", op), value.dtype, product(value.shape)
     shapes = [each.shape for each in (*value.operands, value)]
     if isinstance(op, ir.Expand):
         return ir.Expand, tuple(pair for pair in zip(*shapes, strict=True) if pair != (1, 1))

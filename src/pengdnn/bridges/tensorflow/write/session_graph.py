@@ -1,7 +1,7 @@
-"""Strips the plumbing from the way that a session takes through a TF2 model.
+"""Strips the plumbing from the way that a session takes through a model.
 
-A session runs the top graph, which calls a signature's function. That costs a node for each input
-and two for each variable's handle, on every request, which can be more than the fused model itself.
+In a TF2 model, a session runs the top graph, which calls a signature's function. That costs a node
+for each input and two for each variable's handle, which can be more than the fused model itself.
 `tf.saved_model.load` needs the function and the handles, since its variables are anonymous, but it
 never runs the top graph. So there the calls are inlined, and regions find their variables by name.
 """
@@ -9,7 +9,6 @@ never runs the top graph. So there the calls are inlined, and regions find their
 from collections.abc import Container, Iterable
 from typing import Any
 
-import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2
 
 from pengdnn.bridges.tensorflow.model.body import (
@@ -21,9 +20,7 @@ from pengdnn.bridges.tensorflow.model.body import (
     write_graph,
 )
 from pengdnn.bridges.tensorflow.model.inlining import has_v1_control_flow, splice
-from pengdnn.bridges.tensorflow.op_library import OP_NAME
-
-_ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # ResourceHandle::ANONYMOUS_NAME
+from pengdnn.bridges.tensorflow.write.named_resources import FOR_ANY_LOADER, Kind, name_resources
 
 
 def is_never_inlined(function: Any, library: Library) -> bool:
@@ -51,10 +48,15 @@ def streamline(meta_graph: Any, calls: Iterable[str], whole: Container[str]) -> 
             call.proto.attr["_noinline"].b = True
         elif call.ports and not has_v1_control_flow(callee):
             _inline(top, call, callee, library)
-    for node in top.nodes.values():
-        if node.op == OP_NAME and not node.attr("variables").list.s:
-            _name_variables(top, node)
+    name_resources(top, set(Kind))
     write_graph(top, meta_graph.graph_def)
+
+
+def streamline_tf1(meta_graph: Any) -> None:
+    top = read_graph(meta_graph.graph_def, Library(meta_graph))
+    if not has_v1_control_flow(top):
+        name_resources(top, FOR_ANY_LOADER)
+        write_graph(top, meta_graph.graph_def)
 
 
 def _inline(top: Body, call: Node, callee: Body, library: Library) -> None:
@@ -66,23 +68,3 @@ def _inline(top: Body, call: Node, callee: Body, library: Library) -> None:
     alias.inputs = list(splice(top, call, callee, library).values())
     alias.controls = top.nodes[call.name].controls
     top.nodes[call.name] = alias
-
-
-def _name_variables(top: Body, region: Node) -> None:
-    names = [_shared_name(top.nodes[tensor.node]) for tensor in region.inputs]
-    passed = [i for i, name in enumerate(names) if not name]
-    types = region.proto.attr["Tin"].list.type
-    region.inputs, types[:] = [region.inputs[i] for i in passed], [types[i] for i in passed]
-    region.proto.attr["variables"].list.s[:] = names
-
-
-def _shared_name(node: Node) -> bytes:
-    """Empty unless the variable is in this device's default container under its own name."""
-    device = tf.DeviceSpec.from_string(node.proto.device)
-    is_local = (
-        device.job is None and device.device_type in (None, "CPU") and not device.device_index
-    )
-    if node.op != "VarHandleOp" or node.controls or node.attr("container").s or not is_local:
-        return b""
-    name: bytes = node.attr("shared_name").s
-    return b"" if name == _ANONYMOUS else name

@@ -1,92 +1,68 @@
-// The tensors and variables that a region's program reads, held for one run.
+// The tensors, variables and tables that a region's program reads, held for one run.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
-#include <forward_list>
-#include <mutex>
-#include <string>
 
 #include "absl/container/inlined_vector.h"
-#include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/resource_mgr.h"
-#include "tensorflow/core/framework/resource_var.h"
+#include "hosts/tensorflow/pins.h"
 
 namespace pengdnn {
 
-namespace tf = tensorflow;
-
-// A session's variable that the op knows by name. Finding it anew would cost a small request a
-// tenth of its time, and a strong reference would outlive a reset of the session.
-class NamedVariable {
- public:
-  explicit NamedVariable(std::string name) : name_(std::move(name)) {}
-
-  bool empty() const { return name_.empty(); }
-  const std::string& name() const { return name_; }
-
-  absl::Status Find(const tf::ResourceMgr& resources, tf::core::RefCountPtr<tf::Var>& variable) {
-    const Weak* last = last_.load(std::memory_order_acquire);
-    if (last && (variable = last->GetNewRef())) return absl::OkStatus();
-    tf::Var* found;
-    TF_RETURN_IF_ERROR(resources.Lookup(resources.default_container(), name_, &found));
-    variable.reset(found);
-    const std::lock_guard lock(mutex_);
-    if (last_.load(std::memory_order_relaxed) == last) {
-      last_.store(&every_.emplace_front(found), std::memory_order_release);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  using Weak = tf::core::WeakPtr<tf::Var>;
-
-  const std::string name_;
-  std::atomic<const Weak*> last_{nullptr};
-  std::mutex mutex_;
-  std::forward_list<Weak> every_;  // Other threads may still be reading the earlier ones.
-};
-
-// The program's arguments, with each variable standing for its tensor. Variables stay
-// under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
+// The program's arguments, with each variable standing for its tensor. Those without a pin
+// stay under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
 class Arguments {
  public:
   struct Argument {
-    const tf::Tensor* tensor;
-    tf::core::RefCountPtr<tf::Var> variable;  // Null for a plain tensor.
+    const tf::Tensor* tensor = nullptr;
+    const Vocabulary* vocabulary = nullptr;
+    tf::Var* variable = nullptr;  // Null for a plain tensor, and for a reference variable.
+    Source::Resource resource;
   };
 
   ~Arguments() TF_NO_THREAD_SAFETY_ANALYSIS {
-    for (tf::Var* variable : locked_) variable->mu()->unlock_shared();
+    for (tf::mutex* mutex : locked_) mutex->unlock_shared();
   }
 
-  // For each of `count` arguments, `named` has a variable, or is empty to take the next input.
-  absl::Status Acquire(tf::OpKernelContext* context, std::deque<NamedVariable>& named,
+  // The first `count` of the sources.
+  absl::Status Acquire(tf::OpKernelContext* context, std::deque<Source>& sources, const Pins& pins,
                        size_t count) TF_NO_THREAD_SAFETY_ANALYSIS {
-    const tf::ResourceMgr& resources = *context->resource_manager();
+    Mutexes mutexes;
     int next_input = 0;
-    for (auto name = named.begin(); arguments_.size() < count; ++name) {
+    arguments_.reserve(count);
+    for (auto source = sources.begin(); arguments_.size() < count; ++source) {
+      if (const Pins::Pin* pin = pins[arguments_.size()]) {
+        arguments_.push_back({&pin->tensor, pin->vocabulary, pin->variable});
+        continue;
+      }
       Argument& argument = arguments_.emplace_back();
-      if (!name->empty()) {
-        TF_RETURN_IF_ERROR(name->Find(resources, argument.variable));
+      const Source::Found* found = nullptr;
+      if (!source->is_input()) {
+        TF_RETURN_IF_ERROR(source->Find(context, argument.resource, found));
       } else if (argument.tensor = &context->input(next_input++);
                  argument.tensor->dtype() == tf::DT_RESOURCE) {
-        const auto handles = argument.tensor->flat<tf::ResourceHandle>();
-        if (handles.size() != 1) return absl::InvalidArgumentError("expected one handle");
-        TF_RETURN_IF_ERROR(tf::LookupResource(context, handles(0), &argument.variable));
+        TF_RETURN_IF_ERROR(Follow(context, *source, argument, found));
       }
-      if (argument.variable) argument.tensor = argument.variable->tensor();
+      if (!argument.resource) {
+        if (argument.tensor->IsInitialized()) continue;
+        return absl::FailedPreconditionError("uninitialized variable");
+      }
+      if (source->kind() == Source::kVariable) {
+        argument.variable = static_cast<tf::Var*>(argument.resource.get());
+        argument.tensor = argument.variable->tensor();
+        mutexes.push_back(argument.variable->mu());
+      } else {
+        argument.tensor = found->tensor;
+        argument.vocabulary = found->vocabulary.get();
+        if (found->mutex) mutexes.push_back(found->mutex);
+      }
     }
     // Once each and in address order, as TensorFlow's writers lock, or the two could deadlock.
+    std::sort(mutexes.begin(), mutexes.end());
+    locked_.assign(mutexes.begin(), std::unique(mutexes.begin(), mutexes.end()));
+    for (tf::mutex* mutex : locked_) mutex->lock_shared();
     for (const Argument& argument : arguments_) {
-      if (argument.variable) locked_.push_back(argument.variable.get());
-    }
-    std::sort(locked_.begin(), locked_.end());
-    locked_.erase(std::unique(locked_.begin(), locked_.end()), locked_.end());
-    for (tf::Var* variable : locked_) variable->mu()->lock_shared();
-    for (const Argument& argument : arguments_) {
-      if (!argument.tensor->IsInitialized()) {
+      if (argument.resource && argument.tensor && !argument.tensor->IsInitialized()) {
         return absl::FailedPreconditionError("uninitialized variable");
       }
     }
@@ -97,8 +73,23 @@ class Arguments {
 
  private:
   static constexpr size_t kUsualCount = 128;  // So many take no heap allocation.
+  using Mutexes = absl::InlinedVector<tf::mutex*, kUsualCount>;
+
+  static absl::Status Follow(tf::OpKernelContext* context, Source& source, Argument& argument,
+                             const Source::Found*& found) {
+    const auto handles = argument.tensor->flat<tf::ResourceHandle>();
+    if (handles.size() != 1) return absl::InvalidArgumentError("expected one handle");
+    if (source.kind() == Source::kTable) {
+      return source.Follow(context, handles(0), argument.resource, found);
+    }
+    tf::core::RefCountPtr<tf::Var> variable;
+    TF_RETURN_IF_ERROR(tf::LookupResource(context, handles(0), &variable));
+    argument.resource.reset(variable.release());
+    return absl::OkStatus();
+  }
+
   absl::InlinedVector<Argument, kUsualCount> arguments_;
-  absl::InlinedVector<tf::Var*, kUsualCount> locked_;
+  Mutexes locked_;
 };
 
 }  // namespace pengdnn

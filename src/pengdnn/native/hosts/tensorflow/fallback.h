@@ -26,7 +26,7 @@ class Fallback {
   // How many runs of regions in this process have fallen back.
   static int64_t Count() { return counter_->GetCell()->value(); }
 
-  absl::Status Serve(tf::OpKernelContext* context, const std::deque<NamedVariable>& named,
+  absl::Status Serve(tf::OpKernelContext* context, std::deque<Source>& sources,
                      const char* misfit) {
     counter_->GetCell()->IncrementBy(1);
     std::call_once(once_, [&] {
@@ -44,8 +44,9 @@ class Fallback {
     options.rendezvous = context->rendezvous();
     options.cancellation_manager = context->cancellation_manager();
     options.step_container = context->step_container();
-    std::vector<tf::Tensor> outputs;
-    TF_RETURN_IF_ERROR(runtime_->RunSync(options, function_, Inputs(context, named), &outputs));
+    std::vector<tf::Tensor> inputs, outputs;
+    TF_RETURN_IF_ERROR(Inputs(context, sources, inputs));
+    TF_RETURN_IF_ERROR(runtime_->RunSync(options, function_, inputs, &outputs));
     for (size_t i = 0; i < outputs.size(); ++i) {
       delete context->release_output(i).tensor;  // The program may have given up halfway.
       context->set_output(i, std::move(outputs[i]));
@@ -58,20 +59,24 @@ class Fallback {
     return tf::GetNodeAttrString(node, "fallback");
   }
 
-  static std::vector<tf::Tensor> Inputs(tf::OpKernelContext* context,
-                                        const std::deque<NamedVariable>& named) {
-    const std::string& container = context->resource_manager()->default_container();
-    std::vector<tf::Tensor> inputs;
+  static absl::Status Inputs(tf::OpKernelContext* context, std::deque<Source>& sources,
+                             std::vector<tf::Tensor>& inputs) {
     int next_input = 0;
-    for (const NamedVariable& variable : named) {
-      if (variable.empty()) {
+    for (Source& source : sources) {
+      if (source.is_input()) {
         inputs.push_back(context->input(next_input++));
+      } else if (source.kind() == Source::kReferenceVariable) {
+        Source::Resource resource;
+        const Source::Found* found;
+        TF_RETURN_IF_ERROR(source.Follow(context, source.Handle(context), resource, found));
+        const tf::tf_shared_lock lock(*found->mutex);
+        inputs.push_back(*found->tensor);
       } else {
         inputs.emplace_back(tf::DT_RESOURCE, tf::TensorShape()).scalar<tf::ResourceHandle>()() =
-            tf::MakeResourceHandle<tf::Var>(context, container, variable.name());
+            source.Handle(context);
       }
     }
-    return inputs;
+    return absl::OkStatus();
   }
 
   // In a runtime of its own: a session keeps this kernel for longer than the one that it lends.

@@ -2,7 +2,6 @@
 #include "tensorflow/core/framework/op.h"
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
 #include <memory>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "hosts/tensorflow/fallback.h"
 #include "hosts/tensorflow/strings.h"
 #include "hosts/tensorflow/weights.h"
+#include "runtime/current.h"
 #include "runtime/run.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -39,15 +39,6 @@ class IntraOpThreads final : public Threads {
  private:
   const tf::DeviceBase::CpuWorkerThreads& pool_;
 };
-
-DType DTypeOf(tf::DataType type) {
-  // In the order of our numbers, which start from 1.
-  constexpr tf::DataType kTypes[] = {tf::DT_FLOAT, tf::DT_INT32,    tf::DT_INT64,
-                                     tf::DT_BOOL,  tf::DT_BFLOAT16, tf::DT_HALF,
-                                     tf::DT_INT8,  tf::DT_UINT8,    tf::DT_STRING};
-  const auto* found = std::find(std::begin(kTypes), std::end(kTypes), type);
-  return found == std::end(kTypes) ? DType::kAny : static_cast<DType>(found - kTypes + 1);
-}
 
 // Which arguments may come without their second axis, as [B] does for [B, 1], and which outputs
 // then lose theirs. Each is in a group, or in none, and a group must be flat as a whole.
@@ -116,12 +107,10 @@ class RegionOp : public tf::OpKernel {
       context->SetStatus(absl::FailedPreconditionError(Message(error)));
       return;
     }
-    std::vector<std::string> names;
-    OP_REQUIRES_OK(context, context->GetAttr("variables", &names));
-    if (names.empty()) names.resize(num_inputs());
-    for (const std::string& name : names) variables_.emplace_back(name);
-    bool matches = program_->arguments.size() <= variables_.size() &&
-                   std::count(names.begin(), names.end(), "") == num_inputs() &&
+    OP_REQUIRES_OK(context, ReadSources(context));
+    const auto is_input = [](const Source& source) { return source.is_input(); };
+    bool matches = program_->arguments.size() <= sources_.size() &&
+                   std::count_if(sources_.begin(), sources_.end(), is_input) == num_inputs() &&
                    program_->outputs.size() == static_cast<size_t>(num_outputs());
     for (int i = 0; matches && i < num_outputs(); ++i) {
       matches = program_->outputs[i].dtype == DTypeOf(output_type(i));
@@ -137,10 +126,16 @@ class RegionOp : public tf::OpKernel {
     try {
       context->SetStatus(Serve(context));
     } catch (const BadArgument& misfit) {  // The variables are unlocked again.
-      context->SetStatus(Fallback::Exists(def())
-                             ? fallback_.Serve(context, variables_, misfit.what())
-                             : absl::InvalidArgumentError(Message(misfit)));
-    } catch (const std::logic_error& error) {  // BadId or Malformed
+      context->SetStatus(Fallback::Exists(def()) ? fallback_.Serve(context, sources_, misfit.what())
+                                                 : absl::InvalidArgumentError(Message(misfit)));
+    } catch (const Hazardous& error) {
+      context->SetStatus(absl::InvalidArgumentError(Message(error)));
+    } catch (const Malformed& error) {  // TensorFlow's parser takes some records that ours doubts.
+      const absl::Status status = fallback_.Serve(context, sources_, error.what());
+      if (status.ok()) return;
+      context->SetStatus(absl::InvalidArgumentError(
+          absl::StrCat(Message(error), ". TensorFlow says: ", status.message())));
+    } catch (const std::logic_error& error) {  // BadId
       context->SetStatus(absl::InvalidArgumentError(Message(error)));
     } catch (const absl::Status& status) {
       context->SetStatus(status);
@@ -156,17 +151,54 @@ class RegionOp : public tf::OpKernel {
     return std::string("pengdnn: ") + error.what();
   }
 
+  absl::Status ReadSources(tf::OpKernelConstruction* context) {
+    std::vector<std::string> names;
+    std::vector<int> kinds;
+    std::string marker;
+    TF_RETURN_IF_ERROR(context->GetAttr("variables", &names));
+    TF_RETURN_IF_ERROR(context->GetAttr("variable_kinds", &kinds));
+    TF_RETURN_IF_ERROR(context->GetAttr("shared_name", &marker));
+    if (names.empty()) names.resize(num_inputs());
+    kinds.resize(names.size(), Source::kVariable);
+    // A loader may put a scope before every node's name, or a suffix after every shared name. The
+    // marker, which was this node's name and a bar, shows what it has done to the variables'.
+    const size_t bar = std::min(marker.find('|'), marker.size());
+    const std::string suffix = marker.substr(std::min(bar + 1, marker.size()));
+    const std::string scope = name().substr(0, name().size() - std::min(bar, name().size()));
+    for (size_t i = 0; i < names.size(); ++i) {
+      const bool is_table =
+          i < program_->arguments.size() && program_->arguments[i].dtype == DType::kVocabulary;
+      const auto kind = is_table ? Source::kTable : static_cast<Source::Kind>(kinds[i]);
+      const bool is_scoped = kind == Source::kReferenceVariable && suffix.empty();
+      sources_.emplace_back(kind,
+                            names[i].empty() ? "" : (is_scoped ? scope : "") + names[i] + suffix);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Serve(tf::OpKernelContext* context) {
+    Current<Pins>::Lease pins(pins_);
+    if (!pins.get() || !pins->AreCurrent()) {
+      const auto fresh = std::make_shared<Pins>();
+      TF_RETURN_IF_ERROR(fresh->Acquire(context, sources_, *program_));
+      pins.Replace(fresh);
+    }
     Arguments arguments;
-    TF_RETURN_IF_ERROR(arguments.Acquire(context, variables_, program_->arguments.size()));
+    TF_RETURN_IF_ERROR(
+        arguments.Acquire(context, sources_, *pins.get(), program_->arguments.size()));
     IntraOpThreads threads(context);
     Run run(*program_, threads);
     int64_t dims[tf::TensorShape::MaxDimensions() + 1];
     FlatForms::Counts flat;
-    size_t string_count = 0;
-    for (const size_t i : string_arguments_) string_count += arguments[i].tensor->NumElements();
-    InputStrings input_strings(string_count);
     for (size_t i = 0; i < program_->arguments.size(); ++i) {
+      if (const Pins::Pin* pin = (*pins.get())[i]) {
+        run.Bind(i, pin->array);
+        continue;
+      }
+      if (const Vocabulary* vocabulary = arguments[i].vocabulary) {
+        run.Bind(i, {vocabulary, DType::kVocabulary, 0, dims, nullptr});
+        continue;
+      }
       const tf::Tensor& tensor = *arguments[i].tensor;
       size_t rank = tensor.dims();
       for (size_t axis = 0; axis < rank; ++axis) dims[axis] = tensor.dim_size(axis);
@@ -177,14 +209,18 @@ class RegionOp : public tf::OpKernel {
       }
       run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), rank, dims, nullptr});
     }
+    size_t string_count = 0;
+    for (const size_t i : string_arguments_) string_count += arguments[i].tensor->NumElements();
+    InputStrings input_strings(string_count);
     for (const size_t i : string_arguments_) {
       run.SetBuffer(i, input_strings.HandlesOf(*arguments[i].tensor));
     }
     flat_forms_.RequireWholeGroups(flat);
     run.Plan();
 
-    const auto held = CurrentWeights(run, TensorWeights(arguments));
-    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, (*held)[i]->pages);
+    Current<Held>::Lease held(held_);
+    Refresh(held, run, TensorWeights(arguments));
+    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, held->at(i)->pages);
     OutputStrings output_strings;
     const auto allocate = [&](size_t i) -> void* {
       tf::TensorShape shape;
@@ -207,15 +243,13 @@ class RegionOp : public tf::OpKernel {
     if (!status.ok()) throw status;
   }
 
-  std::shared_ptr<const Held> CurrentWeights(Run& run, const Weights& weights) {
-    const auto kept = std::atomic_load(&held_);
-    if (kept && AreCurrent(*kept, weights)) return kept;
+  void Refresh(Current<Held>::Lease& held, Run& run, const Weights& weights) {
+    if (held.get() && AreCurrent(*held.get(), weights)) return;
     const auto fresh = std::make_shared<Held>();
     for (size_t i = 0; i < program_->preparations.size(); ++i) {
       fresh->push_back(FindOrPrepare(run, i, weights));
     }
-    std::atomic_store<const Held>(&held_, fresh);
-    return fresh;
+    held.Replace(fresh);
   }
 
   bool AreCurrent(const Held& held, const Weights& weights) const {
@@ -227,9 +261,10 @@ class RegionOp : public tf::OpKernel {
 
   std::unique_ptr<const Program> program_;
   // For the program's arguments, and then for the inputs that only the fallback reads.
-  std::deque<NamedVariable> variables_;
+  std::deque<Source> sources_;
   std::vector<size_t> string_arguments_;
-  std::shared_ptr<const Held> held_;
+  Current<Pins> pins_;
+  Current<Held> held_;
   FlatForms flat_forms_;
   Fallback fallback_;
 };
@@ -269,6 +304,8 @@ REGISTER_OP("PengDnnRegion")
     .Attr("shapes: list(shape)")
     .Attr("programs: list(string)")
     .Attr("variables: list(string) = []")
+    .Attr("variable_kinds: list(int) = []")
+    .Attr("shared_name: string = ''")
     .Attr("fallback: string = ''")
     .Attr("flat_inputs: list(int) = []")
     .Attr("flat_outputs: list(int) = []")

@@ -6,6 +6,7 @@ from math import inf
 import numpy as np
 
 from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator
+from pengdnn.bridges.tensorflow.translate.ops.strings import compared_with_text
 from pengdnn.bridges.translation import registrar
 from pengdnn.ir import Unsupported, Value
 from pengdnn.jit.dtypes import BYTES, DType
@@ -66,7 +67,17 @@ def _equality(call: Call) -> Value:
     axes = zip(reversed(call[0].shape), reversed(call[1].shape), strict=False)
     if all(a == b or 1 in (a, b) for a, b in axes):
         call.ignore("incompatible_shape_error")
+    if call[0].dtype is DType.STRING:
+        return compared_with_text(call)
     return call.build.apply("equal" if call.node.op == "Equal" else "not_equal", *call.values())
+
+
+@translates("Assert")
+def _assert(call: Call) -> list[Value]:
+    """A request that fails it goes to TensorFlow, whose own node then gives the message."""
+    call.ignore("T", "summarize")
+    call.build.require_number(call.build.cast(call.scalar(0), DType.I64), 1, "it does not hold")
+    return []
 
 
 @translates("AddN")

@@ -12,7 +12,7 @@ from pengdnn.bridges.tensorflow.model.body import Node, Tensor
 from pengdnn.bridges.translation import axis_in
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Atom, Shape, Size, exact_quotient, terms_of
+from pengdnn.jit.size import Atom, Shape, Size, exact_quotient, maximum, terms_of
 
 DTYPES = {
     types_pb2.DT_FLOAT: DType.F32,
@@ -23,6 +23,7 @@ DTYPES = {
     types_pb2.DT_HALF: DType.F16,
     types_pb2.DT_INT8: DType.I8,
     types_pb2.DT_UINT8: DType.U8,
+    types_pb2.DT_STRING: DType.STRING,
 }
 
 Known: TypeAlias = NDArray[Any]
@@ -36,6 +37,7 @@ class Tensors(Protocol):
     def value(self, tensor: Tensor) -> Value: ...
     def known(self, tensor: Tensor) -> Known | None: ...
     def shape(self, tensor: Tensor) -> Shape: ...
+    def constant(self, tensor: Tensor) -> NDArray[Any] | None: ...
 
 
 @dataclass
@@ -68,6 +70,13 @@ class Call:
             raise Unsupported("it is steered by a tensor that is only known at run time")
         return known
 
+    def constant(self, position: int) -> NDArray[Any]:
+        """Of any size and type, unlike `known`."""
+        array = self.tensors.constant(self.node.inputs[position])
+        if array is None:
+            raise Unsupported("it is steered by a tensor that is only known at run time")
+        return array
+
     def sizes(self, position: int) -> list[Size]:
         """Refuses a symbolic size that could be negative, as -1 has its own meaning in a shape."""
         sizes = list(self.known(position).ravel())
@@ -78,7 +87,10 @@ class Call:
     def size(self, position: int) -> Size:
         if self.known(position).ndim:
             raise Unsupported("an operand that must be a scalar is not")
-        return valid(self.sizes(position))[0]
+        if isinstance(size := self.known(position).item(), int) or is_never_negative(size):
+            return valid([size])[0]
+        self.build.require(maximum(size, 0), size, "a size is negative")
+        return maximum(size, 0)
 
     def integers(self, position: int) -> list[int]:
         numbers = list(self.known(position).ravel())
@@ -111,7 +123,9 @@ class Call:
         """An attribute that no translator has looked at must have its default value."""
         definitions = {attr.name: attr for attr in self.node.definition.attr}
         arguments = [*self.node.definition.input_arg, *self.node.definition.output_arg]
-        implied = {name for a in arguments for name in (a.number_attr, a.type_attr)}
+        implied = {
+            name for a in arguments for name in (a.number_attr, a.type_attr, a.type_list_attr)
+        }
         for name, setting in self.node.proto.attr.items():
             if name.startswith("_") or name in self._understood or name in implied:
                 continue

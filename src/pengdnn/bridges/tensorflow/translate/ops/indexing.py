@@ -1,5 +1,7 @@
 """Ops that read or write at positions: lookups, one-hot codes, totals by id, and diagonals."""
 
+from contextlib import suppress
+
 from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
@@ -11,7 +13,7 @@ from pengdnn.ir.composites.indexing import (
     positions,
 )
 from pengdnn.ir.composites.movement import without_axis
-from pengdnn.ir.ops.numbers import scalar
+from pengdnn.ir.composites.sparse import picked_from_grid, taken
 from pengdnn.ir.ops.totals import segment_sum
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
@@ -27,7 +29,7 @@ def _gather(call: Call) -> Value:
     shared = call.attr("batch_dims").i if call.node.op == "GatherV2" else 0
     axis = axis_in(call.number(2), table.rank) if call.node.op == "GatherV2" else 0
     if not shared:
-        return build.gather(table, ids, axis)
+        return build.gather(table, ids, axis) if axis else taken(build, table, ids)
     if not 0 < shared <= min(axis, ids.rank):
         raise Unsupported("its batch_dims do not fit its operands")
 
@@ -46,6 +48,11 @@ def _gather_by_coordinates(call: Call) -> Value:
     depth = places.shape[-1] if places.rank else 0
     if not isinstance(depth, int) or not 0 < depth <= table.rank:
         raise Unsupported("the number of coordinates is unknown, or does not fit the table")
+    if picked := picked_from_grid(places):
+        grid, inner = picked[0], table.shape[depth:]
+        with suppress(Unsupported):
+            table = build.assume(table, grid + inner, "it picks from a larger tensor than its mask")
+            return build.gather(build.reshape(table, (product(grid), *inner)), picked[1])
     last = places.rank - 1
     columns = [without_axis(build, build.slice(places, last, i, 1), last) for i in range(depth)]
     return gather_by_coordinates(build, table, columns)
@@ -74,23 +81,6 @@ def _one_hot(call: Call) -> Value:
 @translates("UnsortedSegmentSum")
 def _segment_sum(call: Call) -> Value:
     return segment_sum(call.build, call[0], call[1], call.size(2))
-
-
-@translates("DenseBincount")
-def _bincount(call: Call) -> Value:
-    build, apply, size = call.build, call.build.apply, call.size(1)
-    ids, is_binary = build.cast(call[0], DType.I64), call.attr("binary_output").b
-    if ids.rank not in (1, 2) or (is_binary and call.shape(2) != (0,)):
-        raise Unsupported("only vectors and matrices have a kernel, and only counts are binary")
-    weights = build.constant(1, call.dtype, ids.shape) if call.shape(2) == (0,) else call[2]
-    batch, width = ids.shape[:-1], scalar(build, size, DType.I64)
-    count = product(batch) * size
-    bins = apply("add", apply("mul", positions(build, batch, ids.rank), width), ids)
-    # TensorFlow leaves out an id that is too large, and rejects a negative one.
-    bins = apply("select", apply("less", ids, width), bins, -1)
-    bins = apply("select", apply("less", ids, 0), scalar(build, count, DType.I64), bins)
-    totals = build.reshape(segment_sum(build, weights, bins, count), (*batch, size))
-    return apply("minimum", totals, 1) if is_binary else totals
 
 
 @translates("MatrixBandPart")

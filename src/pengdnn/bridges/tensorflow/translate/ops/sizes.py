@@ -3,18 +3,16 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable
-from math import inf, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from pengdnn import ir
 from pengdnn.bridges.tensorflow.translate.ops.call import Call
 from pengdnn.bridges.tensorflow.translate.ops.slices import strided_index
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.ir import Unsupported, Value
-from pengdnn.jit.size import Monomial, Shape, Size, maximum, minimum, product, terms_of
-from pengdnn.kernels.formula import Apply, Literal
+from pengdnn.ir import Unsupported
+from pengdnn.jit.size import Monomial, Shape, Size, as_atom, maximum, minimum, product, terms_of
 
 MOST_ELEMENTS = 64
 FOLDERS: dict[str, Callable[[Call], Any]] = {}
@@ -70,9 +68,12 @@ def _arithmetic(call: Call) -> Any:
 @folds("Minimum")
 def _minimum(call: Call) -> Any:
     """`bincount` clamps its size from both sides, to one number when the user gives it."""
-    if call.tensors.known(call.node.inputs[1]) is None and _floor_of(call[1]) >= call.number(0):
-        return call.known(0)
-    return np.frompyfunc(minimum, 2, 1)(call.known(0), call.known(1))
+
+    def least(a: Size, b: Size) -> Size:
+        atom = as_atom(b)
+        return a if atom and atom.function == "max" and a in atom.arguments else minimum(a, b)
+
+    return np.frompyfunc(least, 2, 1)(call.known(0), call.known(1))
 
 
 @folds("Neg")
@@ -188,12 +189,3 @@ def fits_in_a_tensor(size: Size, shapes: Callable[[], Iterable[Shape]]) -> bool:
         return any(factor <= n and Counter(atoms) <= Counter(own) for own, n in counts)
 
     return all(is_small(atoms, abs(factor)) for atoms, factor in terms_of(size))
-
-
-def _floor_of(x: Value) -> float:
-    """The constant, if `x` is the scalar maximum(constant, anything)."""
-    if isinstance(x.op, ir.Map) and not x.rank:
-        match x.op.formula.terms:
-            case (Literal() as floor, _, Apply("maximum", (0, 1))):
-                return floor.value
-    return -inf

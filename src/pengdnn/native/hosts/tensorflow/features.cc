@@ -1,4 +1,5 @@
-#include "features/hashes.h"
+#include "features/host.h"
+#include "tensorflow/core/platform/numbers.h"
 
 // TensorFlow's library exports both. Its wheel has their headers, but on no include path.
 namespace util {
@@ -17,5 +18,13 @@ uint64_t KeyedHash(const uint64_t (&key)[2], std::string_view text) {
   const unsigned long long words[] = {key[0], key[1]};
   return SipHashC(words, text.data(), text.size());
 }
+
+template <class Number>
+bool ParseNumber(std::string_view text, Number* number) {
+  return tensorflow::strings::SafeStringToNumeric<Number>(text, number);
+}
+template bool ParseNumber(std::string_view, float*);
+template bool ParseNumber(std::string_view, int32_t*);
+template bool ParseNumber(std::string_view, int64_t*);
 
 }  // namespace pengdnn

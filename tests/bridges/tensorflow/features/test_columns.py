@@ -1,17 +1,28 @@
-"""Feature columns: nothing but string ops and table lookups is left to TensorFlow."""
+"""Feature columns: each model becomes one op, and nothing is left to TensorFlow."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from pengdnn.bridges.tensorflow.model.saved_model import read_model
+from pengdnn.bridges.tensorflow.op_library import fallback_count
+from pengdnn.bridges.tensorflow.plan import Plan
+from pengdnn.compiler import assembly_of
+from pengdnn.targets import host_target
 from support.arrays import floats
-from support.models import assert_same_outcome, export, optimized, spec, v1, variable
+from support.features import entries, feature, field
+from support.models import (
+    as_a_function,
+    assert_same,
+    assert_same_outcome,
+    export,
+    optimized,
+    spec,
+    v1,
+    variable,
+)
 
 fc = tf.feature_column
-STRING_WORK = {
-    *("NotEqual", "StringToHashBucketFast", "LookupTableFindV2", "LookupTableSizeV2"),
-    *("ExpandDims", "ParseExampleV2", "SparseToDense"),
-}
 WORDS = np.array([b"", b"", b"red", b"green", b"blue", b"pink"], object)
 INPUTS = {
     "word": (tf.string, (None, 1)),
@@ -94,12 +105,9 @@ def placeholders():
     return {name: v1.placeholder(*kind, name) for name, kind in INPUTS.items()}
 
 
-def check(pair, requests, leaving=()):
-    assert {stay.op for stay in pair.report.left} <= {*STRING_WORK, *leaving}, pair.report.left
+def check(pair, requests):
     for each in requests:
-        pair.assert_agree(each)
-    ops = pair.fast.executed_ops(requests[0])
-    assert ops["PengDnnRegion"] >= 1 and not ops["SparseFillEmptyRows"]
+        pair.assert_fused(each)
 
 
 REQUESTS = [request(7), request(1), request(90, tags=11), request(3, tags=1)]
@@ -131,7 +139,7 @@ def test_weighted_columns(combiner, tmp_path):
         inputs, column = placeholders(), fc.weighted_categorical_column(identity(), "weights")
         deep = [fc.embedding_column(column, 4, combiner)]
         source = save(tmp_path / "model", inputs, inputs, deep, [column])
-    check(pair := optimized(source, REQUESTS[0]), REQUESTS, leaving=["Where", "Cast"])
+    check(pair := optimized(source, REQUESTS[0]), REQUESTS)
     # TensorFlow pairs the nth id with the nth weight that is not 0, wherever that stands.
     ids = {"ids": [[1, -1, 2], [3, -1, -1]]}
     assert assert_same_outcome(pair, request(2) | ids | {"weights": [[0, 2, 0], [3, 0, 4]]})
@@ -144,11 +152,7 @@ def test_crossed_columns(tmp_path):
         wide = [fc.crossed_column(keys, 31) for keys in (["word", "tags"], [identity(), buckets()])]
         deep = [fc.embedding_column(column, 4, "sqrtn") for column in wide]
         source = save(tmp_path / "model", inputs, inputs, deep, wide)
-    pair = optimized(source, REQUESTS[0])
-    for each in REQUESTS:
-        pair.assert_agree(each)
-    ops = pair.fast.executed_ops(REQUESTS[0])
-    assert ops["SparseCross"] and not any("Segment" in op or "EmptyRows" in op for op in ops)
+    check(optimized(source, REQUESTS[0]), REQUESTS)
 
 
 def sparse_request(rows, *coordinates):
@@ -186,7 +190,7 @@ def test_sparse_inputs(tmp_path):
         ]
 
     pair = optimized(export(tmp_path, model, SPARSE_SPECS, [table]), SPARSE_REQUESTS[0])
-    check(pair, SPARSE_REQUESTS, leaving=["ConcatV2", "Fill"])
+    check(pair, SPARSE_REQUESTS)
     for row in -1, 4:
         assert not assert_same_outcome(pair, sparse_request(4, (0, 0), (row, 0)))
 
@@ -199,7 +203,7 @@ def test_sparse_times_dense(tmp_path):
         return tf.nn.relu(tf.sparse.sparse_dense_matmul(x, w) + bias)
 
     pair = optimized(export(tmp_path, model, SPARSE_SPECS, [w, bias]), SPARSE_REQUESTS[0])
-    check(pair, SPARSE_REQUESTS, leaving=["ConcatV2", "Fill"])
+    check(pair, SPARSE_REQUESTS)
     for place in (-1, 0), (4, 0), (0, 9):
         assert not assert_same_outcome(pair, sparse_request(4, place))
     assert not assert_same_outcome(pair, sparse_request(4, (0, 0)) | {"shape": [4, 8]})
@@ -248,7 +252,7 @@ def test_safe_embedding_lookup_sparse(combiner, default_id, weighted, tmp_path):
     check(optimized(export(tmp_path, model, specs, [table])), requests)
 
 
-def test_a_list_whose_rows_depend_on_the_data_stays(tmp_path):
+def test_a_list_whose_rows_depend_on_the_data(tmp_path):
     table, w = variable(9, 5), variable(5, 2)
 
     def model(ids):
@@ -256,8 +260,8 @@ def test_a_list_whose_rows_depend_on_the_data_stays(tmp_path):
         return tf.sparse.segment_sum(table, tf.gather_nd(ids, where), where[:, 0]) @ w
 
     pair = optimized(export(tmp_path, model, {"ids": spec(None, 2, dtype=tf.int64)}, [table, w]))
-    (y,) = pair.assert_agree({"ids": [[1, 2], [-1, -1], [3, -1], [-1, -1]]})
-    assert len(y) == 3 and "SparseSegmentSum" in {stay.op for stay in pair.report.left}
+    (y,) = pair.assert_fused({"ids": [[1, 2], [-1, -1], [3, -1], [-1, -1]]})
+    assert len(y) == 3
 
 
 @pytest.mark.parametrize("strategy", ["mod", "div"])
@@ -271,3 +275,75 @@ def test_plain_ids_in_a_partitioned_table(strategy, tmp_path):
     pair.assert_fused({"ids": np.arange(30).reshape(15, 2) % 10})
     for bad in -1, 10:
         assert not assert_same_outcome(pair, {"ids": [[0, bad]]})
+
+
+def log_buckets(folder, edges):
+    table = variable(len(edges) + 1, 4)
+
+    def model(x):
+        return tf.gather(table, tf.raw_ops.Bucketize(input=tf.math.log1p(x), boundaries=edges)) * 2
+
+    return optimized(export(folder, model, {"x": spec(None)}, [table]))
+
+
+def test_a_logarithm_fuses_but_leaves_values_beside_a_boundary(tmp_path):
+    pair = log_buckets(tmp_path, [0.0, 0.5, 2.0, 20.0])
+    pair.assert_fused({"x": np.array([*range(-2, 5000), np.inf, np.nan, 1e-30], np.float32)})
+    fallbacks = fallback_count()
+    for edge in 0.5, 2.0, 20.0:
+        around = np.float32(np.expm1(edge)).view(np.int32) + np.arange(-400, 400, dtype=np.int32)
+        for x in around.view(np.float32).reshape(-1, 16):
+            pair.assert_agree({"x": x})
+    assert 3 <= fallback_count() - fallbacks < 150
+
+
+def test_a_logarithm_stays_if_counts_meet_a_boundary(tmp_path):
+    pair = log_buckets(tmp_path, [0.5, float(np.log1p(np.float32(7)))])
+    pair.assert_fused({"x": np.arange(100, dtype=np.float32)}, leaving=["Log1p"])
+
+
+def test_code_does_not_grow_with_like_columns(tmp_path):
+    def lines_of_assembly(count):
+        with tf.Graph().as_default():
+            words = [fc.embedding_column(hashed(f"s{i}", 10 + i), 4) for i in range(count)]
+            numbers = (fc.numeric_column(f"x{i}", default_value=0.0) for i in range(count))
+            ranges = (fc.bucketized_column(x, [i, 2 * i + 0.5]) for i, x in enumerate(numbers))
+            deep = [*words, *(fc.embedding_column(column, 4) for column in ranges)]
+            examples = v1.placeholder(tf.string, (None,))
+            features = tf.io.parse_example(examples, fc.make_parse_example_spec(deep))
+            source = save(tmp_path / str(count), {"examples": examples}, features, deep)
+        (region,) = Plan(read_model(source)).regions
+        return source, len(assembly_of(region.graph, host_target()).split("\n"))
+
+    (source, few), (_, many) = lines_of_assembly(8), lines_of_assembly(24)
+    assert many < 1.1 * few
+    records = [
+        field(1, entries((f"x{i}".encode(), feature("float", [x])) for i in range(8)))
+        for x in np.arange(-1, 16, 0.5)
+    ]
+    optimized(source, request := {"examples": np.array(records, object)}).assert_fused(request)
+
+
+@pytest.fixture(scope="module")
+def tf1_pair(tmp_path_factory):
+    with tf.Graph().as_default():
+        inputs, folder = placeholders(), tmp_path_factory.mktemp("tf1")
+        deep = [fc.embedding_column(c, 4) for c in (vocabulary("tags"), hashed("word"))]
+        return optimized(save(folder / "model", inputs, inputs, deep, use_resource=False))
+
+
+def test_variables_and_tables_cost_no_node(tf1_pair):
+    assert not {"VariableV2", "HashTableV2"} & set(tf1_pair.fast.executed_ops(request(2)))
+
+
+def test_other_loaders_find_them_too(tf1_pair):
+    expected, fallbacks = tf1_pair.stock(inputs := request(5)), fallback_count()
+    tensors = {key: tf.constant(x, INPUTS[key][0]) for key, x in inputs.items()}
+    for _ in range(2):  # Each copy has variables of its own.
+        assert_same(as_a_function(tf1_pair.path)(tensors), expected)
+    with v1.Session(graph=tf.Graph()) as session:
+        loaded = v1.saved_model.loader.load(session, ["serve"], str(tf1_pair.path), "inner")
+        signature = loaded.signature_def["serving_default"]
+        feeds = {f"inner/{signature.inputs[key].name}": x for key, x in inputs.items()}
+        assert_same(session.run([f"inner/{signature.outputs['deep'].name}"], feeds), expected)
+    assert fallback_count() == fallbacks
