@@ -6,7 +6,8 @@ PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
-.PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-threads bench-scale
+.PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-features
+.PHONY: bench-threads bench-scale
 
 setup: $(INSTALLED)
 
@@ -47,6 +48,7 @@ build/models/exported: | $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps tf-keras==2.20.1 deepctr==0.9.4 keras-rs==0.4.0
 	$(BIN)/python benchmarks/workloads/ranking_models.py build/models
 	$(BIN)/python benchmarks/workloads/production_models.py build/models
+	$(BIN)/python benchmarks/workloads/feature_models.py build/models
 	touch $@
 
 bench-linear: $(INSTALLED) | $(ONEDNN_ROOT)
@@ -60,6 +62,10 @@ bench-models: $(INSTALLED) build/models/exported
 	$(BIN)/pip install --quiet --no-deps onnx onnxruntime openvino tf2onnx
 	$(BIN)/pip install --quiet matplotlib
 	$(BIN)/python -m benchmarks.models build/models $(MODELS)
+
+bench-features: $(INSTALLED) build/models/exported
+	$(BIN)/python -m benchmarks.features build/models $(MODELS)
+	$(BIN)/python -m benchmarks.parsing build/models
 
 bench-threads: $(INSTALLED) build/models/exported
 	$(BIN)/python -m benchmarks.threads build/models $(MODELS)

@@ -1,5 +1,8 @@
 """Big models: memory with a 3 GB table, and the time to optimize hundreds of feature columns."""
 
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +13,7 @@ from benchmarks import report
 from benchmarks.processes import in_fresh_process
 
 ROWS, WIDTH = 12_600_000, 64
-COLUMN_COUNTS = (100, 200, 400)
+COLUMN_COUNTS = (320, 3200)
 
 
 def save(folder: Path, inputs, x) -> None:
@@ -35,23 +38,19 @@ def export_table(folder: Path) -> None:
 
 
 def export_columns(folder: Path, count: int) -> None:
-    import tensorflow as tf
-
-    fc, v1 = tf.feature_column, tf.compat.v1
-    v1.logging.set_verbosity(v1.logging.ERROR)
-    with tf.Graph().as_default():
-        inputs = {f"c{i}": v1.placeholder(tf.string, (None, 1)) for i in range(count)}
-        hashed = (fc.categorical_column_with_hash_bucket(n, 1000 + i) for i, n in enumerate(inputs))
-        columns = [fc.embedding_column(column, 8) for column in hashed]
-        save(folder, inputs, v1.feature_column.input_layer(inputs, columns))
+    script = Path(__file__).with_name("workloads") / "feature_models.py"
+    subprocess.run(
+        [sys.executable, script, folder, f"wide{count}"], check=True, capture_output=True
+    )
 
 
-def optimize(stock: Path, ours: Path) -> float:
+def optimize(stock: Path, ours: Path, inputs: Path | None = None) -> tuple[float, float]:
+    """The seconds that it takes, and its peak in MB."""
     import pengdnn.tensorflow
 
     start = time.perf_counter()
-    assert pengdnn.tensorflow.optimize(stock, ours).regions == 1
-    return time.perf_counter() - start
+    assert pengdnn.tensorflow.optimize(stock, ours, inputs=inputs).regions == 1
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def resident_megabytes(folder: Path, with_op: bool) -> float:
@@ -75,13 +74,15 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         stock, ours = Path(scratch) / "table", Path(scratch) / "table-fast"
         in_fresh_process(export_table, stock)
-        seconds = in_fresh_process(optimize, stock, ours)
+        seconds, _ = in_fresh_process(optimize, stock, ours)
         before, after = (in_fresh_process(resident_megabytes, f, f is ours) for f in (stock, ours))
         print(f"A 3 GB table optimizes in {seconds:.0f} s.")
         print(f"Resident MB while serving: {before:,.0f} stock, {after:,.0f} ours, target +10%")
 
-        report.header("Columns", "Seconds to optimize")
+        report.header("Columns", "Seconds to optimize", "Peak MB")
         for count in COLUMN_COUNTS:
-            stock, ours = Path(scratch) / f"c{count}", Path(scratch) / f"c{count}-fast"
-            in_fresh_process(export_columns, stock, count)
-            report.row(count, f"{in_fresh_process(optimize, stock, ours):.1f}")
+            export_columns(Path(scratch), count)
+            stock = Path(scratch) / f"wide{count}"
+            paths = stock, stock.with_suffix(".fast"), stock.with_suffix(".b32.npz")
+            report.row(count, *(f"{figure:,.0f}" for figure in in_fresh_process(optimize, *paths)))
+        print("Target: under 60 s and 2 GB for each 320 columns")

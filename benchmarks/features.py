@@ -1,0 +1,103 @@
+"""Models that take raw features, on one thread, against stock TensorFlow.
+
+    python -m benchmarks.features FOLDER [NAME ...]
+
+No other peer can run them. Both sides take turns in one process, with TensorFlow's oneDNN off and
+then on, and each cell keeps the run that is worse for us. The floor is what a session takes to feed
+the same request to a graph that computes nothing. The limit adds our products at the FMA peak.
+"""
+
+import sys
+from dataclasses import dataclass
+
+from benchmarks import report
+from benchmarks.processes import with_onednn_off_and_on
+
+NAMES = ("wdl_v1", "keras_ragged", "ple_example", "wide320")
+_PLUMBING = {"_Arg", "_Retval", "NoOp", "Const", "Identity", "IdentityN", "PengDnnRegion"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    ours: float
+    stock: float
+    floor: float
+    products: float
+    optimize_seconds: float
+
+    @property
+    def ratio(self) -> float:
+        return self.stock / self.ours
+
+
+def _idle_session(request):
+    import tensorflow as tf
+    from tensorflow.core.protobuf import config_pb2
+
+    config = config_pb2.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+    session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+    with session.graph.as_default():
+        feeds = [tf.compat.v1.placeholder(tf.as_dtype(x.dtype)) for x in request.values()]
+        result = tf.size(feeds[0])
+    options = config_pb2.CallableOptions(feed=[x.name for x in feeds], fetch=[result.name])
+    run, arrays = session._make_callable_from_options(options), list(request.values())
+    return lambda keep_alive=session: run(*arrays)
+
+
+def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
+    import numpy as np
+
+    from benchmarks.catalogue import SIGNATURE, models
+    from pengdnn.bridges.tensorflow.measure.profile import request_flops
+    from pengdnn.bridges.tensorflow.model.serving import Server
+    from pengdnn.bridges.tensorflow.op_library import fallback_count
+    from pengdnn.bridges.tensorflow.requests import read_request
+    from pengdnn.measure.peak import fma_loop
+    from pengdnn.measure.timing import interleaved, looped
+    from pengdnn.targets import host_target
+
+    cells, (peak, peak_flops) = {}, fma_loop(host_target())
+    for model in models([arguments[0], *(arguments[1:] or NAMES)]):
+        stock, ours = Server(model.stock, 1), Server(model.optimized, 1)
+        files = (model.stock.with_suffix(f".{mode}.npz") for mode in ("empty", "unseen"))
+        odd = [read_request(file, stock.signatures)[SIGNATURE] for file in files]
+        fallbacks = fallback_count()
+        for request in *model.requests.values(), *odd:
+            results = (side.run(SIGNATURE, request) for side in (ours, stock))
+            for actual, wanted in zip(*results, strict=True):
+                if wanted.dtype.kind == "f":
+                    np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
+                else:
+                    np.testing.assert_array_equal(actual, wanted)
+        assert fallback_count() == fallbacks, "a request was left to TensorFlow"
+        labels = (node.timeline_label for node in ours.trace(SIGNATURE, odd[0]))
+        ops = [label.partition(" = ")[2].partition("(")[0] for label in labels]
+        assert ops.count("PengDnnRegion") == 1 and set(ops) <= _PLUMBING, set(ops) - _PLUMBING
+
+        flops_of_a_row = request_flops(model.stock, SIGNATURE, model.requests[1])
+        for batch, request in model.requests.items():
+            calls = {"ours": ours.bind(SIGNATURE, request), "stock": stock.bind(SIGNATURE, request)}
+            calls["floor"] = _idle_session(request)
+            seconds = interleaved({name: looped(call) for name, call in calls.items()} | {"": peak})
+            products = batch * flops_of_a_row / peak_flops * seconds.pop("")
+            cells[model.name, batch] = Cell(*seconds.values(), products, model.optimize_seconds)
+    return cells
+
+
+def main() -> None:
+    runs = with_onednn_off_and_on(measure, sys.argv[1:])
+    cells = {key: min((run[key] for run in runs), key=lambda c: c.ratio) for key in runs[0]}
+    report.header("Model", "Batch", "Ours, µs", "Over stock", "Floor, µs", "Limit / ours")
+    for (name, batch), cell in cells.items():
+        ours, floor = report.micros(cell.ours), report.micros(cell.floor)
+        reached = (cell.floor + cell.products) / cell.ours
+        report.row(name, batch, ours, f"{cell.ratio:.1f}x", floor, f"{reached:.0%}")
+    print()
+    report.mean_verdict("Over stock", (cell.ratio for cell in cells.values()), 10.0)
+    report.verdict("Over stock, worst cell", min(cell.ratio for cell in cells.values()), 3.5)
+    times = {name: f"{name} {cell.optimize_seconds:.0f} s" for (name, _), cell in cells.items()}
+    print(f"Optimize, with its loads and checks: {', '.join(times.values())}")
+
+
+if __name__ == "__main__":
+    main()
