@@ -7,7 +7,7 @@ NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
 .PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-features
-.PHONY: bench-threads bench-scale
+.PHONY: bench-sequences bench-threads bench-scale
 
 setup: $(INSTALLED)
 
@@ -49,6 +49,7 @@ build/models/exported: | $(INSTALLED)
 	$(BIN)/python benchmarks/workloads/ranking_models.py build/models
 	$(BIN)/python benchmarks/workloads/production_models.py build/models
 	$(BIN)/python benchmarks/workloads/feature_models.py build/models
+	$(BIN)/python benchmarks/workloads/sequence_models.py build/models
 	touch $@
 
 bench-linear: $(INSTALLED) | $(ONEDNN_ROOT)
@@ -64,8 +65,11 @@ bench-models: $(INSTALLED) build/models/exported
 	$(BIN)/python -m benchmarks.models build/models $(MODELS)
 
 bench-features: $(INSTALLED) build/models/exported
-	$(BIN)/python -m benchmarks.features build/models $(MODELS)
+	$(BIN)/python -m benchmarks.over_stock features build/models $(MODELS)
 	$(BIN)/python -m benchmarks.parsing build/models
+
+bench-sequences: $(INSTALLED) build/models/exported
+	$(BIN)/python -m benchmarks.over_stock sequences build/models $(MODELS)
 
 bench-threads: $(INSTALLED) build/models/exported
 	$(BIN)/python -m benchmarks.threads build/models $(MODELS)

@@ -28,18 +28,18 @@ class Model:
 
 
 @contextmanager
-def optimized_model(folder: Path, name: str) -> Iterator[Model]:
-    stock, files = folder / name, {b: folder / f"{name}.b{b}.npz" for b in BATCHES}
+def optimized_model(folder: Path, name: str, batches: Sequence[int] = BATCHES) -> Iterator[Model]:
+    stock, files = folder / name, {b: folder / f"{name}.b{b}.npz" for b in batches}
     signatures = read_model(stock).signatures
     requests = {b: read_request(file, signatures)[SIGNATURE] for b, file in files.items()}
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
-        pengdnn.tensorflow.optimize(stock, Path(scratch) / name, inputs=files[32])
+        pengdnn.tensorflow.optimize(stock, Path(scratch) / name, inputs=folder / f"{name}.b32.npz")
         yield Model(name, stock, Path(scratch) / name, requests, time.perf_counter() - start)
 
 
-def models(arguments: Sequence[str]) -> Iterator[Model]:
+def models(arguments: Sequence[str], batches: Sequence[int] = BATCHES) -> Iterator[Model]:
     """From a command line of a folder and, optionally, names."""
     for name in arguments[1:] or ALL:
-        with optimized_model(Path(arguments[0]), name) as model:
+        with optimized_model(Path(arguments[0]), name, batches) as model:
             yield model

@@ -55,6 +55,13 @@ def is_untrained(weights: np.ndarray) -> bool:
     return weights.ndim > 0 and weights.dtype.kind == "f" and np.ptp(weights) == 0
 
 
+def stir(weights) -> None:
+    rng = np.random.default_rng(0)
+    for weight in weights:
+        if is_untrained(values := np.asarray(weight.numpy())):
+            weight.assign(values + rng.uniform(-0.1, 0.1, values.shape).astype(np.float32))
+
+
 def save_v1(path: Path, inputs: Mapping[str, tf.Tensor], outputs: Mapping[str, tf.Tensor]) -> None:
     rng, variables = np.random.default_rng(0), v1.global_variables()
     with v1.Session() as session:
@@ -150,10 +157,8 @@ def keras_ragged(path: Path) -> Requests:
     x = layers.Concatenate()(parts)
     for width in 256, 128, 64:
         x = layers.Dropout(0.1)(layers.BatchNormalization()(layers.Dense(width, "relu")(x)))
-    model, rng = keras.Model(inputs, {"p": layers.Dense(1, "sigmoid")(x)}), np.random.default_rng(0)
-    for weight in model.weights:
-        if is_untrained(values := np.asarray(weight.numpy())):
-            weight.assign(values + rng.uniform(-0.1, 0.1, values.shape).astype(np.float32))
+    model = keras.Model(inputs, {"p": layers.Dense(1, "sigmoid")(x)})
+    stir(model.weights)
     model.save(str(path))
 
     def request(draws: Draws) -> Request:
@@ -255,9 +260,10 @@ MODELS = {
 }
 
 
-def write(out: Path, name: str, export: Callable[[Path], Requests]) -> None:
+def write(out: Path, name: str, export: Callable[[Path], Requests], batches=BATCHES) -> None:
+    out.mkdir(parents=True, exist_ok=True)
     request = export(out / name)
-    files = {f"b{batch}": (batch, "normal") for batch in BATCHES}
+    files = {f"b{batch}": (batch, "normal") for batch in batches}
     for file, (batch, mode) in (files | {m: (32, m) for m in ("empty", "unseen")}).items():
         draws = Draws(np.random.default_rng(batch), batch, mode)
         np.savez(out / f"{name}.{file}.npz", **request(draws))
@@ -267,9 +273,8 @@ def write(out: Path, name: str, export: Callable[[Path], Requests]) -> None:
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(f"{__doc__}\nNames: {', '.join(MODELS)}")
-    (out := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
     for name in sys.argv[2:] or MODELS:
-        write(out, name, MODELS.get(name) or wide(int(name.removeprefix("wide"))))
+        write(Path(sys.argv[1]), name, MODELS.get(name) or wide(int(name.removeprefix("wide"))))
 
 
 if __name__ == "__main__":

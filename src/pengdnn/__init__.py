@@ -4,6 +4,8 @@ The public interface is the names below, and those of `pengdnn.tensorflow` and `
 """
 
 from pengdnn.errors import PengDNNError
+from pengdnn.ops.attention import attention
+from pengdnn.ops.ranking import top_k
 from pengdnn.ops.concat import concat
 from pengdnn.ops.convolution import Convolution
 from pengdnn.ops.elementwise import elementwise, sigmoid
@@ -22,6 +24,7 @@ __all__ = [
     "Convolution",
     "Linear",
     "PengDNNError",
+    "attention",
     "average_pool",
     "batch_norm",
     "concat",
@@ -41,4 +44,5 @@ __all__ = [
     "sigmoid",
     "softmax",
     "sparse_matmul",
+    "top_k",
 ]

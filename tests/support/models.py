@@ -98,7 +98,7 @@ class Pair:
         results = self.assert_agree(request, signature)
         assert fallback_count() == fallbacks
         ops = self.fast.executed_ops(request, signature)
-        assert ops["PengDnnRegion"] == regions
+        assert ops["PengDnnRegion"] == regions, (ops, self.report.left)
         assert {stay.op for stay in self.report.left} == set(leaving), self.report.left
         return results
 

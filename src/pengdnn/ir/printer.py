@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
+from textwrap import indent
 
 from pengdnn.ir.graph import Graph
 from pengdnn.ir.ops.elementwise import Map, TakesPostOps
+from pengdnn.ir.ops.loops import Body
 from pengdnn.ir.ops.reductions import Reduce
 from pengdnn.ir.ops.sources import Input
 from pengdnn.ir.value import Type, Value, in_order
@@ -62,7 +64,9 @@ def _setting(setting: object) -> str:
     if isinstance(setting, Type):
         return _type(setting)
     if isinstance(setting, Formula):
-        return _expression(setting, ["it"])
+        return _expression(setting, ["it", *(f"operand{i}" for i in range(len(setting.terms)))])
+    if isinstance(setting, Body):
+        return "\n" + indent(printed(setting.graph), "    ") + "\n"
     if isinstance(setting, tuple):
         return f"({', '.join(map(_setting, setting))}{',' * (len(setting) == 1)})"
     if is_dataclass(setting) and not isinstance(setting, Poly):

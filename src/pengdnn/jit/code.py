@@ -240,6 +240,23 @@ class Code:
             self.ir.cbranch(self.ir.icmp_signed("<", following, end), body, after)
             self.ir.position_at_end(after)
 
+    def count_while(self, limit: Size, holds: Callable[[Size], Condition]) -> Size:
+        """The first number from 0 up for which the condition is false, or else the limit."""
+        build, end = self.ir, self.integer(limit)
+        before, head, body, after = build.block, *map(self._block, ("while", "test", "done"))
+        build.branch(head)
+        build.position_at_end(head)
+        index = build.phi(I64)
+        index.add_incoming(I64(0), before)
+        build.cbranch(build.icmp_signed("<", index, end), body, after)
+        build.position_at_end(body)
+        condition = holds(number := self.named(index))
+        index.add_incoming(build.add(index, I64(1)), build.block)
+        test = I1(condition) if isinstance(condition, bool) else self._test(condition)
+        build.cbranch(test, head, after)
+        build.position_at_end(after)
+        return number
+
     def set_bits(self, word: Pointer) -> Iterator[Size]:
         """Loops over the positions of the ones in an integer, from the lowest up."""
         build = self.ir

@@ -24,6 +24,8 @@ class DType(IntEnum):
     """A handle, which generated code may move. Only the runtime's functions read its bytes."""
     VOCABULARY = 10
     """A scalar argument: a table of keys and values that the host has built."""
+    STRING_TABLE = 11
+    """An argument whose strings stay in the host's own form, as too many to make handles of."""
 
     @property
     def numpy(self) -> np.dtype[np.generic]:
@@ -49,7 +51,7 @@ class DType(IntEnum):
 
 HALVES = (DType.BF16, DType.F16)
 BYTES = (DType.I8, DType.U8)
-HANDLES = (DType.STRING, DType.VOCABULARY)
+HANDLES = (DType.STRING, DType.VOCABULARY, DType.STRING_TABLE)
 _HANDLE_BYTES = 8
 
 _NUMPY: dict[DType, np.dtype[np.generic]] = {

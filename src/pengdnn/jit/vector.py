@@ -171,6 +171,11 @@ class Vec:
             self.code.ir.sext(self.code.ir.extract_element(self.value, I32(0)), I64)
         )
 
+    def any_lane(self) -> Size:
+        """Of flags: 1 if any is true, and otherwise 0."""
+        name = f"llvm.vector.reduce.or.{mangled(self.value.type)}"
+        return self.code.named(self.code.ir.zext(self.code.call(name, I1, self.value), I64))
+
     def across_lanes(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
         """All lanes combined, with the result in each of them."""
         result, lanes = self, self.code.target.lanes

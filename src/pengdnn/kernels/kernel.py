@@ -1,7 +1,7 @@
 """What a kernel is, and how a description over real buffers becomes a call of a shared function."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,6 +15,12 @@ from pengdnn.targets import Target
 T = TypeVar("T")
 FIRST_UNIT = symbol("unit.first")
 LAST_UNIT = symbol("unit.last")
+_INNER = "inner."
+
+
+def inner_symbol(name: str) -> Poly:
+    """For the kernels that another one holds and calls. That one gives it its values."""
+    return symbol(_INNER + name)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ def rewrite(item: T, kinds: type | tuple[type, ...], change: Callable[[Any], obj
         result = change(item)
     elif isinstance(item, tuple):
         result = tuple(rewrite(element, kinds, change) for element in item)
-    elif is_dataclass(item) and not isinstance(item, type | Poly):
+    elif is_dataclass(item) and not isinstance(item, type | Poly) and _has_no_identity(item):
         parts = {f.name: rewrite(getattr(item, f.name), kinds, change) for f in fields(item)}
         result = replace(item, **parts)
     return result  # type: ignore[no-any-return]
@@ -85,14 +91,18 @@ class Invocation:
             return symbol(f"p{len(sizes) - 1}")
 
         def detach(view: View) -> View:
-            views.append(view)
-            return replace(view, buffer=len(views) - 1, offset=0)
+            inner = dict.fromkeys(filter(_is_inner, symbols_in(view.offset)), 0)
+            outer = substitute(view.offset, inner) if inner else view.offset
+            views.append(replace(view, offset=outer))
+            return replace(view, buffer=len(views) - 1, offset=view.offset - outer)
 
         def generalise(item: Poly | Passed) -> object:
+            if isinstance(item, Passed) and any(map(_is_inner, symbols_in(item.size))):
+                return Passed(rewrite(item.size, Poly, generalise))
             if isinstance(item, Passed):
                 return Passed(parameter(item.size))
             for atom in symbols_in(item):
-                if atom not in renamed:
+                if atom not in renamed and not _is_inner(atom):
                     renamed[atom] = parameter(atom.size)
             return substitute(item, renamed)
 
@@ -115,3 +125,29 @@ def call(code: Code, kernel: Kernel, address_of: Callable[[View], ir.Value]) -> 
     own = Invocation.of(kernel)
     arguments = [*map(address_of, own.views), *map(code.integer, own.sizes)]
     code.ir.call(own.function(code.module), arguments)
+
+
+def with_sizes(item: T, sizes: Mapping[Poly, Size]) -> T:
+    values = {name.atom: size for name, size in sizes.items()}
+    return rewrite(item, Poly, lambda size: substitute(size, values))
+
+
+def call_inner(code: Code, kernel: Kernel, sizes: Mapping[Poly, Size]) -> None:
+    """From the code of the kernel that holds it, with values for its inner symbols."""
+    call(code, with_sizes(kernel, sizes), lambda view: code.address(view.pointer(code)))
+
+
+def undivided(kernel: Kernel, target: Target) -> Kernel:
+    """The same, with all of its units."""
+    if not isinstance(kernel, Divisible):
+        return kernel
+    return with_sizes(kernel, {FIRST_UNIT: 0, LAST_UNIT: kernel.units(target)})
+
+
+def _is_inner(atom: Atom) -> bool:
+    return atom.text.startswith(_INNER)
+
+
+def _has_no_identity(item: object) -> bool:
+    """A buffer has one, which a copy would lose."""
+    return type(item).__eq__ is not object.__eq__

@@ -5,6 +5,7 @@ from functools import partial
 
 from pengdnn import ir
 from pengdnn.ir import Value
+from pengdnn.ir.ops.ranking import TopK
 from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.formula import IDENTITY, Apply, Formula, FormulaBuilder, Input, Literal
 from pengdnn.kernels.gemm import SUMS, Blocking, ThinGemm, multiplier_for
@@ -26,6 +27,12 @@ def copy_before_call(build: Rewriter, value: Value) -> Value | None:
     if not value.op.IS_CALL or all(map(_is_row_major, value.operands)):
         return None
     return build.make(value.op, *(x if _is_row_major(x) else build.copy(x) for x in value.operands))
+
+
+def copy_before_ranking(build: Rewriter, value: Value) -> Value | None:
+    if type(value.op) is not TopK or _is_contiguous(value.operands[1], -1):
+        return None
+    return build.make(value.op, value.operands[0], build.copy(value.operands[1]))
 
 
 def choose_matmul_form(build: Rewriter, value: Value, target: Target) -> Value | None:
@@ -110,6 +117,7 @@ def layout_rules(target: Target) -> list[Rule]:
     return [
         copy_before_reshape,
         copy_before_call,
+        copy_before_ranking,
         turn_a_single_row,
         put_channels_last,
         *(partial(rule, target=target) for rule in by_target),

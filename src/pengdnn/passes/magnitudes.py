@@ -5,6 +5,7 @@ from pengdnn.ir import Value
 from pengdnn.ir.ops.bags import EmbeddingBag
 from pengdnn.ir.ops.norms import Normalise
 from pengdnn.ir.ops.pooled import PooledLookup
+from pengdnn.ir.ops.sequences import Attention
 from pengdnn.jit.dtypes import DType
 from pengdnn.kernels.formula import FUNCTIONS, Apply, Formula, Literal
 from pengdnn.kernels.function import Growth
@@ -53,4 +54,4 @@ def _keeps_modest(value: Value) -> bool:
             )
         case ir.Reduce(reducer):
             return reducer != "product"
-    return isinstance(value.op, ir.ViewOp | ir.Repeat | ir.Concat | ir.MatMul)
+    return isinstance(value.op, ir.ViewOp | ir.Repeat | ir.Concat | ir.MatMul | Attention)

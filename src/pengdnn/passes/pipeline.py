@@ -8,12 +8,19 @@ from pengdnn.ir import Graph
 from pengdnn.ir.late import without_idle_measures
 from pengdnn.ir.value import Malformed
 from pengdnn.ir.verifier import verify
+from pengdnn.passes.attention import as_attention
+from pengdnn.passes.axes import AXES
 from pengdnn.passes.canonical import CANONICAL, reshape_before_matmul
 from pengdnn.passes.centres import with_exact_centres
 from pengdnn.passes.fusion import fuse
+from pengdnn.passes.guarded import masks_as_selects
 from pengdnn.passes.idioms import IDIOMS
 from pengdnn.passes.layouts import layout_rules
+from pengdnn.passes.loops import with_compiled_steps
+from pengdnn.passes.padding import without_padding
+from pengdnn.passes.picks import with_early_picks
 from pengdnn.passes.pools import with_pooled_lookups
+from pengdnn.passes.ranking import rank_while_multiplying
 from pengdnn.passes.readings import with_encoding_readers
 from pengdnn.passes.rectified import skip_zeros_after_relu
 from pengdnn.passes.rewriting import Rule, rewrite_graph
@@ -35,6 +42,7 @@ SIMPLIFYING: dict[str, Pass] = {
     "encoding readers": with_encoding_readers,
     "unify sizes": unify_sizes,
     "exact centres": with_exact_centres,
+    "plain axes": _rules(*AXES),
     "savings and idioms": _rules(reshape_before_matmul, *SAVINGS, *IDIOMS),
     "canonical forms": _rules(*CANONICAL),
 }
@@ -42,11 +50,22 @@ SIMPLIFYING: dict[str, Pass] = {
 
 
 def passes_for(target: Target) -> dict[str, Pass]:
-    return SIMPLIFYING | {
+    fusing: dict[str, Pass] = {
         "fusion": fuse,
         "sibling products": partial(merge_siblings, target=target),
-        "layouts": _rules(*layout_rules(target)),
+    }
+    layouts = {"layouts": _rules(*layout_rules(target))}
+    of_a_step = partial(after_all, passes=SIMPLIFYING | fusing | layouts)
+    return {
+        **SIMPLIFYING,
+        "attention": _rules(as_attention, masks_as_selects),
+        "early picks": with_early_picks,
+        **fusing,
+        "loops": partial(with_compiled_steps, passes=of_a_step),
+        **layouts,
+        "ranked products": _rules(rank_while_multiplying),
         "zeros after ReLU": _rules(partial(skip_zeros_after_relu, target=target)),
+        "padding": without_padding,
     }
 
 

@@ -58,12 +58,13 @@ def _solve(graph: Graph) -> dict[Atom, Size]:
     # A late size that the request gives as a number, as a sparse tensor's shape, needs no others.
     direct = {defined_by(m) for m in graph.measures if isinstance(m.operands[0].root.op, ir.Input)}
     ranks = {defined_by(measure): rank for rank, measure in enumerate(graph.measures)}
+    given = {atom for x in graph.inputs for size in x.shape for atom in symbols_in(size)}
 
     def may_replace(unknown: Atom, value: Size) -> bool:
         """A size cannot wait for one that is found after it."""
         others = late_in([value])
         if not is_late(unknown):
-            return not others
+            return not others or unknown not in given
         return unknown in direct and all(a in direct and ranks[a] < ranks[unknown] for a in others)
 
     for check in graph.checks:

@@ -1,23 +1,25 @@
 """Turns the values of a stage into kernels over one tile, grouped by how threads can share them."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import inf
 
 from pengdnn import ir
 from pengdnn.ir import Value
+from pengdnn.ir.ops.loops import Loop
 from pengdnn.jit import program
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Size
+from pengdnn.jit.size import Size, substitute
 from pengdnn.kernels.faults import Guard
 from pengdnn.kernels.kernel import Divisible, Kernel, Passed
 from pengdnn.kernels.lookups.gather import Gather
 from pengdnn.kernels.lookups.pooled import Pooled
 from pengdnn.kernels.view import View
+from pengdnn.schedule.loops import steps_of
 from pengdnn.schedule.sharing import with_shared_formulas
 from pengdnn.schedule.storage import Buffer, Storage, tile_of
-from pengdnn.schedule.tiling import FIRST_ITEM, WHOLE, Stage, Tilings
+from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT, WHOLE, Stage, Tilings
 from pengdnn.targets import Target
 
 _FAULT = View(Buffer("fault"), DType.I64, (4,), (1,))
@@ -48,7 +50,7 @@ class Guards:
             self._sources.setdefault(value, set(sorted(behind)[:2]))
 
     def add(self, kind: program.FaultKind, label: str, suspect: Value) -> Guard:
-        sources = self._sources[suspect]
+        sources = self._sources.get(suspect, set())
         self.described.append(program.Guard(label, kind, min(sources) if len(sources) == 1 else -1))
         return Guard(_FAULT, Passed(len(self.described) - 1))
 
@@ -66,7 +68,8 @@ class Lowering:
             for _, run in groupby(kernels, _kind):
                 match tuple(run):
                     case (Divisible() as kernel,):
-                        yield Segment((kernel,), kernel.units(self.target))
+                        units = substitute(kernel.units(self.target), {ITEM_COUNT.atom: stage.items})
+                        yield Segment((kernel,), units)
                     case (Gather() | Pooled(), *_) as lookups:
                         yield Segment(lookups, len(lookups))
                     case others:
@@ -87,7 +90,22 @@ class Lowering:
             guard=self.guards.add,
             workspace=_workspace,
         )
+        if isinstance(value.op, Loop):
+            return [steps_of(value.op, tile, self._step)]
         return value.op.lower(tile)
+
+    def _step(
+        self, outputs: Sequence[tuple[Value, View]], given: Mapping[Value, View]
+    ) -> list[Kernel]:
+        stores = stores_of(outputs)
+        tilings = Tilings(ir.in_order(stores, given.__contains__), given.keys(), split=False)
+        storage = Storage(tilings, {**given, **stores}, is_step=True)
+        step = replace(self, tilings=tilings, storage=storage)
+        return [kernel for value in tilings.computed for kernel in step._kernels(value)]
+
+
+def stores_of(outputs: Sequence[tuple[Value, View]]) -> dict[Value, View]:
+    return {Value(ir.Store(), (x,), x.dtype, x.shape, is_static=False): to for x, to in outputs}
 
 
 def _kind(kernel: Kernel) -> object:

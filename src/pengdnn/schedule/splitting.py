@@ -21,6 +21,9 @@ from pengdnn.jit.size import (
     typical,
 )
 from pengdnn.kernels.gemm import Gemm
+from pengdnn.kernels.reductions.best import Best
+from pengdnn.kernels.sequences.prefixes import OverPrefixes
+from pengdnn.kernels.sequences.steps import Steps
 from pengdnn.schedule.segments import Segment
 from pengdnn.schedule.stages import LoweredStage
 from pengdnn.schedule.tiling import ITEM_COUNT
@@ -46,7 +49,15 @@ def grain_of(work: LoweredStage, target: Target) -> Grain:
     products = [k for k in work.kernels if isinstance(k, Gemm)]
     empty, one = (typical(cycles(work.segments, items, target)) for items in (0, 1))
     each = max(one - empty, 1)
-    if products:
+    step: Size
+    least: Size
+    if any(isinstance(kernel, Steps | Best) for kernel in work.kernels):
+        # Each of their rows is one of a product's, however long its sequence is.
+        step, least = target.mr, target.tuning.least_micro_tiles * target.mr
+        fewest = minimum(step, maximum(ceil_div(2 * empty, each), 1))
+    elif any(isinstance(kernel, OverPrefixes) for kernel in work.kernels):
+        step = least = fewest = 1
+    elif products:
         heaviest = max(products, key=lambda k: typical(k.cycles(target)))
         rows = maximum(_rows_of_an_item(heaviest), 1)
         step, least = (

@@ -14,7 +14,7 @@ from pengdnn.kernels.calls import Call
 from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import View, row_major
 from pengdnn.schedule.scratch import Arena, plan_arena
-from pengdnn.schedule.segments import Guards, Lowering, Segment
+from pengdnn.schedule.segments import Guards, Lowering, Segment, stores_of
 from pengdnn.schedule.storage import Buffer, Storage
 from pengdnn.schedule.tiling import Tilings
 from pengdnn.targets import Target
@@ -124,10 +124,7 @@ def _lower(
     split: bool,
     measures: Sequence[Value] = (),
 ) -> list[LoweredStage]:
-    stores = {}
-    for value, home in outputs:
-        store = Value(ir.Store(), (value,), value.dtype, value.shape, is_static=False)
-        stores[store] = home
+    stores = stores_of(outputs)
     tilings = Tilings(in_order([*measures, *stores], given.__contains__), given.keys(), split)
     lowering = Lowering(tilings, Storage(tilings, given | stores), target, guards)
     stages = []

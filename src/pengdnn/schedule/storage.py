@@ -19,7 +19,7 @@ from pengdnn.schedule.tiling import FIRST_ITEM, ITEM_COUNT, WHOLE, Tiling, Tilin
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    kind: Literal["argument", "output", "prepared", "shared", "tile", "workspace", "fault"]
+    kind: Literal["argument", "output", "prepared", "shared", "tile", "step", "workspace", "fault"]
     index: int = 0
     bytes: Size = 0
     """Of scratch: all of a shared buffer, and one item's worth of a tile buffer."""
@@ -35,8 +35,11 @@ def tile_of(view: View, tiling: Tiling | None) -> View:
 class Storage:
     """Views span a value's whole shape. In a tile buffer, only the current tile of them exists."""
 
-    def __init__(self, tilings: Tilings, fixed: Mapping[Value, View]) -> None:
-        self._tilings = tilings
+    def __init__(
+        self, tilings: Tilings, fixed: Mapping[Value, View], is_step: bool = False
+    ) -> None:
+        """The buffers of a loop's step are placed by the loop."""
+        self._tilings, self._is_step = tilings, is_step
         self._homes = dict(fixed)
         self._viewers: dict[Value, list[Value]] = defaultdict(list)
         for value in tilings.of:
@@ -93,7 +96,9 @@ class Storage:
         """In order of preference. The last one always fits."""
         tiling, shape, size = self._tilings.of[value], value.shape, value.dtype.itemsize
         whole_bytes = product(shape) * size
-        if value not in self._tilings.shared and tiling == WHOLE:
+        if self._is_step:
+            yield value.plain_view(Buffer("step", bytes=whole_bytes))
+        elif value not in self._tilings.shared and tiling == WHOLE:
             yield value.plain_view(Buffer("tile", bytes=whole_bytes))
         elif value not in self._tilings.shared:
             inner = shape[: tiling.axis] + shape[tiling.axis + 1 :]

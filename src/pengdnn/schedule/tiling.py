@@ -95,7 +95,7 @@ class Tilings:
         if not inherited and not isinstance(value.op, ir.ViewOp):
             fresh = (Tiling(a, n) for a, n in enumerate(value.shape) if not isinstance(n, int))
             inherited = [tiling for tiling in fresh if operand_axes(value, tiling) is not None]
-        return min(inherited, key=lambda t: isinstance(t.items, int), default=WHOLE)
+        return min(inherited, key=lambda t: (isinstance(t.items, int), t.axis), default=WHOLE)
 
     def reads(self, value: Value) -> list[Tiling | None]:
         """How a tile of `value` cuts each operand. None where it needs all of it."""

@@ -22,6 +22,7 @@ from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.partition.drafts import Severed
 from pengdnn.bridges.tensorflow.partition.regions import Region, regions_of
 from pengdnn.bridges.tensorflow.prepare.grappler import BY_SHAPES, follow_grappler, guard_ports
+from pengdnn.bridges.tensorflow.prepare.loops import Loops
 from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.prepare.unrolling import unroll
 from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
@@ -128,7 +129,9 @@ class Plan:
 
     def _plan(self, scope: Scope, allowed: Container[str]) -> None:
         before = self._outline(scope)
-        stand_ins = StandIns(scope, self._library)
+        loops, stand_ins = Loops(scope), StandIns(scope, self._library)
+        if any(signature in allowed for signature in scope.entries):
+            loops.gather()
         with stand_ins.noting():
             unroll(scope, self._library, allowed)
         severed: dict[str, str] = {}
@@ -138,10 +141,14 @@ class Plan:
             for node in scope.served():
                 analysis.visit(node)
             try:
-                if (regions := regions_of(analysis, stand_ins, allowed)) is not None:
-                    break
+                regions = regions_of(analysis, stand_ins, allowed)
             except Severed as refusal:
                 severed[refusal.node] = refusal.reason
+                continue
+            fused = {node.name for region in regions or () for node in region.nodes}
+            if regions is not None and not loops.release(analysis, fused):
+                break
+        scope.refusals |= loops.reasons
         self._note_id_limits(analysis)
         function = scope.body.function
         if function and BY_SHAPES in left.values() and is_never_inlined(function, self._library):
@@ -151,6 +158,7 @@ class Plan:
         if regions:
             names = [f"pengdnn/region{len(self.regions) + i + 1}" for i in range(len(regions))]
             nodes = replace_regions(analysis, regions, names, self._library, self.model.meta_graph)
+            loops.finish()
             guard_ports(scope, self._library, {node.name for node in nodes})
             self.places += [
                 Place(scope, *pair, self._library) for pair in zip(nodes, regions, strict=True)

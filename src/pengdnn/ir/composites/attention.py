@@ -1,14 +1,13 @@
-"""Scaled dot-product attention, on values of shape (batch, heads, length, depth)."""
+"""Scaled dot-product attention, on values of shape (batch, heads, length, depth).
+
+It is spelled out, as a model might. A pass then finds it.
+"""
 
 from math import inf
 
 from pengdnn.ir.builder import Builder, Unsupported
 from pengdnn.ir.value import Value
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import product, typical
-
-# All the scores of a sequence are held at once. Beyond this, a host's blocked kernel does better.
-_MOST_SCORES = 1 << 22
 
 
 def attention(
@@ -33,31 +32,22 @@ def attention(
     if is_causal:
         rows, columns = (build.iota(size, DType.I32) for size in scores.shape[-2:])
         is_later = build.apply("less", build.insert_axis(rows, 1), columns)
-        if bias:
-            bias = build.apply("select", is_later, -inf, bias)
-        else:
-            scores = build.apply("select", is_later, -inf, scores)
+        scores = build.apply("select", is_later, -inf, scores)
     scores = build.apply("add", scores, bias) if bias else scores
-    mixed = build.matmul(build.softmax(scores, scores.rank - 1), values)
-    return _zero_if_all_hidden(build, mixed, bias, bias.rank - 1) if bias else mixed
+    softmax = safe_softmax if bias else Builder.softmax
+    return build.matmul(softmax(build, scores, scores.rank - 1), values)
 
 
 def safe_softmax(build: Builder, x: Value, axis: int) -> Value:
     """A line that is all -inf gives zeros, where a plain softmax gives NaN."""
-    return _zero_if_all_hidden(build, build.softmax(x, axis), x, axis)
+    is_hidden = build.apply("equal", build.reduce("max", x, axis), -inf)
+    return build.apply("select", is_hidden, 0.0, build.softmax(x, axis))
 
 
 def _scores(build: Builder, queries: Value, keys: Value, scale: float | None) -> Value:
     scores, depth = build.matmul(queries, build.swap_last(keys)), queries.shape[-1]
-    if typical(product(scores.shape[1:])) > _MOST_SCORES:
-        raise Unsupported("the sequences are too long")
     if scale is None:
         if not isinstance(depth, int):
             raise Unsupported("a setting depends on the request")
         scale = depth**-0.5
     return build.apply("mul", scores, scale)
-
-
-def _zero_if_all_hidden(build: Builder, result: Value, scores: Value, axis: int) -> Value:
-    is_hidden = build.apply("equal", build.reduce("max", scores, axis), -inf)
-    return build.apply("select", is_hidden, 0.0, result)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pengdnn.ir.builder import Builder
 from pengdnn.ir.ops.lookups import Gather
 from pengdnn.ir.ops.numbers import scalar
+from pengdnn.ir.ops.places import Pick
+from pengdnn.ir.ops.sources import Iota
 from pengdnn.ir.value import Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.program import FaultKind
@@ -41,6 +43,9 @@ def gather_by_coordinates(
 ) -> Value:
     """Along neighbouring axes, from `axis` on. The coordinates broadcast against each other."""
     rows, *others = coordinates
+    is_every_row = isinstance(rows.op, Iota) and axis == 0 and rows.shape == table.shape[:1]
+    if is_every_row and [ids.shape for ids in others] == [rows.shape]:
+        return gather_in_batch(build, table, others[0], 1)
     if others:
         rows = checked(build, rows, table.shape[axis])
     return _gather_within(build, table, rows, others, axis, axis + 1)
@@ -49,6 +54,9 @@ def gather_by_coordinates(
 def gather_in_batch(build: Builder, table: Value, ids: Value, shared: int) -> Value:
     """Each entry of the first `shared` axes, which both have, is a table with its own ids."""
     ids = build.assume(ids, table.shape[:shared] + ids.shape[shared:], "the batch sizes differ")
+    if shared == 1 and product(ids.shape[1:]) == 1:
+        picked = build.make(Pick(0, 1, build.label), table, build.reshape(ids, ids.shape[:1]))
+        return build.reshape(picked, ids.shape + table.shape[2:])
     return _gather_within(
         build, table, positions(build, table.shape[:shared], ids.rank), [ids], 0, shared
     )

@@ -21,6 +21,7 @@ class EmbeddingBag(Op):
     is_weighted: bool
     type: Type
     label: str = field(compare=False)
+    padding: int | None = None
 
     def infer(self, *operands: Value) -> Type:
         return self.type
@@ -33,7 +34,8 @@ class EmbeddingBag(Op):
         weights = rest.pop(0) if self.is_weighted else None
         offsets = Offsets(rest[0], guard(f"the offsets of {self.label}", -1)) if rest else None
         first = Passed(tile.first)
-        yield Bags(tile.out, table, ids, weights, offsets, first, self.mode, guard(self.label, 1))
+        rest = first, self.mode, guard(self.label, 1), self.padding
+        yield Bags(tile.out, table, ids, weights, offsets, *rest)
 
     def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
         if axis != 0:
@@ -52,11 +54,13 @@ def embedding_bag(
     *,
     bags: Size | None = None,
     dtype: DType = DType.F32,
+    padding: int | None = None,
 ) -> Value:
     """[bags, width], where bag b holds ids[offsets[b]:offsets[b + 1]], or ids[b] without offsets.
 
     `bags` is one less than the offsets by default. If it is as many, the last bag ends with the
     ids. With weights, the mean divides by their sum and sqrtn by the root of their squares' sum.
+    An id that is `padding` counts for nothing.
     """
     is_quantized = table.dtype is DType.U8
     if table.rank != 2 or not (table.dtype.is_float or is_quantized) or not dtype.is_float:
@@ -80,5 +84,5 @@ def embedding_bag(
         bags = ids.shape[0]
     weights = weights and build.assume(weights, ids.shape, "the ids and their weights differ")
     operands = filter(None, (table, ids, weights, offsets))
-    op = EmbeddingBag(mode, weights is not None, Type(dtype, (bags, width)), build.label)
+    op = EmbeddingBag(mode, weights is not None, Type(dtype, (bags, width)), build.label, padding)
     return build.make(op, *operands)

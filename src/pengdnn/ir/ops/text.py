@@ -28,6 +28,21 @@ class Texts(Called):
         return (list(self.texts),)
 
 
+@dataclass(frozen=True)
+class PickStrings(Called):
+    """From a host's own vector of them, by int64 ids."""
+
+    FUNCTION = "pick_strings"
+
+    label: str = field(compare=False)
+
+    def infer(self, *operands: Value) -> Type:
+        return Type(DType.STRING, operands[1].shape)
+
+    def constants(self, tile: Tile) -> tuple[object, ...]:
+        return (guard_number(tile, FaultKind.BAD_ID, self.label, 1),)
+
+
 class Cuts(IntEnum):
     AT_SEPARATOR = 0
     """At each occurrence of all its bytes. An empty string gives one empty token."""

@@ -58,6 +58,10 @@ def running_total(
 ) -> Value:
     """`function` is "add" or "mul"."""
     _check_type(function, x)
+    if function == "add" and x.dtype.is_integer and x.op == build.constant(1, x.dtype, x.shape).op:
+        line = tuple(size if a == axis else 1 for a, size in enumerate(x.shape))  # As in a mask.
+        counts = build.apply("add", build.reshape(build.iota(x.shape[axis], x.dtype), line), 1)
+        return build.expand(counts, x.shape)
     return build.make(RunningTotal(function, axis, in_double), x)
 
 

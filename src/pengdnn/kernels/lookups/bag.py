@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pengdnn.jit import memory
-from pengdnn.jit.code import Code, Pointer
+from pengdnn.jit.code import Code, Comparison, Pointer
 from pengdnn.jit.convert import cast
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import (
@@ -25,7 +25,7 @@ from pengdnn.kernels.loops import Spot, strips
 from pengdnn.kernels.view import CACHE_LINE, View
 from pengdnn.targets import Target
 
-Mode = Literal["sum", "mean", "sqrtn"]
+Mode = Literal["sum", "mean", "sqrtn", "max"]
 ROW_TRAILER = 8
 """The bytes that end a row of a row-wise int8 table: its scale and its minimum, as f32."""
 
@@ -65,6 +65,8 @@ class Bags(Kernel):
     first_bag: Passed
     mode: Mode
     guard: Guard
+    padding: int | None = None
+    """An id that is left out."""
 
     def emit(self, code: Code) -> None:
         bags, width = self.out.shape
@@ -82,31 +84,48 @@ class Bags(Kernel):
     def _combine(self, spots: Sequence[Spot], bag: Size, start: Size, stop: Size) -> list[Vec]:
         code = spots[0].code
         sums, norm = [Variable(code) for _ in spots], Variable(code)
+        is_counting = self.mode == "max" or self.padding is not None
         for each in (*sums, norm):
-            each.set(constant(code, -0.0 if stop - start == 1 else 0.0))  # -0 + x is just x.
+            each.set(
+                constant(code, -0.0 if stop - start == 1 and not is_counting else 0.0)
+            )  # -0 + x is just x.
         for at in code.loop(start, stop):
             index = (at,) if self.offsets else (bag, at)
             position = at if self.offsets else (self.first_bag.size + bag) * stop + at
             self._prefetch(index, spots)
             number = code.load_integer(self.ids.pointer(code, index))
-            for _ in self.guard.checked(code, number, self.table.shape[0], position):
+            for _ in self._counted(code, number, position):
                 row, factor = self.table.at([number]), None
                 if self.weights:
                     factor = cast(Spot(code, index, 0, 1).load(self.weights), DType.F32)
                     norm.set(factor.fma(factor if self.mode == "sqrtn" else 1.0, norm.get()))
+                elif is_counting:
+                    norm.set(norm.get() + 1.0)
                 trailer = self._trailer(code, row) if row.dtype is DType.U8 else None
                 for each, spot in zip(sums, spots, strict=True):
                     term = cast(spot.load(row), DType.F32)
                     term = term.fma(*trailer) if trailer else term
-                    each.set(term.fma(factor, each.get()) if factor else each.get() + term)
+                    if self.mode == "max":  # As in PyTorch, NaN wins only if it comes first.
+                        wins = (term > each.get()) | norm.get().compare("==", 1.0)
+                        each.set(wins.select(term, each.get()))
+                    else:
+                        each.set(term.fma(factor, each.get()) if factor else each.get() + term)
         results = [each.get() for each in sums]
-        if self.mode == "sum":
+        if self.mode in ("sum", "max"):
             return results
-        size = norm.get() if self.weights else cast(size_vector(code, stop - start), DType.F32)
+        size = (
+            norm.get()
+            if self.weights or is_counting
+            else cast(size_vector(code, stop - start), DType.F32)
+        )
         size = size.intrinsic("sqrt") if self.mode == "sqrtn" else size
         # A true division: with a reciprocal, a whole-numbered mean could come out just short.
         divisor = size.compare("==", 0.0).select(math.inf, size)
         return [result / divisor for result in results]
+
+    def _counted(self, code: Code, number: Size, position: Size) -> Iterator[None]:
+        for _ in code.when(self.padding is None or Comparison("!=", number, self.padding)):
+            yield from self.guard.checked(code, number, self.table.shape[0], position)
 
     def _trailer(self, code: Code, row: View) -> list[Vec]:
         assert row.strides == (1,)

@@ -4,12 +4,11 @@ from pengdnn.jit.code import Code, less
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.faults import Guard
-from pengdnn.kernels.formula import Apply, Formula, Input, Literal
+from pengdnn.kernels.formula import Formula, Literal
 from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.lookups.places import ADD
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
-
-_ADD = Formula((Input(0), Input(1), Apply("add", (0, 1))))
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ScatterSum(Kernel):
             for _ in code.when(less(-1, row)):
                 for _ in self.guard.checked(code, row, self.out.shape[0], entry):
                     sums = self.out.at([row])
-                    Elementwise(sums, (sums, self.values.at([entry])), _ADD).emit(code)
+                    Elementwise(sums, (sums, self.values.at([entry])), ADD).emit(code)
 
     def cycles(self, target: Target) -> Size:
         moved = product(self.out.shape) + product(self.values.shape)

@@ -15,4 +15,7 @@ uint64_t KeyedHash(const uint64_t (&key)[2], std::string_view text);
 template <class Number>
 bool ParseNumber(std::string_view text, Number* number);
 
+// Of an argument that is a table of strings, in the host's own form.
+std::string_view StoredString(const void* table, int64_t index);
+
 }  // namespace pengdnn

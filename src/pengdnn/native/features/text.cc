@@ -21,6 +21,25 @@ struct Texts {
   std::vector<std::string_view> views;
 };
 
+struct PickStrings {
+  explicit PickStrings(Reader& in) { in.Read(bad_id); }
+
+  void operator()(Frame& frame) const {
+    const auto out = frame.At<String>(0);
+    const auto table = frame.At<const String>(1);  // Only its start and its count are true.
+    const auto ids = frame.At<const int64_t>(2);
+    auto* const views = frame.heap.Take<std::string_view>(ids.count);
+    for (int64_t i = 0; i < ids.count; ++i) {
+      if (ids[i] < 0 || ids[i] >= table.count) {
+        return frame.fault.Merge({bad_id, i, ids[i], table.count});
+      }
+      out[i] = new (views + i) std::string_view(StoredString(table.items, ids[i]));
+    }
+  }
+
+  int64_t bad_id;
+};
+
 struct Split {
   enum Way { kAtSeparator, kAtSpaces, kAtAnyOf, kAtRunsOf, kIntoBytes };
 
@@ -167,6 +186,7 @@ struct Numbers {
 
 const bool kRegistered[] = {
     Register<Texts>("texts"),
+    Register<PickStrings>("pick_strings"),
     Register<Split>("split"),
     Register<Join>("join"),
     Register<Decimals>("decimals"),

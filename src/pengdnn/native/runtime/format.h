@@ -27,7 +27,8 @@ enum class DType : int64_t {
   kI8,
   kU8,
   kString,
-  kVocabulary
+  kVocabulary,
+  kStringTable
 };
 enum class FaultKind : int64_t { kBadId, kMisfit, kMalformed, kHazardous };
 

@@ -61,7 +61,7 @@ void CallFunction(void* const* context, const int64_t* sizes, int64_t index, voi
 }  // namespace
 
 int64_t ItemSize(DType dtype) {
-  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1, sizeof(String), 1};
+  constexpr int64_t kByType[] = {1, 4, 4, 8, 1, 2, 2, 1, 1, sizeof(String), 1, 1};
   return kByType[static_cast<size_t>(dtype)];
 }
 

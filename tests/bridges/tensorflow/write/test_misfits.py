@@ -292,8 +292,8 @@ def test_entries_that_are_picked_from_another_shape_than_their_masks(tmp_path):
     specs = {"mask": spec(3, 2, dtype=tf.int64), "numbers": spec(3, 5, dtype=tf.int64)}
     pair = optimized(export(tmp_path, model, specs, [table]))
     mask = {"mask": [[3, 0], [4, 0], [0, 0]]}
-    pair.assert_fused(mask | {"numbers": ids(3, 5)})
-    assert assert_same_outcome(pair, mask | {"numbers": ids(2, 1)})
+    assert outcome(pair, mask | {"numbers": ids(3, 5)}) == KERNELS
+    assert outcome(pair, mask | {"numbers": ids(2, 1)}) == FALLBACK
 
 
 def test_regions_in_a_tf1_loop(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from tensorflow.python.framework import op_def_registry
 from pengdnn.errors import PengDNNError
 
 ARGUMENT = "_Arg"
+CHECKS = ("Assert", "If")
+"""Fused, such a node may have no output, and is there to fail."""
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
@@ -58,7 +60,7 @@ class Node:
 
     def copy(self) -> "Node":
         """A copy with edges of its own, which shares the proto."""
-        return Node(self.proto, self.definition, list(self.inputs), list(self.controls))
+        return replace(self, inputs=list(self.inputs), controls=list(self.controls))
 
     def attr(self, name: str) -> Any:
         """An attribute, or its default, since exporters may strip those that have the default."""

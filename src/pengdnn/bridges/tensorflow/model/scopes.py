@@ -29,6 +29,7 @@ class Entry:
 class Scope:
     name: str
     body: Body
+    library: Library
     results: list[Tensor]
     written: set[str]
     """The top graph's variables that some signature writes."""
@@ -43,7 +44,7 @@ class Scope:
     retired: set[str] = field(default_factory=set)
     """Nodes that an edit added or served, and that no signature needs now."""
     refusals: dict[str, str] = field(default_factory=dict)
-    """Why a loop was not written out."""
+    """Why a loop stays."""
 
     def trace(self) -> None:
         """Finds what is served. Call it again after an edit."""
@@ -106,7 +107,9 @@ def scopes_of(model: SavedModel, library: Library) -> Iterator[Scope]:
 
 
 def _top_scope(model: SavedModel, library: Library) -> Scope:
-    scope = Scope("the top graph", read_graph(model.meta_graph.graph_def, library), [], set())
+    scope = Scope(
+        "the top graph", read_graph(model.meta_graph.graph_def, library), library, [], set()
+    )
     for name, signature in model.signatures.items():
         feeds, fetches = (
             [Tensor.parse(n) for _, info in sorted(side.items()) for n in tensor_names(info)]
@@ -126,7 +129,7 @@ def _top_scope(model: SavedModel, library: Library) -> Scope:
 
 def _function_scope(body: Body, callers: list[Node], top: Scope, is_private: bool) -> Scope:
     """Arguments are traced to the top graph only if `is_private`: nothing else calls it."""
-    scope = Scope(body.function.signature.name, body, body.results, top.written)
+    scope = Scope(body.function.signature.name, body, top.library, body.results, top.written)
     scope.callers = [call.name for call in callers]
     arguments = [node for node in body.nodes.values() if node.op == ARGUMENT]
     for position, argument in enumerate(arguments):

@@ -10,7 +10,7 @@ from pengdnn.partition.regions import Host
 
 # Our op costs about two of TensorFlow's small nodes to dispatch, so it must replace more.
 _LEAST_WORKING_NODES = 3
-_HEAVY_WORK = ("MatMul", "Einsum", "Conv", "Parse", "StringSplit", "Cross")
+_HEAVY_WORK = ("MatMul", "Einsum", "Conv", "Parse", "StringSplit", "Cross", "Loop", "TopK")
 
 
 class ScopeFacts(Host[str, Tensor]):

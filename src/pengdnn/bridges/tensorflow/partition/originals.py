@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pengdnn.bridges.tensorflow.model.body import Node, Tensor
+from pengdnn.bridges.tensorflow.model.body import CHECKS, Node, Tensor
 from pengdnn.bridges.tensorflow.model.inlining import V1_CONTROL_FLOW
 from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
@@ -64,7 +64,7 @@ class Originals:
             return self._constant(node) or node.copy()
 
         roots = [tensor for tensor in outputs if tensor.node not in self._stand_ins.invented]
-        roots += [Tensor(name) for name in self._members if node_named(name).op == "Assert"]
+        roots += [Tensor(name) for name in self._members if node_named(name).op in CHECKS]
         return _ancestry(roots, is_leaf, node_named)
 
     def can_run_twice(self, node: Node) -> bool:

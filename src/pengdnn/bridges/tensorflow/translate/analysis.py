@@ -11,13 +11,15 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pengdnn import ir
-from pengdnn.bridges.tensorflow.model.body import ARGUMENT, CALLS, Node, Tensor
+from pengdnn.bridges.tensorflow.model.body import ARGUMENT, CALLS, CHECKS, Node, Tensor
+from pengdnn.bridges.tensorflow.model.clusters import LOOP
 from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.model.variables import VARIABLES
 from pengdnn.bridges.tensorflow.op_library import OP_NAME
 from pengdnn.bridges.tensorflow.translate.chains import is_sum
 from pengdnn.bridges.tensorflow.translate.edges import clear_of, edges_ahead
 from pengdnn.bridges.tensorflow.translate.late import dense_shapes, measured, sizes_in
+from pengdnn.bridges.tensorflow.translate.nested import NESTED
 from pengdnn.bridges.tensorflow.translate.ops import (
     DTYPES,
     FOLDERS,
@@ -47,6 +49,7 @@ SHAPE_KEEPING = (
     *("Equal", "NotEqual", "AsString", "StringLower", "LookupTableFindV2"),
     *("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"),
 )
+_TAKE_TABLES = ("Identity", "ReadVariableOp", "Gather", "GatherV2", "ResourceGather")
 # One rounding would do for these, but TensorFlow's kernels may take a shortcut.
 _APPROXIMATED = ("Reciprocal", "Inv", "Pow")
 
@@ -91,6 +94,8 @@ class Analysis(Verdicts[str]):
     def translate(self, node: Node, within: Tensors) -> Sequence[Value]:
         call, build = Call(node, within), within.build
         with build.operation(f"{node.op} {node.name!r}", is_exact=node.name in self.exact):
+            if node.op in NESTED:
+                return NESTED[node.op](call, self.scope.library)
             results: Value | Sequence[Value] = TRANSLATORS[node.op](call)
             if isinstance(results, Value):
                 results = [clear_of(build, results, self._edges.get(node.name, ()))]
@@ -148,7 +153,9 @@ class Analysis(Verdicts[str]):
             return build.input(name, DType.VOCABULARY, (), is_weight)
         dtype = our_dtype(self.element_type(tensor))
         if is_weight and dtype is DType.STRING:
-            return self._texts(build, tensor)
+            if (texts := self._few_texts(tensor)) is not None:
+                return build.make(Texts(tuple(texts.flat), texts.shape))
+            dtype = DType.STRING_TABLE
         if known is not None:
             if node.op == "Range" and list(known) == list(range(len(known))):
                 return build.iota(len(known), dtype)
@@ -165,14 +172,10 @@ class Analysis(Verdicts[str]):
         is_free = self.roles[name] is Role.FREE or name in self.waiting_sizes
         return is_free and Tensor(name) in self.folded and self.nodes[name].op in FOLDERS
 
-    def _texts(self, build: Builder, tensor: Tensor) -> Value:
-        """A run takes a handle to each string that it is given, however few of them it reads."""
+    def _few_texts(self, tensor: Tensor) -> NDArray[Any] | None:
+        """A run takes a handle to each of a program's own strings, however few it reads."""
         is_few = typical(product(self.shape(tensor))) <= MOST_ELEMENTS
-        if not is_few or (texts := self.constant(tensor)) is None:
-            raise Unsupported(
-                f"it reads a variable of strings, or over {MOST_ELEMENTS} stored ones"
-            )
-        return build.make(Texts(tuple(texts.flat), texts.shape))
+        return self.constant(tensor) if is_few else None
 
     def _measure(self, tensor: Tensor) -> None:
         numbers = self.value(tensor)
@@ -220,9 +223,14 @@ class Analysis(Verdicts[str]):
         if node.op in FOLDERS and is_ready and self._fold(node):
             self.waiting_sizes.update([node.name] if node.controls else [])
             return Role.FUSIBLE if node.controls else Role.FREE
-        if node.op not in TRANSLATORS:
+        if node.op not in TRANSLATORS and node.op not in NESTED:
             raise Unsupported("its inputs are not known while compiling")
         results = self.translate(node, self)
+        operands = (self.values[tensor] for tensor in node.inputs if tensor in self.values)
+        if node.op not in _TAKE_TABLES and any(x.dtype is DType.STRING_TABLE for x in operands):
+            raise Unsupported(
+                f"a variable of strings, or over {MOST_ELEMENTS}, can only be looked up"
+            )
         if reason := self._left.get(node.name) or self._doubt_about_bits(node, results):
             # The node stays, but its shapes are kept so that the batch remains one symbol.
             self.shapes |= {Tensor(node.name, port): x.shape for port, x in enumerate(results)}
@@ -232,6 +240,9 @@ class Analysis(Verdicts[str]):
         ):
             raise Unsupported("an output without a kernel is used")
         is_free = not node.controls and all(self._is_free(value, node) for value in results)
+        is_free &= node.op not in NESTED
+        if not is_free and any(value.dtype is DType.STRING_TABLE for value in results):
+            raise Unsupported("it waits for an effect")
         for port, value in enumerate(results):
             self.values[Tensor(node.name, port)] = value
             if (sizes := sizes_in(value, node, self)) is not None:
@@ -239,7 +250,7 @@ class Analysis(Verdicts[str]):
         return Role.FREE if is_free and results else Role.FUSIBLE
 
     def _is_fused_assertion(self, name: str) -> bool:
-        return self.nodes[name].op == "Assert" and self.roles.get(name) is Role.FUSIBLE
+        return self.nodes[name].op in (*CHECKS, LOOP) and self.roles.get(name) is Role.FUSIBLE
 
     def _doubt_about_bits(self, node: Node, results: Sequence[Value]) -> str | None:
         if node.name not in self.exact or is_sum(node) or node.name in self._edges:
@@ -253,7 +264,7 @@ class Analysis(Verdicts[str]):
             raise Unsupported("it calls a function that must stay whole")
         if node.op == OP_NAME:
             raise Unsupported("it is fused already")
-        if node.op not in TRANSLATORS and node.op not in FOLDERS:
+        if node.op not in TRANSLATORS and node.op not in FOLDERS and node.op not in NESTED:
             raise Unsupported("there is no kernel for this op")
         if node.name in self.scope.fed:
             raise Unsupported("a signature feeds it")

@@ -14,7 +14,7 @@ _SUM_WORDS = (
     *("MatMul", "Einsum", "Conv", "AvgPool", "Bincount", "EuclideanNorm", "Cumsum", "Cumprod"),
     *("SegmentSum", "SegmentMean", "SegmentSqrtN", "SegmentProd", "SparseReduceSum"),
 )
-_STEPS_TO_FLOATS = (
+STEPS_TO_FLOATS = (
     *("Floor", "Ceil", "Round", "Rint", "Sign", "Mod", "Truncate", "FakeQuant", "Quantize"),
     *("Unique", "Bitcast"),
 )
@@ -72,7 +72,7 @@ class Chains:
         if callees := [f for f in functions_in(node.proto) if f in self._library.functions]:
             return any(map(self._has_step, callees))
         outputs = (Tensor(node.name, port) for port in range(len(node.ports)))
-        return node.op.startswith(_STEPS_TO_FLOATS) or any(
+        return node.op.startswith(STEPS_TO_FLOATS) or any(
             tensor in read and not holds_floats(body, tensor) for tensor in outputs
         )
 

@@ -9,7 +9,7 @@ from pengdnn.bridges.tensorflow.translate.ops.call import Known, Tensors
 from pengdnn.ir import Builder, Value
 from pengdnn.ir.late import late_in
 from pengdnn.ir.ops.numbers import Listed
-from pengdnn.jit.size import Poly, Size, maximum, product
+from pengdnn.jit.size import Poly, Size, as_atom, maximum, product
 
 # A larger dense shape is left to TensorFlow, unless nothing depends on that size.
 _LARGEST_DENSE_SIZE = 2**24
@@ -62,7 +62,12 @@ def sizes_in(result: Value, node: Node, tensors: Tensors) -> Known | None:
         return None
     for first, second in node.inputs, node.inputs[::-1]:
         floor, build = tensors.known(first), tensors.build
-        if floor is not None and isinstance(floor.item(), int) and floor.item() >= 0:
+        if floor is not None and _cannot_wrap(floor.item()):
             size = build.measure(build.apply("maximum", tensors.value(second), 0))
             return np.array(size if floor.item() == 0 else maximum(floor.item(), size), object)
     return None
+
+
+def _cannot_wrap(size: Size) -> bool:
+    """Whether it is a count, and not arithmetic that TensorFlow's integers may overflow in."""
+    return size >= 0 if isinstance(size, int) else bool((a := as_atom(size)) and not a.function)

@@ -1,6 +1,6 @@
 """A region's own nodes as a function, which its op runs when a request's shapes do not fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.core.framework import function_pb2, node_def_pb2
 
 from pengdnn.bridges.tensorflow.model.body import (
+    CHECKS,
     Body,
     Library,
     Node,
@@ -17,6 +18,7 @@ from pengdnn.bridges.tensorflow.model.body import (
     read_function,
     write_function,
 )
+from pengdnn.bridges.tensorflow.model.clusters import Cluster
 from pengdnn.bridges.tensorflow.model.saved_model import functions_in
 from pengdnn.bridges.tensorflow.model.variables import READERS
 from pengdnn.bridges.tensorflow.partition.regions import Region
@@ -31,7 +33,11 @@ class Fallback:
         """`types` are those of the outputs."""
         self._library = library
         self._functions: dict[str, Any] = {}
-        self._body = Body({node.name: _bare(node) for node in region.original})
+        self._body = Body({})
+        for node in region.original:
+            nodes = node.spelled_out(library) if isinstance(node, Cluster) else [node]
+            own = {each.name for each in nodes}
+            self._body.nodes |= {each.name: _bare(each, own) for each in nodes}
         self.inputs: list[Tensor | None] = [*region.inputs, *region.spares]
         """As the nodes know them. None is for an input that only the program reads."""
         self._outputs: list[Tensor] = []
@@ -67,7 +73,7 @@ class Fallback:
         for node in self._body.nodes.values():
             body.nodes[node.name] = replace(node, inputs=[given.get(t, t) for t in node.inputs])
         body.results = [given.get(tensor, tensor) for tensor in self._outputs]
-        body.must_run = [node.name for node in self._body.nodes.values() if node.op == "Assert"]
+        body.must_run = [node.name for node in self._body.nodes.values() if node.op in CHECKS]
         write_function(body, inner)
 
         outer, body, arguments = self._blank(_NAME, input_types, output_types)
@@ -101,11 +107,11 @@ class Fallback:
         return Tensor(name)
 
 
-def _bare(node: Node) -> Node:
-    """The op's own place in the graph gives the device and the order."""
+def _bare(node: Node, frame: Container[str]) -> Node:
+    """The op's own place in the graph gives the device and the order, but for that in a loop."""
     attributes = {k: v for k, v in node.proto.attr.items() if k not in ("_class", "_output_shapes")}
     proto = node_def_pb2.NodeDef(name=node.name, op=node.op, attr=attributes)
-    return Node(proto, node.definition, node.inputs)
+    return Node(proto, node.definition, node.inputs, [n for n in node.controls if n in frame])
 
 
 def _call(name: str, function: Any, inputs: list[Tensor], library: Library) -> Node:

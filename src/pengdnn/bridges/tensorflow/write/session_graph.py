@@ -54,9 +54,8 @@ def streamline(meta_graph: Any, calls: Iterable[str], whole: Container[str]) -> 
 
 def streamline_tf1(meta_graph: Any) -> None:
     top = read_graph(meta_graph.graph_def, Library(meta_graph))
-    if not has_v1_control_flow(top):
-        name_resources(top, FOR_ANY_LOADER)
-        write_graph(top, meta_graph.graph_def)
+    name_resources(top, FOR_ANY_LOADER)
+    write_graph(top, meta_graph.graph_def)
 
 
 def _inline(top: Body, call: Node, callee: Body, library: Library) -> None:

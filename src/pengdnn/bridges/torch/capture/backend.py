@@ -12,9 +12,10 @@ from torch._functorch._aot_autograd import descriptors
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.compilers import nop
 
+from pengdnn.bridges.torch.model.recurrence import layers, substitute_for
 from pengdnn.bridges.torch.model.tensors import is_plain
 from pengdnn.bridges.torch.run.states import watch
-from pengdnn.bridges.torch.write.rewrite import fused
+from pengdnn.bridges.torch.write.rewrite import Plan
 from pengdnn.log import verbose
 
 
@@ -23,12 +24,13 @@ def compile_traced(module: Any, examples: Sequence[Any]) -> Any:
     if _needs_gradients(module):
         warn_of_gradients()
         return module.forward
+    _substitute_recurrence(module)
     weights = _weights_among(module, examples)
     is_plain_mode = not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled())
     unwrapped = []
 
     def compile_functional(aten: Any, _: object) -> Any:
-        function = fused(aten, _never_written(aten, weights))
+        function = Plan(aten, _never_written(aten, weights)).function()
         if is_plain_mode and _needs_no_wrapper(aten, len(examples)):
             unwrapped.append(function)
         return make_boxed_func(function)
@@ -44,6 +46,13 @@ def warn_of_gradients() -> None:
         "For inference, call it under torch.no_grad() or torch.inference_mode().",
         stacklevel=1,
     )
+
+
+def _substitute_recurrence(module: Any) -> None:
+    for node in module.graph.nodes:
+        if node.op == "call_function" and (substitute := substitute_for(node.target, node.args)):
+            node.target, node.args = layers, (*substitute.args, *node.args)
+            module.recompile()
 
 
 def _needs_gradients(module: Any) -> bool:

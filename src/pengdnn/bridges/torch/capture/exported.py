@@ -1,23 +1,23 @@
-"""One `torch.export` of a module, compiled, with the conditions under which it holds."""
+"""The graphs that serve a module's calls: one, unless it takes another path at a size of 1."""
 
+import logging
 import operator
-import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
 
-from pengdnn.bridges.torch.write.rewrite import fused
+from pengdnn.bridges.torch.capture.traces import Shapes, Trace, tensors_in, with_shapes
+from pengdnn.bridges.torch.write.rewrite import Plan
 from pengdnn.errors import PengDNNError
+from pengdnn.log import verbose
 
 
 class Exported:
-    def __init__(self, module: Any, arguments: tuple[Any, ...], axes: Collection[int]) -> None:
-        """Sizes along `axes` stay symbolic where the module allows it, unless they are 1."""
-        program = _functional_aten(module, arguments, axes)
+    def __init__(self, trace: Trace) -> None:
+        program = trace.functional()
         signature = program.graph_signature
         if any(output.kind is not OutputKind.USER_OUTPUT for output in signature.output_specs):
             raise PengDNNError(
@@ -26,57 +26,68 @@ class Exported:
             )
 
         state, graph = program.state_dict | program.constants, program.graph
-        weights, self._traced = {}, []
+        self.weights: dict[Any, Any] = {}
         for node, spec in zip(
             graph.find_nodes(op="placeholder"), signature.input_specs, strict=True
         ):
             if spec.kind is not InputKind.USER_INPUT:
-                weights[node] = state[spec.target]
-            elif isinstance(node.meta.get("val"), torch.Tensor):
-                self._traced.append(node.meta["val"])
-            else:  # A constant, which tracing has written into the graph.
-                graph.erase_node(node)
-        self._guard = _guard_of([size for tensor in self._traced for size in tensor.shape])
+                self.weights[node] = state[spec.target]
+            elif not isinstance(node.meta.get("val"), torch.Tensor):
+                graph.erase_node(node)  # A constant, which tracing has written into the graph.
         versioned = {
             node
-            for node, weight in weights.items()
+            for node, weight in self.weights.items()
             if isinstance(weight, torch.Tensor) and not weight.is_inference()
         }
-        self._function = partial(fused(program.graph_module, versioned), *weights.values())
-        results = program.call_spec.out_spec
-        self._assemble = operator.itemgetter(0) if results.is_leaf() else results.unflatten
+        self.plan, self.results = Plan(program.graph_module, versioned), program.call_spec.out_spec
+        self.traces = [trace]
+        """Its own, and others of the same computation."""
+        self._assemble = operator.itemgetter(0) if self.results.is_leaf() else self.results.unflatten
+
+    def holds_for(self, shapes: Shapes) -> bool:
+        return any(trace.holds_for(shapes) for trace in self.traces)
 
     def fits(self, tensors: Sequence[Any]) -> bool:
-        return all(
-            (given.dtype, given.device, given.ndim) == (traced.dtype, traced.device, traced.ndim)
-            for given, traced in zip(tensors, self._traced, strict=True)
-        ) and self._guard([size for tensor in tensors for size in tensor.shape])
+        pairs = zip(tensors, self.traces[0].inputs, strict=True)
+        is_alike = all((a.dtype, a.device) == (b.dtype, b.device) for a, b in pairs)
+        return is_alike and self.holds_for([tuple(tensor.shape) for tensor in tensors])
+
+    def compile(self) -> None:
+        self._function = partial(self.plan.function(), *self.weights.values())
 
     def run(self, tensors: Sequence[Any]) -> Any:
         """The tensors must be row-major, with sizes for which the export holds."""
         return self._assemble(self._function(*tensors))
 
 
-def _functional_aten(module: Any, arguments: tuple[Any, ...], axes: Collection[int]) -> Any:
-    """Exports to the ops that `torch.compile` gives us, so one set of translators serves both."""
-    dynamic = torch.export.ShapesCollection()
-    for tensor in pytree.tree_leaves(arguments):
-        if isinstance(tensor, torch.Tensor):
-            free = (axis for axis in axes if axis < tensor.ndim and tensor.shape[axis] > 1)
-            dynamic[tensor] = dict.fromkeys(free, torch.export.Dim.AUTO)
-    program = torch.export.export(module, arguments, dynamic_shapes=dynamic)
-    composite = torch._C.DispatchKey.CompositeImplicitAutograd
-    table = torch.export.default_decompositions()
-    rules = {op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # About PyTorch's own code.
-        return program.run_decompositions(rules)
+def exports_of(module: Any, examples: tuple[Any, ...], axes: Collection[int]) -> list[Exported]:
+    def attempt(shapes: Shapes) -> Trace | None:
+        logging.disable(logging.ERROR)
+        try:
+            return Trace(module, with_shapes(examples, shapes), axes)
+        except Exception as error:  # The module's own, of any kind. Eager mode will raise it again.
+            verbose(f"the module cannot be traced for the shapes {shapes}: {error}")
+            return None
+        finally:
+            logging.disable(logging.NOTSET)
+
+    own = [tuple(tensor.shape) for tensor in tensors_in(examples)]
+    general = next(filter(None, map(attempt, _with_more_rows(own) if 0 in axes else ())), None)
+    exports = [Exported(general or Trace(module, with_shapes(examples, own), axes))]
+    first = exports[0].traces[0]
+    for shapes in *first.with_ones(), own:
+        if any(export.holds_for(shapes) for export in exports):
+            continue
+        trace = Trace(module, with_shapes(examples, own), axes) if shapes is own else attempt(shapes)
+        if trace and first.also_computes(trace):
+            exports[0].traces.append(trace)
+        elif trace:
+            exports.append(Exported(trace))
+    return exports
 
 
-def _guard_of(traced: list[Any]) -> Callable[[list[int]], bool]:
-    """Whether sizes are ones for which tracing would have given the same graph."""
-    shapes = next((size.node.shape_env for size in traced if isinstance(size, torch.SymInt)), None)
-    if shapes is None:
-        return partial(operator.eq, traced)
-    condition = shapes.produce_guards_expression(traced, ignore_static=False) or "True"
-    return partial(shapes.evaluate_guards_expression, compile(condition, "<guards>", "eval"))
+def _with_more_rows(shapes: Shapes) -> Iterator[Shapes]:
+    """A size of 1 would be traced as a constant. Offsets have a row more, and lengths a multiple."""
+    if any(shape[:1] in ((0,), (1,)) for shape in shapes):
+        for grown in (lambda n: max(n, 2), lambda n: max(n + 1, 2), lambda n: max(2 * n, 2)):
+            yield [(grown(shape[0]), *shape[1:]) if shape else shape for shape in shapes]

@@ -13,7 +13,8 @@ from torch.utils import _pytree as pytree
 
 from pengdnn.bridges.torch.capture.backend import warn_of_gradients
 from pengdnn.bridges.torch.capture.calls import take_apart
-from pengdnn.bridges.torch.capture.exported import Exported
+from pengdnn.bridges.torch.capture.exported import Exported, exports_of
+from pengdnn.bridges.torch.partition.explanation import Explanation
 from pengdnn.bridges.torch.run.programs import host
 from pengdnn.log import verbose
 
@@ -25,11 +26,12 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.training = False
         self._form: list[object] = []
-        tensors: list[Any] = []
-        take_apart(examples, tensors, self._form)
+        take_apart(examples, [], self._form)
         with torch.inference_mode(False), torch.no_grad():
             snapshot = _snapshot(module)
-            self._exports = _exports(snapshot, examples, tensors, axes)
+            self._exports = exports_of(snapshot, examples, axes)
+            for export in self._exports:
+                export.compile()
         self._eager = snapshot.__call__  # Not a submodule, or `to` and `train` would reach it.
         self._signature = inspect.signature(snapshot.forward)
         self._describe = host().describe
@@ -94,25 +96,6 @@ def _snapshot(module: Any) -> Any:
     return copy.deepcopy(module, shared).requires_grad_(False)
 
 
-def _exports(
-    module: Any, examples: tuple[Any, ...], tensors: Sequence[Any], axes: Collection[int]
-) -> list[Exported]:
-    """Tracing takes a symbolic size never to be 1, so a batch of one row is traced apart."""
-
-    def export(old: int, new: int) -> Exported:
-        def stand_in(tensor: Any) -> Any:
-            shape = (new, *tensor.shape[1:]) if tensor.shape[:1] == (old,) else tensor.shape
-            return torch.zeros(shape, dtype=tensor.dtype, device=tensor.device)
-
-        return Exported(module, pytree.tree_map_only(torch.Tensor, stand_in, examples), axes)
-
-    counts = Counter(len(tensor) for tensor in tensors if tensor.ndim)
-    batch = max(counts, key=lambda size: (counts[size], size > 1, -size), default=1)
-    exports = [export(batch, batch)]
-    if counts and 0 in axes:
-        other = 2 if batch == 1 else 1
-        try:
-            exports.append(export(batch, other))
-        except Exception as error:  # The module's own, of any kind. Eager mode will raise it again.
-            verbose(f"the module cannot be traced for a batch of {other}: {error}")
-    return exports
+def explained(module: Any, examples: tuple[Any, ...], axes: Collection[int]) -> Explanation:
+    with torch.inference_mode(False), torch.no_grad():
+        return exports_of(_snapshot(module), examples, axes)[0].plan.explanation

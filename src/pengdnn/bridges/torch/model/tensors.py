@@ -12,7 +12,7 @@ from torch.utils._sympy import functions
 
 from pengdnn.ir import Unsupported
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, maximum, minimum, product, symbol, total
+from pengdnn.jit.size import Shape, Size, exact_quotient, maximum, minimum, product, symbol, total
 from pengdnn.kernels.view import row_major
 
 DTYPES = {
@@ -84,14 +84,14 @@ def memory_order(tensor: Any) -> list[int] | None:
 def size_of(size: Any) -> Size:
     if isinstance(size, int):
         return size
-    return _polynomial(size.node.expr, size.node.shape_env)
+    return polynomial(size.node.expr, size.node.shape_env)
 
 
-def _polynomial(expression: Any, shapes: Any) -> Size:
+def polynomial(expression: Any, shapes: Any) -> Size:
     def is_natural(term: Any) -> bool:
         return bool(shapes.bound_sympy(term).lower >= 0)
 
-    parts = [_polynomial(argument, shapes) for argument in expression.args]
+    parts = [polynomial(argument, shapes) for argument in expression.args]
     match expression:
         case sympy.Integer():
             return int(expression)
@@ -104,7 +104,8 @@ def _polynomial(expression: Any, shapes: Any) -> Size:
         case sympy.Pow() if isinstance(parts[1], int) and parts[1] > 0:
             return product([parts[0]] * parts[1])
         case functions.FloorDiv() if all(map(is_natural, expression.args)):
-            return parts[0] // parts[1]
+            is_exact = exact_quotient(*parts) is not None  # Otherwise the divisor could be 0.
+            return parts[0] // (parts[1] if is_exact else maximum(parts[1], 1))
         case functions.Max() | sympy.Max():
             return maximum(*parts)
         case functions.Min() | sympy.Min():

@@ -12,6 +12,8 @@ from pengdnn.bridges.torch.translate.analysis import (
 )
 from pengdnn.ir import Graph, Output
 from pengdnn.jit.dtypes import DType
+from pengdnn.ir.late import late_in
+from pengdnn.jit.size import symbols_in
 from pengdnn.partition.regions import Host, Partition
 from pengdnn.partition.roles import Role
 from pengdnn.partition.sizes import bind_sizes
@@ -19,6 +21,7 @@ from pengdnn.partition.sizes import bind_sizes
 
 @dataclass(frozen=True, eq=False)
 class Region:
+    nodes: list[Node]
     graph: Graph
     tensors: list[Node]
     """The graph's first inputs."""
@@ -57,9 +60,9 @@ def regions_of(analysis: Analysis) -> list[Region]:
 
 def _translated(analysis: Analysis, nodes: list[Node]) -> Translation:
     """Translates a region's nodes again, now with inputs wherever a tensor comes from outside."""
-    draft = Translation(analysis.weights, analysis.exact)
+    draft = Translation(analysis)
     for node in nodes:
-        if not is_size(node):
+        if not is_size(node) or analysis.roles[node] is Role.FUSIBLE:
             draft.add(node)
     return draft
 
@@ -69,7 +72,13 @@ def _finished(analysis: Analysis, draft: Translation, outputs: list[Node]) -> Re
     results = [build.transpose(draft.value(node), handover_order(node)) for node in outputs]
     values = [*build.inputs, *(value for made in draft.results.values() for value in made)]
     used = [size for value in values for size in value.shape] + draft.sizes
-    integers = bind_sizes(build, used, lambda a: build.input(a.text, DType.ANY, (a.size,)))
+    used = [atom.size for size in used for atom in symbols_in(size) if atom not in draft.measured]
+    integers = bind_sizes(build, [size for size in used if not late_in([size])], lambda a: build.input(a.text, DType.ANY, (a.size,)))
     sizes = [analysis.origins[atom] for atom in integers]
     graph = build.graph(*results, declared=[Output(node.name) for node in outputs])
-    return Region(graph, draft.inputs, sizes, outputs)
+    fused = [
+        node
+        for node in draft.results
+        if node not in draft.inputs and analysis.roles[node] is Role.FUSIBLE
+    ]
+    return Region(fused, graph, draft.inputs, sizes, outputs)

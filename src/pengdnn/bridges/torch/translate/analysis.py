@@ -15,13 +15,15 @@ from pengdnn.bridges.torch.model.tensors import (
     size_of,
     strides_of,
 )
+from pengdnn.bridges.torch.translate import items
 from pengdnn.bridges.torch.translate.chains import chains, holds_floats, is_sum
 from pengdnn.bridges.torch.translate.ops import TRANSLATORS, Call
 from pengdnn.bridges.torch.translate.ops.call import op_name
+from pengdnn.bridges.torch.translate.stairs import stairs_of
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.builder import is_constant
 from pengdnn.jit.dtypes import HALVES, DType
-from pengdnn.jit.size import Atom, Size, symbol
+from pengdnn.jit.size import Atom, Size, symbol, symbols_in
 from pengdnn.partition.roles import Role, Verdicts
 from pengdnn.partition.steps import OTHER_BITS, has_the_hosts_bits
 
@@ -34,13 +36,14 @@ _SETTLED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blo
 class Translation:
     """The values of nodes in one neutral graph. A node that it has not translated is an input."""
 
-    def __init__(self, weights: Container[Node], exact: Container[Node]) -> None:
+    def __init__(self, analysis: "Analysis") -> None:
         self.build = Builder()
         self.inputs: list[Node] = []
         self.sizes: list[Size] = []
         """The sizes that ops took as arguments."""
         self.results: dict[Node, Sequence[Value]] = {}
-        self._weights, self._exact = weights, exact
+        self.measured: set[Atom] = set()
+        self._weights, self._exact, self._stairs = analysis.weights, analysis.exact, analysis.stairs
 
     def value(self, node: Node) -> Value:
         if node not in self.results:
@@ -56,7 +59,12 @@ class Translation:
                 raise Unsupported("there is no kernel for this result")
             self.results[node] = [self.results[source][index]]
             return
+        if node.target in (items.ITEM, items.CHECK):
+            self._add_size(node)
+            return
         translator = TRANSLATORS.get(op_name(node))
+        if stairs := self._stairs.get(node):
+            translator = lambda call, level: stairs.climbed(call, self.value(stairs.source), level)  # noqa: E731
         if translator is None:
             raise Unsupported("there is no kernel for this op")
         named = {name: value for name, value in node.kwargs.items() if name not in _SETTLED}
@@ -71,6 +79,15 @@ class Translation:
                     traced if isinstance(traced, tuple | list) else [traced],
                 )
             )
+
+    def _add_size(self, node: Node) -> None:
+        with self.build.operation(_label(node), is_exact=False):
+            if node.target is items.CHECK:
+                self.sizes += items.check(self.build, node)
+            else:
+                items.measure(self.build, node, self.value(node.args[0]))
+                self.measured.update(symbols_in(size_of(node.meta["val"])))
+        self.results[node] = []
 
     def _argument(self, node: Node) -> Value | Size:
         traced = node.meta.get("val")
@@ -104,15 +121,17 @@ class Translation:
 
 
 class Analysis(Verdicts[Node]):
-    def __init__(self, nodes: Sequence[Node], weights: Container[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], weights: Container[Node], measures: bool) -> None:
+        """With `measures`, a region finds sizes in the data, and no node of PyTorch's can use them."""
         super().__init__()
-        self.weights = weights
+        self.weights, self._measures = weights, measures
+        self.stairs = {node: stairs for node in nodes if (stairs := stairs_of(node))}
         self.origins: dict[Atom, tuple[Node, int | None]] = {}
         """For each symbol, the first node of PyTorch's that gives it: as an integer, or an axis."""
-        self.exact = chains(nodes)
+        self.exact = chains(nodes, self.stairs)
         """The nodes that lead to a step."""
         self._hosts_chains: set[Node] = set()
-        self._trial = Translation(weights, self.exact)
+        self._trial = Translation(self)
         for node in nodes:
             if not self.judge(node, partial(self._examine, node)):
                 self._trial.results.pop(node, None)
@@ -125,7 +144,10 @@ class Analysis(Verdicts[Node]):
     def _examine(self, node: Node) -> Role:
         if node.op != "call_function" or self._is_part_of_the_hosts(node):
             return Role.HOST
-        if node.meta.get("unbacked_bindings"):
+        if self._measures and node.target in (items.ITEM, items.CHECK):
+            self._trial.add(node)
+            return Role.FUSIBLE
+        if node.meta.get("unbacked_bindings") or node.target is items.CHECK:
             raise Unsupported("a size or number depends on a tensor's elements")
         if is_size(node) and not node.is_impure():
             return Role.FREE

@@ -1,7 +1,7 @@
 """Tells `partition.steps` which of ATen's nodes are steps, and which are sums."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ _SUMS = {
     *("sum", "nansum", "mean", "prod", "cumsum", "cumprod", "var", "std", "var_mean", "std_mean"),
     *("linalg_vector_norm", "_embedding_bag", "_embedding_bag_forward_only"),
     *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"),
-    "_scaled_dot_product_flash_attention_for_cpu",
+    *("_scaled_dot_product_flash_attention_for_cpu", "scatter_add"),
 }
 _STEPS_TO_FLOATS = (
     *("floor", "ceil", "round", "trunc", "frac", "sign", "sgn", "remainder", "fmod", "heaviside"),
@@ -30,9 +30,9 @@ def is_sum(node: Any) -> bool:
     return op_name(node).partition(".")[0] in _SUMS
 
 
-def chains(nodes: Sequence[Any]) -> set[Any]:
-    """The steps, and all that leads to them."""
-    steps = set(filter(_is_step, nodes))
+def chains(nodes: Sequence[Any], settled: Container[Any]) -> set[Any]:
+    """The steps, and all that leads to them. No last bits decide those that are `settled`."""
+    steps = {node for node in nodes if _is_step(node) and node not in settled}
     return steps | before_steps(steps, lambda n: filter(holds_floats, n.all_input_nodes), is_sum)
 
 
@@ -54,5 +54,5 @@ def _is_step(node: Any) -> bool:
     name = op_name(node)
     if name.startswith(_NEVER_STEPS) or name.partition(".")[0].endswith("_like"):
         return False
-    is_unknown = node.target.namespace != "aten"
+    is_unknown = node.target.namespace not in ("aten", "pengdnn")
     return is_unknown or name.startswith(_STEPS_TO_FLOATS) or not holds_floats(node)

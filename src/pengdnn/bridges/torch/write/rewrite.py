@@ -2,12 +2,15 @@
 
 import operator
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container
 from typing import Any
 
 import torch
 
+from pengdnn.bridges.torch.model.tidying import tidy
+from pengdnn.bridges.torch.translate.items import ITEM
+from pengdnn.bridges.torch.partition.explanation import Explanation, Stay
 from pengdnn.bridges.torch.partition.regions import Region, regions_of
 from pengdnn.bridges.torch.run.programs import program_for
 from pengdnn.bridges.torch.translate.analysis import Analysis, Node, handover_order, inverse
@@ -17,30 +20,43 @@ from pengdnn.log import verbose
 from pengdnn.partition.roles import Role
 
 
-def fused(module: Any, weights: Container[Node]) -> Callable[..., Any]:
-    """A function that does what a functional ATen graph does.
+class Plan:
+    """For a functional ATen graph. What depends on `weights` alone is computed when they change."""
 
-    Whatever depends on the inputs in `weights` alone is computed again only when they change.
-    """
-    module.graph.eliminate_dead_code()
-    nodes = [node for node in module.graph.nodes if not _is_settled_check(node)]
-    analysis = Analysis(nodes, {n for n in nodes if n in weights or n.op == "get_attr"})
-    regions = regions_of(analysis)
-    stays = Counter((op_name(node), reason) for node, reason in analysis.reasons.items())
-    for (op, reason), count in stays.items():
-        verbose(f"{op} stays with PyTorch ({count} nodes): {reason}")
+    def __init__(self, module: Any, weights: Container[Node]) -> None:
+        tidy(module.graph)
+        self._module, self._nodes = module, list(module.graph.nodes)
+        stored = {node for node in self._nodes if node in weights or node.op == "get_attr"}
+        self.analysis = Analysis(self._nodes, stored, measures=True)
+        if self.analysis.reasons and module.graph.find_nodes(op="call_function", target=ITEM):
+            self.analysis = Analysis(self._nodes, stored, measures=False)
+        self.regions = regions_of(self.analysis)
 
-    writer = _Writer(module, regions)
-    for node in nodes:
-        if analysis.roles[node] is Role.HOST:
-            writer.write(node)
-    function: Callable[..., Any] = torch.fx.GraphModule(writer.attributes, writer.graph).forward
-    return function
+    @property
+    def explanation(self) -> Explanation:
+        stays: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for node, reason in self.analysis.reasons.items():
+            stays[op_name(node), reason].append(node.name)
+        fused = [dict(Counter(map(_named, region.nodes)).most_common()) for region in self.regions]
+        return Explanation(fused, [Stay(*key, nodes) for key, nodes in stays.items()])
+
+    def function(self) -> Callable[..., Any]:
+        """One that does what the graph does."""
+        left = self.explanation.left
+        for stay in left:
+            verbose(str(stay))
+        if left and not self.regions:
+            warnings.warn(f"pengdnn: PyTorch runs all of a graph. {left[0]}", stacklevel=1)
+        writer = _Writer(self._module, self.regions)
+        for node in self._nodes:
+            if self.analysis.roles[node] is Role.HOST:
+                writer.write(node)
+        function: Callable[..., Any] = torch.fx.GraphModule(writer.attributes, writer.graph).forward
+        return function
 
 
-def _is_settled_check(node: Node) -> bool:
-    """A check of a type or device cannot fail after tracing, and would force a region output."""
-    return node.target is torch.ops.aten._assert_tensor_metadata.default
+def _named(node: Node) -> str:
+    return op_name(node.args[0] if node.target is operator.getitem else node)
 
 
 class _Writer:

@@ -1,5 +1,6 @@
 #include "features/host.h"
 #include "tensorflow/core/platform/numbers.h"
+#include "tensorflow/core/platform/tstring.h"
 
 // TensorFlow's library exports both. Its wheel has their headers, but on no include path.
 namespace util {
@@ -17,6 +18,10 @@ uint64_t Fingerprint(std::string_view text) {
 uint64_t KeyedHash(const uint64_t (&key)[2], std::string_view text) {
   const unsigned long long words[] = {key[0], key[1]};
   return SipHashC(words, text.data(), text.size());
+}
+
+std::string_view StoredString(const void* table, int64_t index) {
+  return static_cast<const tensorflow::tstring*>(table)[index];
 }
 
 template <class Number>

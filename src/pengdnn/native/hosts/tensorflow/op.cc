@@ -207,7 +207,10 @@ class RegionOp : public tf::OpKernel {
         dims[1] = 1;
         ++rank;
       }
-      run.Bind(i, {tensor.data(), DTypeOf(tensor.dtype()), rank, dims, nullptr});
+      const bool is_table =
+          tensor.dtype() == tf::DT_STRING && program_->arguments[i].dtype == DType::kStringTable;
+      const DType dtype = is_table ? DType::kStringTable : DTypeOf(tensor.dtype());
+      run.Bind(i, {tensor.data(), dtype, rank, dims, nullptr});
     }
     size_t string_count = 0;
     for (const size_t i : string_arguments_) string_count += arguments[i].tensor->NumElements();

@@ -42,7 +42,9 @@ class Pins {
     by_argument_.resize(program.arguments.size());
     for (size_t i = 0; i < program.arguments.size(); ++i) {
       Source& source = sources[i];
-      if (source.is_input() || !program.arguments[i].is_weight) continue;
+      // A write to a string may free its bytes, so a table of them is read under its lock.
+      const bool is_text = program.arguments[i].dtype == DType::kStringTable;
+      if (source.is_input() || !program.arguments[i].is_weight || is_text) continue;
       Source::Resource resource;
       const Source::Found* found;
       TF_RETURN_IF_ERROR(source.Follow(context, source.Handle(context), resource, found));

@@ -14,6 +14,7 @@ from pengdnn.ir.composites.indexing import (
 )
 from pengdnn.ir.composites.movement import without_axis
 from pengdnn.ir.composites.sparse import picked_from_grid, taken
+from pengdnn.ir.ops.text import PickStrings
 from pengdnn.ir.ops.totals import segment_sum
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
@@ -28,6 +29,10 @@ def _gather(call: Call) -> Value:
     build, table, ids = call.build, call[0], call[1]
     shared = call.attr("batch_dims").i if call.node.op == "GatherV2" else 0
     axis = axis_in(call.number(2), table.rank) if call.node.op == "GatherV2" else 0
+    if table.dtype is DType.STRING_TABLE:
+        if shared or table.rank != 1:
+            raise Unsupported("only a vector of stored strings has a kernel")
+        return build.make(PickStrings(build.label), table, build.cast(ids, DType.I64))
     if not shared:
         return build.gather(table, ids, axis) if axis else taken(build, table, ids)
     if not 0 < shared <= min(axis, ids.rank):

@@ -2,10 +2,11 @@
 
 from pengdnn.bridges.tensorflow.translate.ops.call import Call, Translator, axes_in
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.ir import Value
+from pengdnn.ir import Unsupported, Value
 from pengdnn.ir.composites.movement import padded
-from pengdnn.ir.composites.ranking import position_of_extreme, top_k
+from pengdnn.ir.composites.ranking import position_of_extreme
 from pengdnn.ir.composites.reductions import reduce_axes
+from pengdnn.ir.ops.ranking import Order, top_k
 from pengdnn.ir.ops.totals import running_total
 
 OPS: dict[str, Translator] = {}
@@ -14,7 +15,6 @@ translates = registrar(OPS)
 _REDUCERS = {op: op.lower() for op in ("Sum", "Mean", "Max", "Min", "All", "Any")} | {
     "Prod": "product"
 }
-_LONGEST_RANKED = 64  # Every pair is compared, which beats TensorFlow's heap only on short rows.
 
 
 @translates(*_REDUCERS)
@@ -58,6 +58,8 @@ def _position_of_extreme(call: Call) -> Value:
 @translates("TopKV2")
 def _top(call: Call) -> list[Value]:
     """Where NaN goes depends on TensorFlow's heap and vector length, so NaN makes it fall back."""
-    x, k = call[0], call.number(1)
-    axis_in(-1, x.rank)  # It refuses a scalar.
-    return top_k(call.build, x, k, call.dtype_of(1), longest=_LONGEST_RANKED)
+    order = Order(is_largest=True, is_stable=True, refuses_nan=True)
+    if not call.attr("sorted").b:
+        raise Unsupported("the order of unsorted results is that of TensorFlow's own heap")
+    scores, places = top_k(call.build, call[0], call.size(1), order)
+    return [scores, call.build.cast(places, call.dtype_of(1))]

@@ -12,12 +12,13 @@ from pengdnn.bridges.torch.translate.ops import (
     movement,
     reductions,
     windows,
+    writes,
 )
 from pengdnn.bridges.torch.translate.ops.call import Call
 
 TRANSLATORS = {
     op: translator
-    for module in (arithmetic, attention, layers, lookups, movement, reductions, windows)
+    for module in (arithmetic, attention, layers, lookups, movement, reductions, windows, writes)
     for op, translator in module.OPS.items()
 }
 

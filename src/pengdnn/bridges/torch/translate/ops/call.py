@@ -8,6 +8,7 @@ import numpy as np
 
 from pengdnn.bridges.torch.model.tensors import dtype_of, shape_of
 from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.ops.numbers import scalar
 from pengdnn.jit.dtypes import HALVES, DType
 from pengdnn.jit.size import Poly, Shape
 
@@ -47,7 +48,7 @@ class Call:
                 x = self.build.cast_as_hosts_do(x, wide)
             return self.build.cast(self.build.cast(x, dtype), working)
         if isinstance(x, Poly):
-            raise Unsupported("it takes a size as data")
+            return self.operand(scalar(self.build, x, DType.I64), dtype)
         if dtype in HALVES:
             with np.errstate(over="ignore"):
                 x = float(np.array(x, np.float32).astype(dtype.numpy))

@@ -7,17 +7,20 @@ from pengdnn.bridges.torch.model.tensors import shape_of
 from pengdnn.bridges.torch.translate.ops.call import Call, Operand, Translator, op_name
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
+from pengdnn.ir.composites.cells import Layer, recurrent
 from pengdnn.ir.composites.norms import batch_norm, group_norm
 from pengdnn.ir.ops import norms
 from pengdnn.ir.ops.bags import embedding_bag
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.lookups.bag import Mode
+from pengdnn.passes.patterns import unexpanded
 
 OPS: dict[str, Translator] = {}
 translates = registrar(OPS)
 
 _VIEWS = "view", "_unsafe_view"
-_BAG_MODES: dict[int, Mode] = {0: "sum", 1: "mean"}
+_BAG_MODES: dict[int, Mode] = {0: "sum", 1: "mean", 2: "max"}
 
 
 def linear(build: Builder, x: Value, weights: Value, bias: Value) -> Value:
@@ -44,6 +47,8 @@ def _add_matmul(
 @translates("bmm")
 def _batched_matmul(call: Call, a: Value, b: Value) -> Value:
     """ATen has flattened the batch axes. Left apart, a transposed head needs no copy."""
+    if unexpanded(b).shape == (1, *b.shape[1:]):
+        return call.build.matmul(a, unexpanded(b))
     left, right = (x.operands[0] if isinstance(x.op, ir.Reshape) else x for x in (a, b))
     keep_matrices = left.shape[-2:] == a.shape[-2:] and right.shape[-2:] == b.shape[-2:]
     if keep_matrices and left.shape[:-2] == right.shape[:-2]:
@@ -126,10 +131,25 @@ def _embedding_bag(
     include_last_offset: bool = False,
     padding_id: int = -1,
 ) -> Value:
-    if mode not in _BAG_MODES or padding_id >= 0:
-        raise Unsupported("bags that take the maximum or have a padding id have no kernel")
-    bags = call.shape[0]
-    return embedding_bag(call.build, table, ids, offsets, _BAG_MODES[mode], weights, bags=bags)
+    arguments = call.build, table, ids, offsets, _BAG_MODES[mode], weights
+    return embedding_bag(
+        *arguments, bags=call.shape[0], padding=padding_id if padding_id >= 0 else None
+    )
+
+
+@translates("pengdnn.recurrent")
+def _recurrent(
+    call: Call,
+    cell: str,
+    x: Value,
+    firsts: Sequence[Value],
+    weights: Sequence[Value],
+    lengths: Value | None,
+) -> list[Value]:
+    if any(each.dtype is not DType.F32 for each in (x, *firsts, *weights)):
+        raise Unsupported("only float32 has a kernel")
+    lasts, steps = recurrent(call.build, cell, x, firsts, Layer(*weights), lengths)
+    return [*lasts, steps]
 
 
 def _rows(call: Call, a: Value) -> Value:

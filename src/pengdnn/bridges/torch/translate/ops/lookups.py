@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from pengdnn import ir
 from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
-from pengdnn.ir import Unsupported, Value
+from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.composites.indexing import gather_by_coordinates, gather_in_batch
+from pengdnn.ir.composites.ragged import row_numbers, spans_of
 from pengdnn.ir.ops.numbers import scalar
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import minimum, product
+from pengdnn.jit.size import Size, minimum, product
 from pengdnn.passes.patterns import unexpanded
 
 OPS: dict[str, Translator] = {}
@@ -27,17 +29,28 @@ def _index_select(call: Call, x: Value, dim: int, ids: Value) -> Value:
 
 @translates("index.Tensor")
 def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    build, apply = call.build, call.build.apply
+    build = call.build
     given = {axis: ids for axis, ids in enumerate(indices) if ids}
     first, last = min(given), max(given)
     if len(given) != last - first + 1 or not all(ids.dtype.is_integer for ids in given.values()):
         raise Unsupported("it takes a mask, or indices on axes that are apart")
+    coordinates = [from_the_start(build, ids, x.shape[axis]) for axis, ids in given.items()]
+    return gather_by_coordinates(build, x, coordinates, first)
 
-    def from_the_start(axis: int) -> Value:
-        size, ids = scalar(build, x.shape[axis], DType.I64), build.cast(given[axis], DType.I64)
-        return apply("select", apply("less", ids, 0), apply("add", ids, size), ids)
 
-    return gather_by_coordinates(build, x, list(map(from_the_start, given)), first)
+def from_the_start(build: Builder, ids: Value, size: Size) -> Value:
+    """Negative ones count from the end."""
+    if isinstance(ids.op, ir.Iota):
+        return ids
+    ids, apply = build.cast(ids, DType.I64), build.apply
+    return apply(
+        "select", apply("less", ids, 0), apply("add", ids, scalar(build, size, DType.I64)), ids
+    )
+
+
+@translates("repeat_interleave.Tensor")
+def _row_numbers(call: Call, lengths: Value, output_size: Size | None = None) -> Value:
+    return call.build.cast(row_numbers(call.build, spans_of(call.build, lengths)), call.dtype)
 
 
 @translates("gather")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from pengdnn.bridges.torch.translate.ops.call import Call, Translator, whole_number
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator
 from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Unsupported, Value
-from pengdnn.ir.composites.ranking import position_of_extreme, top_values
+from pengdnn.ir.composites.ranking import position_of_extreme
 from pengdnn.ir.composites.reductions import logsumexp, reduce_axes
 from pengdnn.ir.ops.moments import variance, variance_and_mean
+from pengdnn.ir.ops.ranking import Order, top_k
 from pengdnn.ir.ops.totals import running_total
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
@@ -24,7 +25,6 @@ _REDUCERS = {
     **dict.fromkeys(("all", "all.dim"), "all"),
     **dict.fromkeys(("any", "any.dim"), "any"),
 }
-_LONGEST_RANKED = 8  # Every pair is compared, and on longer rows PyTorch's partial sort is faster.
 
 
 @translates(*_REDUCERS)
@@ -48,13 +48,14 @@ def _extreme(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Valu
 @translates("topk")
 def _top(
     call: Call, x: Value, k: Size, dim: int = -1, largest: bool = True, is_sorted: bool = True
-) -> Value:
-    if call.is_used(1) or not is_sorted:
-        raise Unsupported("the order of equal or unsorted elements is that of PyTorch's own sort")
-    if axis_in(dim, x.rank) != x.rank - 1:
-        raise Unsupported("only the last axis has a kernel")
-    x, count = call.operand(x), whole_number(k)
-    return top_values(call.build, x, count, largest=largest, longest=_LONGEST_RANKED)
+) -> list[Value]:
+    if not is_sorted:
+        raise Unsupported("the order of unsorted results is that of PyTorch's own selection")
+    build, order, axis = call.build, list(range(x.rank)), axis_in(dim, x.rank)
+    if x.rank:
+        order[axis], order[-1] = order[-1], order[axis]
+    results = top_k(build, build.transpose(call.operand(x), order), k, Order(largest, False))
+    return [build.transpose(result, order) for result in results]
 
 
 @translates("linalg_vector_norm")

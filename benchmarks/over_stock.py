@@ -1,6 +1,6 @@
-"""Models that take raw features, on one thread, against stock TensorFlow.
+"""Models of raw features or of sequences, on one thread, against stock TensorFlow.
 
-    python -m benchmarks.features FOLDER [NAME ...]
+    python -m benchmarks.over_stock features|sequences FOLDER [NAME ...]
 
 No other peer can run them. Both sides take turns in one process, with TensorFlow's oneDNN off and
 then on, and each cell keeps the run that is worse for us. The floor is what a session takes to feed
@@ -13,7 +13,19 @@ from dataclasses import dataclass
 from benchmarks import report
 from benchmarks.processes import with_onednn_off_and_on
 
-NAMES = ("wdl_v1", "keras_ragged", "ple_example", "wide320")
+
+@dataclass(frozen=True)
+class Suite:
+    names: tuple[str, ...]
+    batches: tuple[int, ...]
+    mean: float
+    worst: float
+
+
+SUITES = {
+    "features": Suite(("wdl_v1", "keras_ragged", "ple_example", "wide320"), (1, 32, 256), 10, 3.5),
+    "sequences": Suite(("dien_v1", "sasrec", "retrieval"), (1, 64), 6, 1.5),
+}
 _PLUMBING = {"_Arg", "_Retval", "NoOp", "Const", "Identity", "IdentityN", "PengDnnRegion"}
 
 
@@ -44,7 +56,7 @@ def _idle_session(request):
     return lambda keep_alive=session: run(*arrays)
 
 
-def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
+def measure(suite: Suite, arguments: list[str]) -> dict[tuple[str, int], Cell]:
     import numpy as np
 
     from benchmarks.catalogue import SIGNATURE, models
@@ -57,7 +69,7 @@ def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
     from pengdnn.targets import host_target
 
     cells, (peak, peak_flops) = {}, fma_loop(host_target())
-    for model in models([arguments[0], *(arguments[1:] or NAMES)]):
+    for model in models([arguments[0], *(arguments[1:] or suite.names)], suite.batches):
         stock, ours = Server(model.stock, 1), Server(model.optimized, 1)
         files = (model.stock.with_suffix(f".{mode}.npz") for mode in ("empty", "unseen"))
         odd = [read_request(file, stock.signatures)[SIGNATURE] for file in files]
@@ -85,7 +97,7 @@ def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
 
 
 def main() -> None:
-    runs = with_onednn_off_and_on(measure, sys.argv[1:])
+    runs = with_onednn_off_and_on(measure, suite := SUITES[sys.argv[1]], sys.argv[2:])
     cells = {key: min((run[key] for run in runs), key=lambda c: c.ratio) for key in runs[0]}
     report.header("Model", "Batch", "Ours, µs", "Over stock", "Floor, µs", "Limit / ours")
     for (name, batch), cell in cells.items():
@@ -93,8 +105,10 @@ def main() -> None:
         reached = (cell.floor + cell.products) / cell.ours
         report.row(name, batch, ours, f"{cell.ratio:.1f}x", floor, f"{reached:.0%}")
     print()
-    report.mean_verdict("Over stock", (cell.ratio for cell in cells.values()), 10.0)
-    report.verdict("Over stock, worst cell", min(cell.ratio for cell in cells.values()), 3.5)
+    report.mean_verdict("Over stock", (cell.ratio for cell in cells.values()), suite.mean)
+    report.verdict(
+        "Over stock, worst cell", min(cell.ratio for cell in cells.values()), suite.worst
+    )
     times = {name: f"{name} {cell.optimize_seconds:.0f} s" for (name, _), cell in cells.items()}
     print(f"Optimize, with its loads and checks: {', '.join(times.values())}")
 

@@ -1,0 +1,1 @@
+"""Kernels over sequences: attention, loops over steps, and work that stops where padding starts."""
