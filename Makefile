@@ -59,8 +59,11 @@ bench-matmul: $(INSTALLED)
 	$(BIN)/python -m benchmarks.tensorflow_matmul
 
 # Without dependencies, which would bring in OpenVINO's telemetry.
-bench-models: $(INSTALLED) build/models/exported
+$(VENV)/peers: | $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps onnx onnxruntime openvino tf2onnx
+	touch $@
+
+bench-models: $(INSTALLED) build/models/exported $(VENV)/peers
 	$(BIN)/pip install --quiet matplotlib
 	$(BIN)/python -m benchmarks.models build/models $(MODELS)
 

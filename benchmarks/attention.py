@@ -1,6 +1,7 @@
 """`pengdnn.attention` against PyTorch's fused kernel, on one thread, and its memory when long."""
 
 import resource
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -26,8 +27,7 @@ def _growth_in_megabytes() -> float:
     x = np.ones((1, 8, LONGEST, 64), np.float32)
     out = x.copy()
     pengdnn.attention(*[x[:, :, :9]] * 3)
-    with open("/proc/self/clear_refs", "w") as peak:
-        peak.write("5")
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     pengdnn.attention(x, x, x, out=out)
     return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024

@@ -3,14 +3,15 @@
 It downloads the model from Hugging Face, about 90 MB.
 """
 
-import io
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import pengdnn.torch
 from benchmarks import report
-from benchmarks.peers import models, pytorch
+from benchmarks.peers import pytorch, runtimes
 from benchmarks.torch_encoder import QUERY, SENTENCES, transformers
 from pengdnn.measure.timing import interleaved, looped
 
@@ -34,10 +35,12 @@ def _passage(number: int) -> str:
     return " ".join(rng.permutation(SENTENCES)[: rng.integers(2, len(SENTENCES) + 1)])
 
 
-def _as_onnx(module: torch.nn.Module, example: tuple) -> bytes:
-    file, axes = io.BytesIO(), {name: {0: "batch", 1: "length"} for name in INPUTS}
-    torch.onnx.export(module, example, file, input_names=INPUTS, dynamic_axes=axes, dynamo=False)
-    return file.getvalue()
+def _runtimes(module: torch.nn.Module, example: tuple) -> list[runtimes.Peer]:
+    axes = {name: {0: "batch", 1: "length"} for name in INPUTS}
+    with tempfile.TemporaryDirectory() as folder:
+        file, names = Path(folder) / "model.onnx", {"input_names": INPUTS, "output_names": ["y"]}
+        torch.onnx.export(module, example, file, dynamic_axes=axes, dynamo=False, **names)
+        return [runtimes.onnx_runtime(file), runtimes.openvino(file)]
 
 
 def main() -> None:
@@ -50,7 +53,7 @@ def main() -> None:
         encoded = tokenizer(*pairs, padding=True, return_tensors="pt")
         requests.append(tuple(encoded[name] for name in INPUTS))
     ours = pengdnn.torch.optimize(module, requests[1], dynamic_axes=(0, 1))
-    inductor, onnx = pytorch.inductor(module), _as_onnx(module, requests[1])
+    inductor, peers = pytorch.inductor(module), _runtimes(module, requests[1])
 
     names = "Ours", "Inductor", "ONNX Runtime", "OpenVINO"
     report.header("Pairs x tokens", "Padding", *(f"{n}, µs" for n in names), "Over the fastest")
@@ -59,7 +62,7 @@ def main() -> None:
         feeds = {name: x.numpy() for name, x in zip(INPUTS, request, strict=True)}
         expected = pytorch.first_call("inductor", inductor, request).numpy()
         calls = [lambda r=request: [ours(*r)], lambda r=request: [inductor(*r)]]
-        calls += models.onnx_runtime(onnx, feeds), models.openvino(onnx, feeds)
+        calls += (peer(feeds) for peer in peers)
         for call in calls:
             np.testing.assert_allclose(call()[0], expected, rtol=1e-4, atol=1e-4)
         ranked = expected[np.argsort(calls[0]()[0].numpy()[:, 0]), 0]

@@ -1,25 +1,20 @@
-"""The other ways to serve a SavedModel, each on one thread and at its best settings.
-
-A peer is a function from a request to a call that serves it. Requests are bound beforehand, so
-that no peer pays for Python's dictionaries.
-"""
+"""The other ways to serve a SavedModel, each on one thread and at its best settings."""
 
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from benchmarks.peers import runtimes
+from benchmarks.peers.runtimes import Peer
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.requests.fitting import Request
 
 SIGNATURE = "serving_default"
-Peer = Callable[[Request], Callable[[], list[np.ndarray]]]
 
 
 def session(folder: Path, threads: int = 1) -> Peer:
@@ -71,7 +66,7 @@ def xla(folder: Path) -> Peer:
     )
 
 
-def _onnx_file(folder: Path) -> Path:
+def onnx_file(folder: Path) -> Path:
     path = folder.with_suffix(".onnx")
     if not path.exists():
         options = ["--saved-model", folder, "--signature_def", SIGNATURE, "--opset", "17"]
@@ -81,53 +76,9 @@ def _onnx_file(folder: Path) -> Path:
 
 
 def onnx_runtime(folder: Path) -> Peer:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    model = onnxruntime.InferenceSession(_onnx_file(folder), options)
-    outputs = sorted(output.name for output in model.get_outputs())
-    names = {each.name.lower(): each.name for each in model.get_inputs()}
-
-    def bind(request: Request):
-        feeds = {names[key.lower()]: array for key, array in request.items()}
-        return lambda: model._sess.run(outputs, feeds, None)
-
-    return bind
-
-
-def openvino(folder: Path) -> Peer:
-    # Its tools then fall back on a stub that sends nothing.
-    sys.modules["openvino_telemetry"] = None
-    import openvino
-
-    core = openvino.Core()
-    settings = {
-        "INFERENCE_NUM_THREADS": 1,
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
-        "ENABLE_CPU_PINNING": False,
-    }
-    model = core.compile_model(core.read_model(folder), "CPU", settings)
-    outputs = sorted(model.outputs, key=lambda output: output.any_name)
-
-    def bind(request: Request):
-        call = model.create_infer_request()
-        for key, array in request.items():
-            call.set_tensor(key, openvino.Tensor(array))
-
-        def serve():
-            openvino._pyopenvino.InferRequest.infer(call, {}, True, False)
-            return [call.get_tensor(output).data for output in outputs]
-
-        return serve
-
-    return bind
+    return runtimes.onnx_runtime(onnx_file(folder))
 
 
 PEERS = {"frozen": frozen, "XLA": xla}
 if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1":  # That setting means nothing to these.
-    PEERS |= {"ORT": onnx_runtime, "OpenVINO": openvino}
+    PEERS |= {"ORT": onnx_runtime, "OpenVINO": runtimes.openvino}

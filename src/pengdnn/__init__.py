@@ -5,7 +5,6 @@ The public interface is the names below, and those of `pengdnn.tensorflow` and `
 
 from pengdnn.errors import PengDNNError
 from pengdnn.ops.attention import attention
-from pengdnn.ops.ranking import top_k
 from pengdnn.ops.concat import concat
 from pengdnn.ops.convolution import Convolution
 from pengdnn.ops.elementwise import elementwise, sigmoid
@@ -15,6 +14,7 @@ from pengdnn.ops.matmul import matmul
 from pengdnn.ops.norms import batch_norm, group_norm, layer_norm, rms_norm
 from pengdnn.ops.pooling import average_pool, max_pool
 from pengdnn.ops.programs import set_num_threads
+from pengdnn.ops.ranking import top_k
 from pengdnn.ops.reduce import reduce
 from pengdnn.ops.reorder import reorder
 from pengdnn.ops.softmax import log_softmax, softmax

@@ -19,7 +19,7 @@ def backend(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
     return compile_traced(graph, example_inputs)
 
 
-backend.reset = Listener(backend).listen  # type: ignore[attr-defined]
+Listener(backend)
 
 
 def optimize(

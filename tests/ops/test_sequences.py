@@ -15,7 +15,9 @@ pytestmark = pytest.mark.usefixtures("our_kernel_runs")
 def test_attention(masking, causal):
     rng = np.random.default_rng(0)
     for queries, keys in (1, 1), (0, 5), (4, 0), (1, 300), (17, 9), (70, 290):
-        q, k = (rng.standard_normal((2, n, 3, 8), np.float32).swapaxes(1, 2) for n in (queries, keys))
+        q, k = (
+            rng.standard_normal((2, n, 3, 8), np.float32).swapaxes(1, 2) for n in (queries, keys)
+        )
         v, mask = floats(2, 3, keys, 5), None
         if masking == "floats":
             mask = bias = rng.standard_normal((3, queries, keys), np.float32)

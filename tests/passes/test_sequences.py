@@ -1,4 +1,6 @@
-"""What the passes leave of sequence models. tests/kernels/test_cases.py checks the same graphs' values."""
+"""What the passes leave of sequence models. tests/kernels/test_cases.py checks their values."""
+
+from functools import partial
 
 import pytest
 
@@ -7,9 +9,9 @@ from pengdnn.compiler import schedule_of
 from pengdnn.ir.ops.ranking import TopKOfProduct
 from pengdnn.ir.ops.sequences import Attention, Prefix
 from pengdnn.ir.printer import printed
-from pengdnn.jit.size import symbols_in, typical
-from pengdnn.ops.attention import attention_graph
 from pengdnn.jit.dtypes import DType
+from pengdnn.jit.size import substitute, symbols_in
+from pengdnn.ops.attention import attention_graph
 from pengdnn.targets import host_target
 from support.cases import sequences
 from support.graphs import each_run
@@ -33,10 +35,16 @@ def test_a_top_k_makes_its_own_scores():
     assert each_run(graph, TopKOfProduct) and not each_run(graph, ir.MatMul)
 
 
+def evaluated(size, length):
+    sizes = {atom: length if atom.text in "mn" else 8 for atom in symbols_in(size)}
+    return substitute(size, sizes)
+
+
 @pytest.mark.parametrize("masking", [None, (DType.BOOL, (False, True, True, False))])
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_attention_at_length_8192_needs_little_scratch(masking, is_causal):
     plan = schedule_of(attention_graph(2, 64, 64, masking, is_causal), host_target())
-    for size in *(s.arena.bytes + s.workspace_bytes for s in plan.stages), plan.rounds[0].shared.bytes:
-        assert len({atom.text for atom in symbols_in(size)} & {"m", "n"}) < 2
-        assert typical(size, 8192) < 8192**2 * 8 and typical(size, 16) < 2**20
+    scratch = [stage.arena.bytes + stage.workspace_bytes for stage in plan.stages]
+    for size in *scratch, plan.rounds[0].shared.bytes:
+        bytes_at = partial(evaluated, size)
+        assert bytes_at(8192) < 2**20 and bytes_at(16384) <= 2 * bytes_at(8192)

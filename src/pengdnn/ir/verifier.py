@@ -15,8 +15,10 @@ def verify(graph: Graph) -> None:
     layouts = (value.plain_view() for value in graph.inputs)
     atoms = (as_atom(size) for view in layouts for size in view.shape + view.strides)
     inputs, bound = set(graph.inputs), {atom for atom in atoms if atom}
-    bound |= set(filter(None, map(defined_by, graph.measures)))
+    bound |= (measured := set(filter(None, map(defined_by, graph.measures))))
     for check in graph.checks:
+        if as_atom(check.expected) in measured:  # A host's name for it, until sizes are unified.
+            bound.update(filter(None, [as_atom(check.actual)]))
         _expect_bound((check.actual, check.expected), bound)
     for output in graph.declared:
         _expect_bound(output.strides or (), bound)

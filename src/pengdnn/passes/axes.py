@@ -60,7 +60,9 @@ def _inner(build: Rewriter, x: Value, parts: Parts) -> list[tuple[Value, Parts]]
             return [(x.operands[0], own)] if tuple(map(product, own)) == x.operands[0].shape else []
         case ir.Map() if build.has_one_use(x):
             return [(operand, parts) for operand in x.operands]
-        case ir.MatMul() if build.has_one_use(x) and x.operands[1].rank == 2 and len(parts[-1]) == 1:
+        case ir.MatMul() if (
+            build.has_one_use(x) and x.operands[1].rank == 2 and len(parts[-1]) == 1
+        ):
             return [(x.operands[0], [*parts[:-1], x.operands[0].shape[-1:]])]
     return []
 
@@ -80,7 +82,11 @@ def _split(build: Rewriter, x: Value, parts: Parts) -> Value:
     match x.op if operands else None:
         case ir.Transpose(order):
             starts = [sum(map(len, inner[0][1][:axis])) for axis in order]
-            axes = [start + i for start, part in zip(starts, parts, strict=True) for i in range(len(part))]
+            axes = [
+                start + i
+                for start, part in zip(starts, parts, strict=True)
+                for i in range(len(part))
+            ]
             return build.transpose(operands[0], axes)
         case ir.Expand():
             return build.view(ir.Expand(shape), *operands)

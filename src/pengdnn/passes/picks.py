@@ -78,6 +78,9 @@ def _picked_early(
         if isinstance(op, ToShape):
             picked[value] = build.view(type(op)(with_size(op.shape, along.axis, 1)), *operands)
         elif isinstance(op, Attention):
+            if op.is_causal and op.reach_axis is None and isinstance(pick.op, Pick):
+                op = replace(op, reach_axis=along.batch_axis)
+                operands.append(build.apply("add", made[pick.operands[1]], 1))
             picked[value] = build.make(replace(op, is_causal=False), *operands)
         else:
             picked[value] = build.remake(value, operands)

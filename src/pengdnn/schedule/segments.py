@@ -68,7 +68,9 @@ class Lowering:
             for _, run in groupby(kernels, _kind):
                 match tuple(run):
                     case (Divisible() as kernel,):
-                        units = substitute(kernel.units(self.target), {ITEM_COUNT.atom: stage.items})
+                        units = substitute(
+                            kernel.units(self.target), {ITEM_COUNT.atom: stage.items}
+                        )
                         yield Segment((kernel,), units)
                     case (Gather() | Pooled(), *_) as lookups:
                         yield Segment(lookups, len(lookups))

@@ -34,8 +34,8 @@ class EmbeddingBag(Op):
         weights = rest.pop(0) if self.is_weighted else None
         offsets = Offsets(rest[0], guard(f"the offsets of {self.label}", -1)) if rest else None
         first = Passed(tile.first)
-        rest = first, self.mode, guard(self.label, 1), self.padding
-        yield Bags(tile.out, table, ids, weights, offsets, *rest)
+        settings = first, self.mode, guard(self.label, 1), self.padding
+        yield Bags(tile.out, table, ids, weights, offsets, *settings)
 
     def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
         if axis != 0:

@@ -144,7 +144,7 @@ class _Block:
             self._attend(*self._visible_keys())
         else:
             self._attend_to_the_visible()
-        if self.weighting.has_softmax:
+        for _ in code.when(less(0, length) if self.weighting.has_softmax else False):
             self._normalise()
         Elementwise(self.out, (self.sums.transpose([1, 0]),)).emit(code)
 

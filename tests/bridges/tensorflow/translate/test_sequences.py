@@ -66,7 +66,11 @@ def attentive_gru(x, lengths, gates, fresh):
         output = v1.where(t >= lengths, tf.zeros_like(new), new)
         return t + 1, v1.where(t >= lengths, h, new), written.write(t, output)
 
-    first = 0, tf.zeros([tf.shape(x)[0], 6]), tf.TensorArray(tf.float32, count, element_shape=[None, 6])
+    first = (
+        0,
+        tf.zeros([tf.shape(x)[0], 6]),
+        tf.TensorArray(tf.float32, count, element_shape=[None, 6]),
+    )
     _, last, written = tf.while_loop(lambda t, *_: t < count, step, first)
     return [last, tf.transpose(written.stack(), [1, 0, 2])]
 
@@ -119,7 +123,10 @@ def test_an_if_that_guards_a_lookup_raises_nothing(tmp_path):
 
     def function(x, lengths):
         zeros = tf.zeros([tf.size(lengths), 3])
-        return tf.cond(tf.reduce_max(lengths) < 4, lambda: tf.gather(table, lengths), lambda: zeros) + 1
+        return (
+            tf.cond(tf.reduce_max(lengths) < 4, lambda: tf.gather(table, lengths), lambda: zeros)
+            + 1
+        )
 
     pair = optimized(export(tmp_path, function, PADDED, [table]), padded(4, 3))
     for longest in 3, 9:
@@ -136,7 +143,9 @@ def test_keras_attention_with_rows_that_hide_every_key(tmp_path, causal):
         seen = tf.sequence_mask(lengths, tf.shape(x)[1])[:, None]
         return layer(x, x, attention_mask=seen, use_causal_mask=causal)
 
-    assert_fused_at_every_length(export(tmp_path, function, PADDED, [w.value for w in layer.weights]))
+    assert_fused_at_every_length(
+        export(tmp_path, function, PADDED, [w.value for w in layer.weights])
+    )
 
 
 @pytest.mark.parametrize("k", [1, 100, 3000])

@@ -1,7 +1,9 @@
 """Gathers each loop into one node, which then fuses or stays as a whole."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import tensorflow as tf
 from tensorflow.core.framework import node_def_pb2, op_def_pb2
@@ -10,6 +12,7 @@ from pengdnn.bridges.tensorflow.model.body import Node, Tensor
 from pengdnn.bridges.tensorflow.model.clusters import LOOP, WHILES, Cluster, is_list_op
 from pengdnn.bridges.tensorflow.model.scopes import Scope
 from pengdnn.bridges.tensorflow.model.variables import READERS
+from pengdnn.bridges.tensorflow.prepare.new_nodes import alias
 from pengdnn.bridges.tensorflow.translate.analysis import Analysis
 from pengdnn.partition.roles import Role
 from pengdnn.partition.walks import reached
@@ -30,7 +33,7 @@ class Loops:
         """A loop that has no kernel is left as it was."""
         for seeds in list(self._seeds()):
             if self._scope.signatures.keys() >= seeds:
-                self._gather(self._members(seeds))
+                self._gather(list(map(self._unnamed, self._members(seeds))))
         if self._clusters:
             analysis = Analysis(self._scope)
             for node in self._scope.served():
@@ -90,6 +93,22 @@ class Loops:
         between.intersection_update(node.name for node in self._scope.body.ancestors(core))
         return [node for node in self._scope.served() if node.name in between]
 
+    def _unnamed(self, member: Node) -> Node:
+        """A TF1 signature may name a loop's result. An Identity then keeps that name."""
+        scope, tensor = self._scope, Tensor(member.name)
+        if scope.body.function or tensor not in scope.results or len(member.ports) > 1:
+            return member
+        renamed = replace(member, proto=copy.copy(member.proto))
+        renamed.proto.name = scope.body.unique_name(f"{member.name}/own")
+        self._nodes[renamed.name] = renamed
+        self._nodes[member.name] = alias(
+            member.name, member, 0, Tensor(renamed.name), scope.library
+        )
+        for node in scope.served():
+            node.inputs = [Tensor(renamed.name) if t == tensor else t for t in node.inputs]
+        scope.trace()
+        return renamed
+
     def _holds_a_list(self, tensor: Tensor) -> bool:
         """A TensorArray goes by a handle and by a float, its flow."""
         node = self._nodes[tensor.node]
@@ -131,9 +150,8 @@ class Loops:
 
     def _obstacle(self, members: list[Node], outside: list[Tensor]) -> str:
         scope, names = self._scope, {node.name for node in members}
-        if names & scope.fed or (
-            not scope.body.function and names & {t.node for t in scope.results}
-        ):
+        named = set() if scope.body.function else {tensor.node for tensor in scope.results}
+        if names & (scope.fed | named):
             return "a signature names one of its tensors"
         if not any(node.op in (*WHILES, "LoopCond") for node in members):
             return "it is part of another loop"

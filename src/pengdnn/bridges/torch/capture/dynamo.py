@@ -30,15 +30,16 @@ class Listener:
         self._backend, self._settings = backend, ExitStack()
         self._breaks: Counter[str] | None = None
         self._said: set[str] = set()
-        self.listen()
+        self._listen()
+        # `torch.compiler.reset` forgets every listener, and calls nothing afterwards.
+        forget = callback_handler.clear
+        callback_handler.clear = lambda: forget() or self._listen()
         detect = torch.nn.modules.transformer._detect_is_causal_mask
         torch.compiler.substitute_in_graph(detect, skip_signature_check=True)(ignore_causality)
 
-    def listen(self) -> None:
-        """`torch.compiler.reset` forgets every listener, and then has the back end call this."""
-        if self._start not in callback_handler.start_callbacks:
-            callback_handler.register_start_callback(self._start)
-            callback_handler.register_end_callback(self._end)
+    def _listen(self) -> None:
+        callback_handler.register_start_callback(self._start)
+        callback_handler.register_end_callback(self._end)
 
     def _start(self, compile: Any) -> None:
         if not self._is_ours():

@@ -42,7 +42,9 @@ class Exported:
         self.plan, self.results = Plan(program.graph_module, versioned), program.call_spec.out_spec
         self.traces = [trace]
         """Its own, and others of the same computation."""
-        self._assemble = operator.itemgetter(0) if self.results.is_leaf() else self.results.unflatten
+        self._assemble = (
+            operator.itemgetter(0) if self.results.is_leaf() else self.results.unflatten
+        )
 
     def holds_for(self, shapes: Shapes) -> bool:
         return any(trace.holds_for(shapes) for trace in self.traces)
@@ -78,7 +80,9 @@ def exports_of(module: Any, examples: tuple[Any, ...], axes: Collection[int]) ->
     for shapes in *first.with_ones(), own:
         if any(export.holds_for(shapes) for export in exports):
             continue
-        trace = Trace(module, with_shapes(examples, own), axes) if shapes is own else attempt(shapes)
+        trace = (
+            Trace(module, with_shapes(examples, own), axes) if shapes is own else attempt(shapes)
+        )
         if trace and first.also_computes(trace):
             exports[0].traces.append(trace)
         elif trace:
@@ -87,7 +91,7 @@ def exports_of(module: Any, examples: tuple[Any, ...], axes: Collection[int]) ->
 
 
 def _with_more_rows(shapes: Shapes) -> Iterator[Shapes]:
-    """A size of 1 would be traced as a constant. Offsets have a row more, and lengths a multiple."""
+    """A size of 1 would be traced as a constant. Offsets have a row more, lengths a multiple."""
     if any(shape[:1] in ((0,), (1,)) for shape in shapes):
-        for grown in (lambda n: max(n, 2), lambda n: max(n + 1, 2), lambda n: max(2 * n, 2)):
-            yield [(grown(shape[0]), *shape[1:]) if shape else shape for shape in shapes]
+        for times, more in (1, 0), (1, 1), (2, 0):
+            yield [(max(s[0] * times + more, 2), *s[1:]) if s else s for s in shapes]

@@ -3,13 +3,11 @@
 import copy
 import inspect
 import warnings
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from pengdnn.bridges.torch.capture.backend import warn_of_gradients
 from pengdnn.bridges.torch.capture.calls import take_apart

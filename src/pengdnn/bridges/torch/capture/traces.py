@@ -23,8 +23,8 @@ _WITHOUT_LOOKING_AT_MASKS = patch.object(
     torch.nn.modules.transformer, "_detect_is_causal_mask", ignore_causality
 )
 _BRANCHES_ON_DATA = (
-    "pengdnn: the module branches on a tensor's values, at the line above, so one trace cannot serve "
-    'every call. Use torch.where or torch.cond there, or torch.compile(backend="pengdnn").'
+    "pengdnn: the module branches on a tensor's values, at the line above, so no one trace "
+    'serves every call. Use torch.where there, or torch.compile(backend="pengdnn").'
 )
 # Tracing leaves these out where they change nothing.
 _MAY_BE_IDLE = "contiguous", "clone", "alias", "slice.Tensor", "expand", "view", "reshape"
@@ -45,14 +45,18 @@ class Trace:
             raise
         specs, graph = self._program.graph_signature.input_specs, self._program.graph
         pairs = zip(graph.find_nodes(op="placeholder"), specs, strict=True)
-        self.inputs = tensors_in([n.meta.get("val") for n, s in pairs if s.kind is InputKind.USER_INPUT])
+        self.inputs = tensors_in(
+            [n.meta.get("val") for n, s in pairs if s.kind is InputKind.USER_INPUT]
+        )
         self.shapes: Shapes = [tuple(tensor.shape) for tensor in tensors_in(arguments)]
 
     def functional(self) -> Any:
         """In the ops that `torch.compile` gives us, so one set of translators serves both."""
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
         table = torch.export.default_decompositions()
-        rules = {op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)}
+        rules = {
+            op: rule for op, rule in table.items() if op.has_kernel_for_dispatch_key(composite)
+        }
         with _for_all_sizes(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's own code.
             return self._program.run_decompositions(rules)

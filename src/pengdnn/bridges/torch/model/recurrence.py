@@ -68,7 +68,7 @@ def layers(
     for layer in range(count):
         outputs = []
         for number in range(layer * ways, (layer + 1) * ways):
-            turned = partial(_reversed, lengths=lengths) if number % ways else lambda x: x
+            turned = partial(_in_order, lengths=lengths, is_reversed=number % ways == 1)
             own = [first[number] for first in firsts], weights[number * each : (number + 1) * each]
             *states, steps = torch.ops.pengdnn.recurrent(cell, turned(x), *own, lengths)
             outputs.append(turned(steps))
@@ -79,8 +79,10 @@ def layers(
     return x.transpose(0, 1) if is_batch_first else x, *map(torch.stack, zip(*lasts, strict=True))
 
 
-def _reversed(x: Any, lengths: Any) -> Any:
-    """Each sequence within its own length."""
+def _in_order(x: Any, lengths: Any, is_reversed: bool) -> Any:
+    """Each sequence is reversed within its own length."""
+    if not is_reversed:
+        return x
     if lengths is None:
         return x.flip(1)
     steps = torch.arange(x.shape[1])

@@ -11,8 +11,8 @@ from pengdnn.bridges.torch.translate.analysis import (
     is_size,
 )
 from pengdnn.ir import Graph, Output
-from pengdnn.jit.dtypes import DType
 from pengdnn.ir.late import late_in
+from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbols_in
 from pengdnn.partition.regions import Host, Partition
 from pengdnn.partition.roles import Role
@@ -73,7 +73,11 @@ def _finished(analysis: Analysis, draft: Translation, outputs: list[Node]) -> Re
     values = [*build.inputs, *(value for made in draft.results.values() for value in made)]
     used = [size for value in values for size in value.shape] + draft.sizes
     used = [atom.size for size in used for atom in symbols_in(size) if atom not in draft.measured]
-    integers = bind_sizes(build, [size for size in used if not late_in([size])], lambda a: build.input(a.text, DType.ANY, (a.size,)))
+    integers = bind_sizes(
+        build,
+        [size for size in used if not late_in([size])],
+        lambda a: build.input(a.text, DType.ANY, (a.size,)),
+    )
     sizes = [analysis.origins[atom] for atom in integers]
     graph = build.graph(*results, declared=[Output(node.name) for node in outputs])
     fused = [

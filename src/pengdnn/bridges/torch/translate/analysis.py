@@ -122,7 +122,7 @@ class Translation:
 
 class Analysis(Verdicts[Node]):
     def __init__(self, nodes: Sequence[Node], weights: Container[Node], measures: bool) -> None:
-        """With `measures`, a region finds sizes in the data, and no node of PyTorch's can use them."""
+        """With `measures`, a region finds sizes in the data, which PyTorch's nodes cannot use."""
         super().__init__()
         self.weights, self._measures = weights, measures
         self.stairs = {node: stairs for node in nodes if (stairs := stairs_of(node))}

@@ -1,4 +1,4 @@
-"""Sizes that a model takes from a tensor's elements, with `item` or `tolist`, and checks on them."""
+"""Sizes that a model takes from a tensor, with `item` or `tolist`, and checks on them."""
 
 from typing import Any
 

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from pengdnn.bridges.torch.model.tidying import tidy
-from pengdnn.bridges.torch.translate.items import ITEM
 from pengdnn.bridges.torch.partition.explanation import Explanation, Stay
 from pengdnn.bridges.torch.partition.regions import Region, regions_of
 from pengdnn.bridges.torch.run.programs import program_for
 from pengdnn.bridges.torch.translate.analysis import Analysis, Node, handover_order, inverse
+from pengdnn.bridges.torch.translate.items import ITEM
 from pengdnn.bridges.torch.translate.ops.call import op_name
 from pengdnn.jit.llvm import CompileError
 from pengdnn.log import verbose

@@ -21,17 +21,26 @@ translates = registrar(OPS)
 def _scatter(call: Call, x: Value, dim: int, ids: Value, source: Operand) -> Value:
     build, axis = call.build, axis_in(dim, x.rank)
     order = [*(other for other in range(x.rank) if other != axis), axis]
-    if not x.rank or any(ids.shape[other] != x.shape[other] for other in order[:-1]):
-        raise Unsupported("it writes to only some of the rows")
+    if not x.rank or ids.rank != x.rank:
+        raise Unsupported("it takes a scalar")
     if isinstance(source, Value) and source.rank:
         for other, size in enumerate(ids.shape):
             source = build.slice(source, other, 0, size)
     values = build.expand(build.cast(call.operand(source), x.dtype), ids.shape)
+    if any(ids.shape[other] != x.shape[other] for other in order[:-1]):
+        indices = [_positions(build, ids, other) for other in range(x.rank)]
+        indices[axis] = checked(build, ids, x.shape[axis])
+        return _index_put(call, x, indices, values, call.op == "scatter_add")
     turned = [build.transpose(each, order) for each in (x, ids, values)]
     rows = product(turned[0].shape[:-1])
     matrices = (build.reshape(each, (rows, each.shape[-1])) for each in turned)
     result = build.reshape(_put(build, call.op == "scatter_add", *matrices), turned[0].shape)
     return build.transpose(result, [order.index(other) for other in range(x.rank)])
+
+
+def _positions(build: Builder, x: Value, axis: int) -> Value:
+    shape = tuple(size if each == axis else 1 for each, size in enumerate(x.shape))
+    return build.expand(build.reshape(build.iota(x.shape[axis], DType.I64), shape), x.shape)
 
 
 @translates("index_put")
