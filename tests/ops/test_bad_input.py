@@ -67,7 +67,7 @@ REPEATED = np.lib.stride_tricks.as_strided(floats(4), (3, 4), (0, 4))
         (ValueError, "table must be a matrix", lambda: pengdnn.embedding(X[0], IDS)),
         (ValueError, "not from quantize_rows", lambda: pengdnn.embedding(X.astype("B"), IDS)),
         (ValueError, "row 0 of table", lambda: pengdnn.quantize_rows(X * np.float32(np.inf))),
-        (ValueError, "mode must be one of", lambda: embedding_bag(X, IDS, OFFSETS, "max")),
+        (ValueError, "mode must be one of", lambda: embedding_bag(X, IDS, OFFSETS, "median")),
         (ValueError, "ids has shape", lambda: embedding_bag(X, IDS)),
         (ValueError, "offsets has shape", lambda: embedding_bag(X, IDS, OFFSETS[:0])),
         (ValueError, "weights has shape", lambda: embedding_bag(X, IDS, OFFSETS, "sum", W[0])),

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from pengdnn.cli import bench, build_lib, build_op, explain, info, kernel, optimize, verify
+from pengdnn.cli import (
+    bench,
+    build_lib,
+    build_op,
+    explain,
+    export,
+    info,
+    kernel,
+    optimize,
+    serve,
+    verify,
+)
 from pengdnn.errors import PengDNNError
 
 app = typer.Typer(
@@ -14,7 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(optimize.optimize, verify.verify, build_op.build_op, build_lib.build_lib),
+    *(optimize.optimize, export.export, export.refresh, serve.serve),
+    *(verify.verify, build_op.build_op, build_lib.build_lib),
     *(explain.explain, bench.bench, kernel.kernel, info.info),
 ):
     app.command()(command)

@@ -1,23 +1,31 @@
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pengdnn.bundle.manifest import is_bundle
+from pengdnn.bundle.model import load
+from pengdnn.bundle.sample import first_request, sample_file
 from pengdnn.cli import output
 from pengdnn.cli.models import chosen_versions
-from pengdnn.cli.options import MODEL_HELP, Inputs, Json
+from pengdnn.cli.options import ANY_MODEL_HELP, Inputs, Json
 from pengdnn.errors import PengDNNError
 from pengdnn.measure import operators as suite
+from pengdnn.measure.load import measure_under_load
 from pengdnn.ops.programs import target
+from pengdnn.threads import set_num_threads
 
 
 def bench(
-    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=ANY_MODEL_HELP)] = None,
     other: Annotated[Path | None, typer.Argument(help="A second one to compare with.")] = None,
     inputs: Inputs = None,
     threads: Annotated[
-        int | None, typer.Option(min=1, max=4096, help="Intra-op threads. Default: TensorFlow's.")
+        int | None, typer.Option(min=1, max=4096, help="Threads for one request. Default: all.")
     ] = None,
     clients: Annotated[int, typer.Option(min=1, max=4096, help="Concurrent callers.")] = 1,
     operators: Annotated[
@@ -25,7 +33,7 @@ def bench(
     ] = False,
     json: Json = None,
 ) -> None:
-    """Time one SavedModel, or two in turns, or the kernels."""
+    """Time one SavedModel or bundle, or two in turns, or the kernels."""
     folders = [folder for folder in (model, other) if folder]
     output.check_writable(json, *folders)
     if operators:
@@ -35,16 +43,22 @@ def bench(
     elif model:
         output.write_json(json, _models(folders, inputs, threads, clients))
     else:
-        raise PengDNNError("name a SavedModel folder, or pass --operators")
+        raise PengDNNError("name a SavedModel folder or a bundle, or pass --operators")
 
 
 def _models(folders: list[Path], inputs: Path | None, threads: int | None, clients: int) -> object:
     folders = chosen_versions(*folders)
-    with output.progress() as progress:
+    bundles = list(filter(is_bundle, folders))
+    inputs = inputs or (sample_file(bundles[0]) if bundles else None)
+    with output.progress() as progress, ExitStack() as stack:
         progress("Measuring")
-        from pengdnn.bridges.tensorflow.measure import bench
+        calls = [_call_of(bundle, inputs, threads) for bundle in bundles if inputs]
+        if saved := [folder for folder in folders if folder not in bundles]:
+            from pengdnn.bridges.tensorflow.measure.bench import calls_of
 
-        results = list(zip(folders, bench.bench(folders, inputs, threads, clients), strict=True))
+            theirs = stack.enter_context(calls_of(saved, inputs, threads, clients))
+            calls = theirs + calls if folders[0] in saved else calls + theirs
+        results = list(zip(folders, measure_under_load(calls, clients), strict=True))
     first = results[0][1].median_us
     output.table(
         ("Model", "Median us", "p99 us", "Requests/s", "Speed-up"),
@@ -54,6 +68,17 @@ def _models(folders: list[Path], inputs: Path | None, threads: int | None, clien
         ],
     )
     return [{"model": str(folder), **asdict(m)} for folder, m in results]
+
+
+def _call_of(bundle: Path, inputs: Path, threads: int | None) -> Callable[[], object]:
+    if threads:
+        set_num_threads(threads)
+    model, request = load(bundle), first_request(bundle, inputs)
+    try:
+        model(request)
+    except (ValueError, IndexError) as error:
+        raise PengDNNError(f"{bundle} rejects the request: {error}") from error
+    return partial(model, request)
 
 
 def _operators() -> object:

@@ -4,7 +4,9 @@ from typing import Annotated
 import typer
 
 from pengdnn.cli import output
-from pengdnn.clib import build_library
+from pengdnn.cli.options import target_names
+from pengdnn.clib import build_bundle_library, build_library
+from pengdnn.errors import PengDNNError
 from pengdnn.targets import target_named
 
 
@@ -16,10 +18,18 @@ def build_lib(
         str | None,
         typer.Option(metavar="NAME,...", help="The CPUs to run on. Default: this architecture's."),
     ] = None,
+    bundles: Annotated[
+        bool, typer.Option("--bundles", help="Build libpengdnn_bundle.so, which runs bundles.")
+    ] = False,
 ) -> None:
     """Build libpengdnn.so and its header, which need neither Python nor LLVM."""
-    names = [] if target is None else target.split(",")
+    if bundles:
+        if target:
+            raise PengDNNError("--bundles takes no --target, as each bundle brings its own code")
+        build_bundle_library(out)
+        output.say(f"Wrote {out}/include/pengdnn_bundle.h and {out}/lib/libpengdnn_bundle.so.")
+        return
     with output.progress() as progress:
-        targets = build_library(out, [target_named(name.strip()) for name in names], progress)
+        targets = build_library(out, [*map(target_named, target_names(target))], progress)
     output.say(f"Targets: {', '.join(target.name for target in targets)}")
     output.say(f"Wrote {out / 'include/pengdnn.h'} and {out / 'lib/libpengdnn.so'}.")

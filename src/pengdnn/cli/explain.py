@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from pengdnn.bundle.manifest import is_bundle
 from pengdnn.cli import drawing, output
+from pengdnn.cli.bundles import explain_bundle
 from pengdnn.cli.models import chosen_versions
-from pengdnn.cli.options import Inputs, Model
+from pengdnn.cli.options import AnyModel, Inputs
 from pengdnn.errors import PengDNNError
 from pengdnn.ir import Graph
 from pengdnn.ir.printer import printed
@@ -24,7 +26,7 @@ _Kind = TypeVar("_Kind", bound=Hashable)
 
 
 def explain(
-    model: Model,
+    model: AnyModel,
     inputs: Inputs = None,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the graph before and after.")
@@ -33,9 +35,17 @@ def explain(
         bool, typer.Option("--passes", help="Print each region's graph after every pass.")
     ] = False,
 ) -> None:
-    """Show what would fuse and at what cost, what would stay with TensorFlow, and why."""
+    """Show what would fuse and at what cost, what would stay with TensorFlow, and why.
+
+    For a bundle, show its inputs, outputs, weights and targets.
+    """
     (model,) = chosen_versions(model)
     output.check_writable(html, model)
+    if is_bundle(model):
+        if html or passes:
+            raise PengDNNError("a bundle holds no graph; pass its source for --html or --passes")
+        explain_bundle(model, inputs)
+        return
     with output.progress() as progress:
         progress("Reading the model")
         from pengdnn.bridges.tensorflow.measure.profile import profile

@@ -8,8 +8,8 @@ import pengdnn
 from pengdnn.cli import output
 from pengdnn.jit import cache, llvm
 from pengdnn.native import _runtime
-from pengdnn.ops.programs import default_threads
 from pengdnn.targets import TARGETS, cpu_name, host_target, runs_here
+from pengdnn.threads import default_threads
 
 # Up to this release, TensorFlow compares raw ticks of AArch64's counter with a limit in cycles.
 _LAST_UNSCALED_TENSORFLOW = (2, 21)

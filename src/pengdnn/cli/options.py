@@ -7,6 +7,18 @@ import typer
 
 MODEL_HELP = "A SavedModel folder, or a folder of numbered versions."
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
+ANY_MODEL_HELP = "A SavedModel or a bundle, or a folder of numbered versions."
+AnyModel = Annotated[Path, typer.Argument(metavar="MODEL", help=ANY_MODEL_HELP)]
+Targets = Annotated[
+    str | None, typer.Option(metavar="NAME,...", help="The CPUs to serve on. Default: this one.")
+]
+Precision = Annotated[
+    str, typer.Option(metavar="f32|bf16|f16|int8", help="For tables and dense weights.")
+]
+MaxError = Annotated[
+    float | None,
+    typer.Option(help="The most that a lower precision may change a score. Default: 0.01."),
+]
 _FORMATS = ".npz, REST .json, .jsonl, .csv, .parquet, or TFRecords of examples or logs"
 Inputs = Annotated[
     Path | None,
@@ -21,3 +33,7 @@ Labels = Annotated[
     typer.Option(metavar="FILE", help="A 0 or 1 for each row of the inputs, to report the AUC."),
 ]
 Json = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as JSON.")]
+
+
+def target_names(option: str | None) -> list[str]:
+    return [] if option is None else [name.strip() for name in option.split(",")]

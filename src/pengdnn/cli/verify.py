@@ -1,23 +1,28 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from pengdnn.cli import output
+from pengdnn.bundle.manifest import is_bundle, read_manifest
+from pengdnn.bundle.recheck import against_source, against_stored_answers
+from pengdnn.bundle.sample import sample_file
+from pengdnn.cli import output, reports
 from pengdnn.cli.models import chosen_versions
-from pengdnn.cli.options import Json, Labels, ManyInputs, Model
+from pengdnn.cli.options import AnyModel, Json, Labels, ManyInputs
 from pengdnn.errors import PengDNNError
+from pengdnn.precision.accuracy import Recheck
+from pengdnn.precision.gate import check_limit
+from pengdnn.requests.labels import read_labels
 from pengdnn.targets import cpu_name
-
-if TYPE_CHECKING:
-    from pengdnn.precision.accuracy import Change
 
 
 def verify(
-    model: Model,
-    optimized: Annotated[Path, typer.Argument(metavar="OPTIMIZED", help="Its optimized copy.")],
+    model: AnyModel,
+    optimized: Annotated[
+        Path | None, typer.Argument(metavar="OPTIMIZED", help="Its optimized copy or its bundle.")
+    ] = None,
     inputs: ManyInputs = None,
     max_error: Annotated[
         float | None,
@@ -26,20 +31,22 @@ def verify(
     labels: Labels = None,
     json: Json = None,
 ) -> None:
-    """Check an optimized model against its source, on your requests and on this CPU."""
-    output.check_writable(json, model, optimized)
-    if not inputs:
-        raise PengDNNError("pass the requests to check with --inputs")
-    model, optimized = chosen_versions(model, optimized)
-    if model.resolve() == optimized.resolve():
-        raise PengDNNError(f"both models are {model}; name the source's own folder first")
-    with output.progress() as progress:
-        progress("Reading the models")
-        from pengdnn.bridges.tensorflow.check.recheck import recheck
+    """Check an optimized model or a bundle against its source, on your requests and on this CPU.
 
-        result = recheck(model, optimized, inputs, labels, max_error, progress)
+    A bundle alone is checked for damage, and against the answers that it stores.
+    """
+    check_limit(max_error)
+    folders = [model, optimized] if optimized else [model]
+    output.check_writable(json, *folders)
+    source, *copies = chosen_versions(*folders)
+    if copies:
+        result = _compared(source, copies[0], inputs or (), labels, max_error)
+    elif is_bundle(source) and not (inputs or labels):
+        result = against_stored_answers(source, max_error)
+    else:
+        raise PengDNNError("name the source model, and then its optimized copy or its bundle")
 
-    show_changes(result.outputs)
+    reports.show_changes(result.outputs)
     for name, count in result.requests.items():
         state = f"checked on {count} request{'s' * (count > 1)}"
         output.say(f"Signature {name!r}: {state if count else 'not checked, as no request fits'}")
@@ -51,20 +58,24 @@ def verify(
     output.write_json(json, asdict(result))
 
 
-def show_changes(changes: Sequence["Change"]) -> None:
-    def number(value: float | None, form: str) -> str:
-        return "" if value is None else format(value, form)
+def _compared(
+    model: Path,
+    copy: Path,
+    inputs: Sequence[Path],
+    labels: Path | None,
+    max_error: float | None,
+) -> Recheck:
+    if not inputs and not is_bundle(copy):
+        raise PengDNNError("pass the requests to check with --inputs")
+    if model.resolve() == copy.resolve():
+        raise PengDNNError(f"both models are {model}; name the source's own folder first")
+    with output.progress() as progress:
+        progress("Reading the models")
+        from pengdnn.bridges.tensorflow.check.recheck import recheck
+        from pengdnn.bridges.tensorflow.export import opened
 
-    has_auc = any(change.auc_before is not None for change in changes)
-    columns = ("Signature", "Output", "Values", "Changed", "Largest change", "Rank correlation")
-    output.table(
-        (*columns, *("AUC before", "AUC after") * has_auc),
-        [
-            (
-                *(c.signature, c.output, c.values, c.changed),
-                *(number(c.max_abs_error, ".2g"), number(c.rank_correlation, ".6f")),
-                *(number(c.auc_before, ".5f"), number(c.auc_after, ".5f")) * has_auc,
-            )
-            for c in changes
-        ],
-    )
+        if not is_bundle(copy):
+            return recheck(model, copy, inputs, labels, max_error, progress)
+        manifest, truth = read_manifest(copy), read_labels(labels)
+        with opened(model, manifest.signature, inputs or [sample_file(copy)], progress) as sides:
+            return against_source(copy, *sides, truth, max_error)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from pengdnn import native
@@ -15,12 +16,11 @@ from pengdnn.clib.routines import routines
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
 from pengdnn.jit import cache
-from pengdnn.targets import TARGETS, Target, available_cpus, baseline_of, host_target
+from pengdnn.targets import TARGETS, Target, available_cpus, host_target, with_baselines
 
 _HOST = native.SOURCES / "hosts/clib"
 _FLAGS = ["-std=c++17", "-O2", "-fPIC", "-DNDEBUG", f"-I{native.SOURCES}"]
 _EXPORTS = "PENGDNN_1 { global: pengdnn_*; local: *; };"
-_SONAME = "libpengdnn.so.1"
 
 
 def build_library(
@@ -28,32 +28,51 @@ def build_library(
 ) -> list[Target]:
     """Gives the targets that it holds: by default, all of this machine's architecture."""
     targets = targets or [t for t in TARGETS.values() if t.arch == host_target().arch]
-    targets = list(dict.fromkeys([*targets, *map(baseline_of, targets)]))
+    targets = with_baselines(targets)
     if len({target.arch for target in targets}) > 1:
         raise PengDNNError("one library cannot hold both x86-64 and AArch64 targets")
     compiler = _compiler_for(targets[0].arch)
+    sources = [*sorted(native.SOURCES.glob("runtime/*.cc")), *sorted(_HOST.glob("*.cc"))]
+    with _building(folder, compiler, sources, _HOST / "pengdnn.h") as work:
+        (work / "programs.s").write_text("\n".join(_store_programs(targets, work, progress)))
+        progress("Linking")
+    return targets
+
+
+def build_bundle_library(folder: Path) -> None:
+    """For whatever architecture CXX compiles for. It holds no kernels: bundles bring their own."""
+    parts = "runtime/*.cc", "features/*.cc", "hosts/pool.cc", "hosts/bundle/*.cc"
+    sources = [source for part in parts for source in sorted(native.SOURCES.glob(part))]
+    header = native.SOURCES / "hosts/bundle/pengdnn_bundle.h"
+    with _building(folder, _compiler_for(""), sources, header):
+        pass
+
+
+@contextmanager
+def _building(
+    folder: Path, compiler: list[str], sources: list[Path], header: Path
+) -> Iterator[Path]:
+    """Of the library that is named after the header. Yields a folder for assembly to link too."""
     for part in "include", "lib":
         (folder / part).mkdir(parents=True, exist_ok=True)
-
-    sources = [*sorted(native.SOURCES.glob("runtime/*.cc")), *sorted(_HOST.glob("*.cc"))]
+    soname = f"lib{header.stem}.so.1"
     # Beside its destination, so that a rename replaces a library that is in use.
     with (
         tempfile.TemporaryDirectory(dir=folder / "lib") as name,
-        ThreadPoolExecutor(max(available_cpus() - 1, 1)) as pool,
+        ThreadPoolExecutor(available_cpus()) as pool,
     ):
         work = Path(name)
         objects = pool.map(lambda source: _compile(compiler, source, work), sources)
-        (work / "programs.s").write_text("\n".join(_store_programs(targets, work, progress)))
+        yield work
         (work / "exports").write_text(_EXPORTS)
-        progress("Linking")
-        options = f"-Wl,-soname,{_SONAME},--version-script,exports,-z,defs,-z,noexecstack"
-        _run(compiler, "-shared", "-pthread", options, *objects, "programs.s", "-o", "lib", at=work)
-        (work / "link").symlink_to(_SONAME)
-        (work / "lib").replace(folder / "lib" / _SONAME)
-        (work / "link").replace(folder / "lib/libpengdnn.so")
-        shutil.copy2(_HOST / "pengdnn.h", work)  # With its time, or callers would all recompile.
-        shutil.move(work / "pengdnn.h", folder / "include/pengdnn.h")
-    return targets
+        options = f"-Wl,-soname,{soname},--version-script,exports,-z,defs,-z,noexecstack"
+        inputs = [*objects, *(Path(file.name) for file in work.glob("*.s"))]
+        _run(compiler, "-shared", "-pthread", options, *inputs, "-o", "lib", at=work)
+        (work / "link").symlink_to(soname)
+        (work / "lib").replace(folder / "lib" / soname)
+        (work / "link").replace(folder / "lib" / Path(soname).stem)
+        shutil.copy2(header, work)  # With its time, or callers would all recompile.
+        shutil.move(work / header.name, folder / "include" / header.name)
 
 
 def _store_programs(

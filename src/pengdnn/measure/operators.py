@@ -16,7 +16,8 @@ from pengdnn.measure.timing import interleaved, looped
 from pengdnn.ops.concat import concat
 from pengdnn.ops.elementwise import sigmoid
 from pengdnn.ops.linear import Linear
-from pengdnn.ops.programs import set_num_threads, target
+from pengdnn.ops.programs import target
+from pengdnn.threads import set_num_threads
 from pengdnn.ops.softmax import softmax
 
 

@@ -1,5 +1,5 @@
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,19 @@ class Layer:
     def __call__(
         self, x: object, out: NDArray[np.float32] | None = None
     ) -> NDArray[np.float32]: ...
+
+class Bundle:
+    @overload
+    def __init__(self, folder: bytes, checks_all: bool, /) -> None: ...
+    @overload
+    def __init__(
+        self, index: bytes, programs: list[bytes], weights: tuple[Any, ...], /
+    ) -> None: ...
+    @property
+    def target(self) -> str: ...
+    def __call__(
+        self, /, *request: Mapping[str, Any], **inputs: Any
+    ) -> dict[str, NDArray[Any]]: ...
 
 class Torch:
     def __init__(self, exchange_api: object, parallel_for: int, get_num_threads: int) -> None: ...

@@ -21,7 +21,8 @@ class Role(Enum):
 class Verdicts(Generic[N]):
     """The role of each node. A bridge's analysis extends it."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_host: bool = True) -> None:
+        self._has_host, self.doubts = has_host, list[N]()
         self.roles: dict[N, Role] = {}
         """In the order of judging, in which a node comes after its operands."""
         self.reasons: dict[N, str] = {}
@@ -36,3 +37,8 @@ class Verdicts(Generic[N]):
             self.reasons[node] = str(refusal)
             return False
         return True
+
+    def leaves_in_doubt(self, node: N) -> bool:
+        """For a node whose bits may not be the host's. With no host, it is only noted."""
+        self.doubts.append(node)
+        return self._has_host

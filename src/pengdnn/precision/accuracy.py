@@ -28,6 +28,18 @@ class Change:
     auc_after: float | None
 
 
+@dataclass(frozen=True)
+class Recheck:
+    requests: dict[str, int]
+    """For each signature, how many fitted it."""
+    max_error: float | None
+    """The limit. None stands for float32's rounding."""
+    max_abs_error: float
+    outputs: list[Change]
+    notes: list[str]
+    """Differences from the source that the check accepted."""
+
+
 def changes(answers: Iterable[Answer], labels: Labels) -> list[Change]:
     by_output = defaultdict(list)
     for answer in answers:

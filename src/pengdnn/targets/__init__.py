@@ -1,6 +1,6 @@
 """CPUs as data records, and which of them this machine is."""
 
-from pengdnn.targets.host import available_cpus, cpu_name, host_target, runs_here
+from pengdnn.targets.host import available_cpus, cpu_name, host_target, runs_here, with_baselines
 from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
 from pengdnn.targets.tuning import Tuning
 
@@ -14,4 +14,5 @@ __all__ = [
     "host_target",
     "runs_here",
     "target_named",
+    "with_baselines",
 ]

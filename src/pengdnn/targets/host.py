@@ -3,14 +3,14 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pengdnn.errors import PengDNNError
 from pengdnn.native import _runtime
-from pengdnn.targets.records import TARGETS, Target, target_named
+from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
 
 
 def runs_here(target: Target) -> bool:
@@ -33,6 +33,12 @@ def host_target() -> Target:
     if not suitable:
         raise PengDNNError("pengdnn needs a CPU with AVX2 and FMA, or with NEON")
     return _as_found(max(suitable, key=lambda t: (t.tuned_for, t.lanes, len(t.requires))))
+
+
+def with_baselines(targets: Iterable[Target]) -> list[Target]:
+    """These, or else this CPU's, and for each the one that any CPU of its architecture runs."""
+    targets = list(targets) or [host_target()]
+    return list(dict.fromkeys([*targets, *map(baseline_of, targets)]))
 
 
 def _as_found(target: Target) -> Target:

@@ -51,6 +51,8 @@ def register() -> None:
 
 def fallback_count() -> int:
     """How many runs of regions in this process were left to TensorFlow's own kernels."""
+    if not op_def_registry.get(OP_NAME):
+        return 0
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         return int(session.run(graph.create_op("PengDnnFallbackCount", [], [tf.int64]).outputs[0]))
 

@@ -11,7 +11,6 @@ from pengdnn.bridges.tensorflow.check.recheck import GATE_FILE
 from pengdnn.bridges.tensorflow.check.samples import sample_request
 from pengdnn.bridges.tensorflow.model.limits import bounded_chains
 from pengdnn.bridges.tensorflow.model.saved_model import (
-    check_destination,
     read_model,
     staged_copy,
     write_protobuf,
@@ -24,6 +23,7 @@ from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.bridges.tensorflow.write.warm_up import write_warm_up
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
+from pengdnn.folders import check_destination
 from pengdnn.ir import Graph
 from pengdnn.log import verbose
 from pengdnn.measure.timing import interleaved, looped
@@ -33,7 +33,7 @@ from pengdnn.precision.gate import limit_for, write_gate
 from pengdnn.precision.lowering import Lowering, Part
 from pengdnn.requests.fitting import Request, rows_of
 from pengdnn.requests.labels import read_labels
-from pengdnn.targets import Target, baseline_of, host_target, runs_here, target_named
+from pengdnn.targets import Target, host_target, runs_here, target_named, with_baselines
 
 # A file with more is a data set, and its latency is taken on some of its rows.
 _MOST_TIMED_ROWS = 4096
@@ -91,8 +91,8 @@ def optimize(
         has_labels=bool(options.labels),
     )
     model = read_model(source)
-    check_destination(source, destination)
-    targets = _with_baselines([target_named(name) for name in options.targets] or [host_target()])
+    check_destination(destination, source)
+    targets = with_baselines(map(target_named, options.targets))
     given, labels = read_requests(options.inputs, model.signatures), read_labels(options.labels)
     progress("Reading the model: finding regions")
     plan = Plan(model)
@@ -166,10 +166,6 @@ def optimize(
         notes=transcript.notes,
         **latency,
     )
-
-
-def _with_baselines(targets: list[Target]) -> list[Target]:
-    return list(dict.fromkeys([*targets, *map(baseline_of, targets)]))
 
 
 def _requests(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from tensorflow.python.framework import op_def_registry
 
-from pengdnn import ir
 from pengdnn.bridges.tensorflow.model.body import (
     ARGUMENT,
     Library,
@@ -27,6 +26,7 @@ from pengdnn.bridges.tensorflow.prepare.stand_ins import StandIns
 from pengdnn.bridges.tensorflow.prepare.unrolling import unroll
 from pengdnn.bridges.tensorflow.translate.analysis import SOURCES, Analysis
 from pengdnn.bridges.tensorflow.translate.chains import Chains
+from pengdnn.bridges.tensorflow.translate.ids import id_limits
 from pengdnn.bridges.tensorflow.translate.reasons import reason_for
 from pengdnn.bridges.tensorflow.write.places import Place
 from pengdnn.bridges.tensorflow.write.rewrite import replace_regions
@@ -149,7 +149,8 @@ class Plan:
             if regions is not None and not loops.release(analysis, fused):
                 break
         scope.refusals |= loops.reasons
-        self._note_id_limits(analysis)
+        for name, rows in id_limits(analysis).items():
+            self.id_limits[name] = min(rows, self.id_limits.get(name, rows))
         function = scope.body.function
         if function and BY_SHAPES in left.values() and is_never_inlined(function, self._library):
             self._whole_calls.update(scope.callers)
@@ -186,17 +187,6 @@ class Plan:
                 for n in nodes
                 if not n.is_stored
             ]
-
-    def _note_id_limits(self, analysis: Analysis) -> None:
-        sources = {value: tensor.node for tensor, value in reversed(analysis.values.items())}
-        for value in ir.in_order(analysis.values.values()):
-            if isinstance(value.op, ir.Gather):
-                table, ids = value.operands
-                rows = table.shape[value.op.axis]
-                for leaf in ir.in_order([ids]):
-                    if isinstance(leaf.op, ir.Input) and isinstance(rows, int):
-                        name = analysis.scope.source(analysis.nodes[sources[leaf]]).name
-                        self.id_limits[name] = min(rows, self.id_limits.get(name, rows))
 
     def _is_followed(self, scope: Scope, node: Node) -> bool:
         return scope.body.function is None and bool(self._library.callee(node))

@@ -22,6 +22,8 @@ class Called(Op):
     FUNCTION: ClassVar[str]
     IS_DIVISIBLE: ClassVar[bool] = False
     """The function does only its `Frame::Share`, so threads can split one call."""
+    KEEPS_ROWS_APART: ClassVar[bool] = False
+    """A row of its results rests on that row of its operands, and on weights."""
     CYCLES_FOR_AN_ELEMENT: ClassVar[int] = 2
     """Of its results: a guess, from which the driver's running estimate starts."""
 

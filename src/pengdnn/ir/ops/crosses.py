@@ -19,7 +19,7 @@ class Cross(Called):
     """
 
     FUNCTION = "cross"
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 20
 
     rows: Size

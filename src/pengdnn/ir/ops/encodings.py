@@ -42,7 +42,7 @@ class Encoding:
 class Encode(Called):
     """Of keys, which are strings or int64s, and then the vocabulary if the encoding has one."""
 
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 25
 
     encoding: Encoding
@@ -64,7 +64,7 @@ class Encode(Called):
 @dataclass(frozen=True)
 class Decimals(Called):
     FUNCTION = "decimals"
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 30
 
     def infer(self, *operands: Value) -> Type:

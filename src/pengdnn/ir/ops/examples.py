@@ -42,7 +42,7 @@ class ParseExamples(Called):
     """A result for each feature, from a vector of records. The features' vocabularies follow."""
 
     FUNCTION = "parse_examples"
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 50
 
     features: tuple[Feature, ...]

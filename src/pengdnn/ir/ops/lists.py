@@ -77,6 +77,7 @@ class Spans(Called):
     """Lists of the given lengths, whose items are not there to read."""
 
     FUNCTION = "spans"
+    KEEPS_ROWS_APART = True
 
     label: str = field(compare=False)
 
@@ -102,6 +103,7 @@ class Twin(Called):
     """The first operand's lists, which must be as long as the second's, as weights are as ids."""
 
     FUNCTION = "twin"
+    KEEPS_ROWS_APART = True
 
     label: str = field(compare=False)
 
@@ -133,6 +135,7 @@ class Room(OfItems):
     """Lists as long as its first operand's, for a `MapLists` to fill."""
 
     FUNCTION = "room"
+    KEEPS_ROWS_APART = True
 
     formula: Formula
     """With the operands after the first, it keeps two `MapLists` from sharing one."""
@@ -165,6 +168,7 @@ class Padded(OfItems):
     """Lists as a matrix, cut short or filled with the second operand, which is one item."""
 
     FUNCTION = "padded"
+    KEEPS_ROWS_APART = True
 
     width: Size
 

@@ -33,6 +33,7 @@ class PickStrings(Called):
     """From a host's own vector of them, by int64 ids."""
 
     FUNCTION = "pick_strings"
+    KEEPS_ROWS_APART = True
 
     label: str = field(compare=False)
 
@@ -60,7 +61,7 @@ class Split(Called):
     """A list of tokens for each of a vector's strings, or of their ids. A vocabulary may follow."""
 
     FUNCTION = "split"
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 100
 
     cuts: Cuts
@@ -80,7 +81,7 @@ class Join(Called):
     """Along the last axis, which goes."""
 
     FUNCTION = "join"
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 40
 
     separator: bytes
@@ -96,7 +97,7 @@ class Join(Called):
 class ParseNumbers(Called):
     """A string that is no number makes a misfit."""
 
-    IS_DIVISIBLE = True
+    IS_DIVISIBLE = KEEPS_ROWS_APART = True
     CYCLES_FOR_AN_ELEMENT = 60
 
     dtype: DType

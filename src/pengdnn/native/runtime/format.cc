@@ -1,7 +1,6 @@
 #include "runtime/format.h"
 
-#include <array>
-
+#include "runtime/checksum.h"
 #include "runtime/reader.h"
 
 namespace pengdnn {
@@ -47,18 +46,6 @@ void ReadFields(Reader& in, D::Routine& x) { in.Read(x.name, x.entry); }
 namespace {
 
 constexpr std::string_view kMagic("PENGDNN\0", 8);
-
-// zlib's checksum. A serving host links no zlib that we could call.
-uint32_t Crc32(std::string_view bytes) {
-  std::array<uint32_t, 256> table;
-  for (uint32_t i = 0; i < table.size(); ++i) {
-    table[i] = i;
-    for (int bit = 0; bit < 8; ++bit) table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
-  }
-  uint32_t crc = ~0u;
-  for (const unsigned char byte : bytes) crc = crc >> 8 ^ table[(crc ^ byte) & 0xff];
-  return ~crc;
-}
 
 Parsed ParseFormat1(Reader in) {
   D d;

@@ -36,7 +36,7 @@ Program::Program(const std::vector<std::string_view>& candidates, const Cpu& cpu
   if (!best) {
     throw Refused("the program was compiled for " + Join(offered) +
                   ", but this CPU's features are: " + Join(cpu.features) +
-                  ". Optimize the model again with a --target for this CPU");
+                  ". Optimize or export the model again with a --target for this CPU");
   }
   static_cast<Description&>(*this) = std::move(best->description);
   calls_.resize(phases.size());

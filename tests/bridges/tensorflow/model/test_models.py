@@ -62,7 +62,7 @@ def test_a_keras_sequence_model_is_one_region(tmp_path):
     optimized(tmp_path / "keras").assert_fused({"history": ids})
 
 
-@pytest.mark.parametrize("why", ["its length", "a node", "an effect"])
+@pytest.mark.parametrize("why", ["its end", "a node", "an effect"])
 def test_a_loop_that_cannot_fuse_stays_whole(why, tmp_path):
     w, runs = variable(12, 12), tf.Variable(0.0)
 
@@ -71,8 +71,10 @@ def test_a_loop_that_cannot_fuse_stays_whole(why, tmp_path):
         return i + 1, (tf.atan if why == "a node" else tf.tanh)(x @ w)
 
     def model(x):
-        steps = tf.shape(x)[0] if why == "its length" else 3
-        return tf.while_loop(lambda i, _: i < steps, step, (0, x @ w))[1]
+        def goes_on(i, x):
+            return (i < 3) & (tf.reduce_sum(x) < 2) if why == "its end" else i < 3
+
+        return tf.while_loop(goes_on, step, (0, x @ w))[1]
 
     pair = optimized(export(tmp_path, model, SPECS, [w, runs]))
     for batch in 2, 5:

@@ -31,9 +31,9 @@ def looped(step, length=lambda x: tf.shape(x)[1]):
 @pytest.mark.parametrize(
     ("step", "steps", "reason"),
     [
-        (tf.tanh, None, "its length depends on the request"),
-        (tf.asinh, 3, "in it, Asinh stays, as there is no kernel for this op"),
-        (lambda x: x + COUNTER.assign_add(1), 3, "AssignAddVariableOp in it has an effect"),
+        (lambda x: x - tf.reduce_mean(x, 0), None, "its rows depend on each other"),
+        (tf.asinh, 3, "in it, there is no kernel for Asinh"),
+        (lambda x: x + COUNTER.assign_add(1), 3, "it uses a variable that may change"),
     ],
 )
 def test_loops(step, steps, reason, tmp_path):
@@ -43,6 +43,6 @@ def test_loops(step, steps, reason, tmp_path):
         assert reason in found[op]
 
 
-def test_a_loop_that_is_too_long(tmp_path, monkeypatch):
+def test_a_loop_that_is_too_long_to_unroll_needs_no_unrolling(tmp_path, monkeypatch):
     monkeypatch.setattr("pengdnn.bridges.tensorflow.prepare.unrolling._MOST_NODES", 100)
-    assert "over 100 nodes" in reasons(tmp_path, looped(tf.tanh), x=spec(None, 50, 4))["While"]
+    assert not reasons(tmp_path, looped(tf.tanh), x=spec(None, 50, 4))

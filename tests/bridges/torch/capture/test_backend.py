@@ -27,7 +27,7 @@ def test_a_symbolic_batch_needs_one_program_and_one_packing(log):
     known = set(states._entries)
     assert_like_eager(fast, model, Ranker.request(1))
     assert fast(Ranker.request(0)).shape == (0,)
-    assert log.programs == 3
+    assert log.programs == 2
     assert packed <= known == set(states._entries)
 
 

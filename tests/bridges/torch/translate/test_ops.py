@@ -197,10 +197,9 @@ def test_what_has_no_kernel_stays_with_its_reason(log):
     reasons = log.left_to_pytorch
     assert reasons["logcumsumexp"] == reasons["round.decimals"] == "there is no kernel for this op"
     assert reasons["add.Tensor"] == "no kernel takes torch.float64"
-    assert "known number of floats" in reasons["max.dim"]
     assert reasons["max_pool2d_with_indices"] == "a result without a kernel is used"
     assert "divisor" in reasons["floor_divide"]
-    assert "maximum" in reasons["_embedding_bag_forward_only"]
+    assert not {"max.dim", "_embedding_bag_forward_only"} & set(reasons)
 
 
 def test_other_devices_stay(log):

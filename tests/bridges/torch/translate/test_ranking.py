@@ -47,6 +47,5 @@ def test_what_only_pytorch_can_rank_stays(log):
         return tops, x[:, :5].topk(2, 0).values, x.long().argmax(1)
 
     assert_exact(ranks, torch.randint(3, (6, 40)).float())
-    for reason in "PyTorch's own sort", "floats, up to 8", "only the last axis":
-        assert reason in log.text
-    assert set(log.left_to_pytorch) == {"topk", "argmax"}
+    assert "the order of unsorted results" in log.text
+    assert set(log.left_to_pytorch) == {"topk"}

@@ -18,6 +18,8 @@ def assert_exact(function, *arguments):
 def test_a_count_picks_the_same_row(log):
     table, layer = nn.Embedding(32, 4), torch.eye(4)
     assert_exact(lambda n: table(torch.log2(n + 1.0).long()) @ layer, torch.arange(70_000))
+    assert not log.left_to_pytorch  # Of integers, it is a search among known edges.
+    assert_exact(lambda n: table(torch.log2(n + 1).long()) @ layer, torch.arange(70_000.0))
     assert "last bits" in log.left_to_pytorch["log2"]
     assert set(log.left_to_pytorch) == {"log2", "_to_copy"}
 

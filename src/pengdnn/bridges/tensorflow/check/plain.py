@@ -17,6 +17,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pengdnn.bridges.tensorflow import op_library
+from pengdnn.bridges.tensorflow.model.saved_model import read_model
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.errors import PengDNNError
 from pengdnn.precision.answers import Answer, Call, as_arrays
@@ -59,7 +60,8 @@ def results(folder: Path, calls: Sequence[Call]) -> list[Results]:
 
 def _answer() -> None:
     folder, file = map(Path, sys.argv[1:])
-    op_library.register()  # The source may have been optimized before.
+    if read_model(folder).uses(op_library.OP_NAME):
+        op_library.register()
     found: list[Results] = []
     with Server(folder) as server:
         for signature, request in pickle.loads(file.read_bytes()):

@@ -1,7 +1,6 @@
 """Repeats the optimizer's check later: on other requests, and on the CPU that will serve."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from pengdnn.bridges.tensorflow import op_library
@@ -11,24 +10,12 @@ from pengdnn.bridges.tensorflow.model.saved_model import EXTRA_ASSETS, SavedMode
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.bridges.tensorflow.requests import read_requests
 from pengdnn.errors import PengDNNError
-from pengdnn.precision.accuracy import Change, changes
+from pengdnn.precision.accuracy import Recheck, changes
 from pengdnn.precision.answers import largest_error
-from pengdnn.precision.gate import check_limit, read_gate
+from pengdnn.precision.gate import read_gate
 from pengdnn.requests.labels import read_labels
 
 GATE_FILE = Path(EXTRA_ASSETS, "pengdnn.json")
-
-
-@dataclass(frozen=True)
-class Recheck:
-    requests: dict[str, int]
-    """For each signature, how many fitted it."""
-    max_error: float | None
-    """The limit. None stands for float32's rounding."""
-    max_abs_error: float
-    outputs: list[Change]
-    notes: list[str]
-    """Differences from the source that the check accepted."""
 
 
 def recheck(
@@ -39,7 +26,6 @@ def recheck(
     max_error: float | None,
     progress: Callable[[str], None],
 ) -> Recheck:
-    check_limit(max_error)
     old, new = read_model(source), read_model(optimized)
     check_limits(old)
     _check_pair(old, new)

@@ -35,12 +35,11 @@ from pengdnn.bridges.tensorflow.model.saved_model import (
 )
 from pengdnn.bridges.tensorflow.model.serving import Server
 from pengdnn.precision.answers import Call, as_arrays
+from pengdnn.precision.doubts import Shaken
 
 _ORDERING = ("TopKV2", "MaxPool", "MaxPool3D")
 
 Noise = Callable[..., Any]
-Shaken = Callable[[Call, float], list[NDArray[Any]] | None]
-"""The results of a call with errors of some strength up to 1, or None if it is rejected."""
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -48,6 +48,11 @@ _REJECTS = "Unlike the source, the optimized {!r} rejects {}: {}"
 
 class Disagreement(PengDNNError):
     """The optimized model does not give the source's results."""
+
+
+class Answering(Protocol):
+    def run(self, signature: str, request: Request) -> list[NDArray[Any]]:
+        """Raises tf.errors.OpError for a request that it rejects."""
 
 
 @dataclass
@@ -132,7 +137,7 @@ class Transcript:
         calls = (c for c in self._calls if c.signature == signature and not c.probe)
         return [call.request for call in calls if call.results is not None]
 
-    def replay(self, optimized: Server, max_error: float | None = None) -> Replay:
+    def replay(self, optimized: Answering, max_error: float | None = None) -> Replay:
         """A `max_error` is for requests like the user's, so with one the probes are left out."""
         replay, fallbacks = Replay(), fallback_count()
         self._replay((call for call in self._calls if not call.probe), optimized, max_error, replay)
@@ -143,7 +148,7 @@ class Transcript:
         return replay
 
     def _replay(
-        self, calls: Iterable[Call], optimized: Server, max_error: float | None, replay: Replay
+        self, calls: Iterable[Call], optimized: Answering, max_error: float | None, replay: Replay
     ) -> None:
         for call in calls:
             try:

@@ -1,13 +1,9 @@
-"""Latency and throughput of SavedModels that take the same requests."""
+"""Loads SavedModels that take the same request, to be timed."""
 
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 
 from pengdnn.bridges.tensorflow import op_library
@@ -18,19 +14,11 @@ from pengdnn.bridges.tensorflow.plan import Plan
 from pengdnn.bridges.tensorflow.requests import read_request
 from pengdnn.errors import PengDNNError
 
-_TURNS, _TURN_SECONDS = 12, 0.1
 
-
-@dataclass(frozen=True)
-class Measurement:
-    median_us: float
-    p99_us: float
-    requests_per_second: float
-
-
-def bench(
+@contextmanager
+def calls_of(
     folders: Sequence[Path], inputs: Path | None, threads: int | None, clients: int
-) -> list[Measurement]:
+) -> Iterator[list[Callable[[], object]]]:
     models = [read_model(folder) for folder in folders]
     given = read_request(inputs, models[0].signatures) if inputs else {}
     name = next(iter(given or models[0].signatures))
@@ -51,32 +39,6 @@ def bench(
             limits = {node: n for model in models for node, n in Plan(model).id_limits.items()}
             request = sample_request(servers[0].run, name, signature, limits)
         try:
-            return measure_under_load([server.bind(name, request) for server in servers], clients)
+            yield [server.bind(name, request) for server in servers]
         except tf.errors.OpError as error:
             raise PengDNNError(f"a model rejects the request: {first_line(error)}") from error
-
-
-def measure_under_load(calls: Sequence[Callable[[], object]], clients: int) -> list[Measurement]:
-    """The calls take turns. In a turn, each client makes one request after another."""
-
-    def client(call: Callable[[], object]) -> list[float]:
-        times = [time.perf_counter()]
-        while times[-1] < times[0] + _TURN_SECONDS:
-            call()
-            times.append(time.perf_counter())
-        return list(np.diff(times))
-
-    latencies: list[list[float]] = [[] for _ in calls]
-    with ThreadPoolExecutor(clients) as pool:
-        for turn in range(_TURNS + 1):
-            for call, samples in zip(calls, latencies, strict=True):
-                for times in pool.map(client, [call] * clients):
-                    samples += times if turn else []  # The first turn warms up.
-    return [
-        Measurement(
-            median_us=1e6 * float(np.median(samples)),
-            p99_us=1e6 * float(np.percentile(samples, 99)),
-            requests_per_second=clients / float(np.mean(samples)),
-        )
-        for samples in latencies
-    ]

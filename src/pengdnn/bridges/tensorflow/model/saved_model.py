@@ -1,11 +1,8 @@
 """SavedModel folders: reading the protobuf, and writing an edited copy whole or not at all."""
 
-import fcntl
-import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +15,11 @@ from tensorflow.python.saved_model import fingerprinting_utils
 
 from pengdnn.bridges.model_folders import PROTOBUF, TEXT_PROTOBUF, protobuf_in
 from pengdnn.bridges.tensorflow.model.paths import plain_path
+from pengdnn.bundle.manifest import is_bundle
 from pengdnn.errors import PengDNNError
+from pengdnn.folders import staged
 
 EXTRA_ASSETS = "assets.extra"
-_STAGING = ".pengdnn-staging-"
 _FINGERPRINT = "fingerprint.pb"
 _NOT_SERVED = ("__saved_model_init_op", "__saved_model_train_op")
 
@@ -69,6 +67,8 @@ def read_model(folder: Path) -> SavedModel:
         )
     if not folder.exists():
         raise PengDNNError(f"{folder} does not exist")
+    if is_bundle(folder):
+        raise PengDNNError(f"{folder} is a bundle, and a SavedModel folder is needed")
     if not (file := protobuf_in(folder)):
         nearby = list(filter(protobuf_in, [folder.parent, *sorted(folder.glob("*"))]))
         hint = f". Did you mean {nearby[-1]}?" if nearby else ""
@@ -115,32 +115,12 @@ def functions_in(node: Any) -> list[str]:
     return [node.op, *filter(None, named)]
 
 
-def check_destination(source: Path, destination: Path) -> None:
-    if destination.exists() or destination.is_symlink():
-        raise PengDNNError(f"{destination} already exists; remove it or choose another folder")
-    if destination.resolve().is_relative_to(source.resolve()):
-        raise PengDNNError(f"{destination} is inside the source model, which is never changed")
-
-
 @contextmanager
 def staged_copy(source: Path, destination: Path) -> Iterator[Path]:
     """Yields a hidden copy, which becomes `destination` if all goes well."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(destination.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix=_STAGING, dir=destination.parent) as hidden,
-        _opened(Path(hidden)) as folder,
-    ):
-        with suppress(OSError):  # Where nothing can be locked, nothing is removed either.
-            fcntl.flock(folder, fcntl.LOCK_EX)
-        copy = Path(hidden) / "model"
+    with staged(destination) as copy:
         _copy_tree(source, copy)
         yield copy
-        for path in copy, *copy.rglob("*"):  # Or a power cut could leave empty files in place.
-            with _opened(path) as descriptor:
-                os.fsync(descriptor)
-        check_destination(source, destination)
-        copy.rename(destination)
 
 
 def write_protobuf(model: SavedModel, folder: Path) -> None:
@@ -171,25 +151,8 @@ def _parsed(file: Path) -> Any:
     return proto
 
 
-def _remove_abandoned(parent: Path) -> None:
-    """Removes the copies that killed runs left. A live run locks its folder before filling it."""
-    for copy in list(parent.glob(f"{_STAGING}*/model")):
-        with suppress(OSError), _opened(copy.parent) as folder:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(copy.parent)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
 def _copy_tree(source: Path, copy: Path) -> None:
     """Copies without permissions, which shutil.copytree would keep from a read-only source."""
-    copy.mkdir()
+    copy.mkdir(exist_ok=True)
     for entry in source.iterdir():
         (_copy_tree if entry.is_dir() else shutil.copyfile)(entry, copy / entry.name)

@@ -61,14 +61,18 @@ class Within(Tensors, Protocol):
 
 class Analysis(Verdicts[str]):
     def __init__(
-        self, scope: Scope, exact: Container[str] = (), left: Mapping[str, str] | None = None
+        self,
+        scope: Scope,
+        exact: Container[str] = (),
+        left: Mapping[str, str] | None = None,
+        has_host: bool = True,
     ) -> None:
         """The nodes in `exact` lead to a step. Those in `left` stay, for the reason given."""
-        super().__init__()
+        super().__init__(has_host)
         self.exact, self._left = exact, left or {}
         self.scope, self.nodes = scope, scope.body.nodes
         self.build = Builder()
-        self._edges = edges_ahead(scope, exact) if exact else {}
+        self._edges = edges_ahead(scope, exact) if exact and has_host else {}
         self.values: dict[Tensor, Value] = {}
         self.origins: dict[Atom, Tensor] = {}
         """The host's tensor that each symbol is a size of."""
@@ -231,7 +235,8 @@ class Analysis(Verdicts[str]):
             raise Unsupported(
                 f"a variable of strings, or over {MOST_ELEMENTS}, can only be looked up"
             )
-        if reason := self._left.get(node.name) or self._doubt_about_bits(node, results):
+        reason = self._left.get(node.name) or self._doubt_about_bits(node, results)
+        if reason and self.leaves_in_doubt(node.name):
             # The node stays, but its shapes are kept so that the batch remains one symbol.
             self.shapes |= {Tensor(node.name, port): x.shape for port, x in enumerate(results)}
             raise Unsupported(reason)

@@ -32,14 +32,17 @@ class Listener:
         self._said: set[str] = set()
         self._listen()
         # `torch.compiler.reset` forgets every listener, and calls nothing afterwards.
-        forget = callback_handler.clear
-        callback_handler.clear = lambda: forget() or self._listen()
+        self._forget, callback_handler.clear = callback_handler.clear, self._listen_again
         detect = torch.nn.modules.transformer._detect_is_causal_mask
         torch.compiler.substitute_in_graph(detect, skip_signature_check=True)(ignore_causality)
 
     def _listen(self) -> None:
         callback_handler.register_start_callback(self._start)
         callback_handler.register_end_callback(self._end)
+
+    def _listen_again(self) -> None:
+        self._forget()
+        self._listen()
 
     def _start(self, compile: Any) -> None:
         if not self._is_ours():

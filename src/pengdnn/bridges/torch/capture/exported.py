@@ -27,11 +27,12 @@ class Exported:
 
         state, graph = program.state_dict | program.constants, program.graph
         self.weights: dict[Any, Any] = {}
+        self.names: dict[Any, str] = {}
         for node, spec in zip(
             graph.find_nodes(op="placeholder"), signature.input_specs, strict=True
         ):
             if spec.kind is not InputKind.USER_INPUT:
-                self.weights[node] = state[spec.target]
+                self.weights[node], self.names[node] = state[spec.target], spec.target
             elif not isinstance(node.meta.get("val"), torch.Tensor):
                 graph.erase_node(node)  # A constant, which tracing has written into the graph.
         versioned = {

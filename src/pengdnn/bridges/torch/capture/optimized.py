@@ -26,7 +26,7 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
         self._form: list[object] = []
         take_apart(examples, [], self._form)
         with torch.inference_mode(False), torch.no_grad():
-            snapshot = _snapshot(module)
+            snapshot = snapshot_of(module)
             self._exports = exports_of(snapshot, examples, axes)
             for export in self._exports:
                 export.compile()
@@ -82,7 +82,7 @@ def _run_on_copies(export: Exported, tensors: list[Any]) -> Any:
     return export.run([tensor.contiguous() for tensor in tensors])
 
 
-def _snapshot(module: Any) -> Any:
+def snapshot_of(module: Any) -> Any:
     """A copy that shares the embedding tables, which may be most of the machine's memory."""
     tables = torch.nn.Embedding, torch.nn.EmbeddingBag
     shared = {
@@ -96,4 +96,4 @@ def _snapshot(module: Any) -> Any:
 
 def explained(module: Any, examples: tuple[Any, ...], axes: Collection[int]) -> Explanation:
     with torch.inference_mode(False), torch.no_grad():
-        return exports_of(_snapshot(module), examples, axes)[0].plan.explanation
+        return exports_of(snapshot_of(module), examples, axes)[0].plan.explanation

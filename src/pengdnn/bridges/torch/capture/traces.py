@@ -1,6 +1,5 @@
 """One `torch.export` of a module, and the sizes for which it holds."""
 
-import operator
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -10,7 +9,7 @@ from unittest.mock import patch
 import torch
 from torch.export.graph_signature import InputKind
 from torch.fx.experimental import _config as shapes_config
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
 from torch.utils import _pytree as pytree
 
 from pengdnn.bridges.torch.capture.dynamo import ignore_causality
@@ -93,13 +92,17 @@ class Trace:
         return is_possible and self._steps(values) == other._steps({})
 
     @cached_property
-    def _guard(self) -> Callable[[list[int]], bool]:
+    def condition(self) -> str:
+        """In Python, of L['t0'] and so on: all the inputs' sizes in a row."""
         sizes = [size for tensor in self.inputs for size in tensor.shape]
         shapes = next((s.node.shape_env for s in sizes if isinstance(s, torch.SymInt)), None)
         if shapes is None:
-            return partial(operator.eq, sizes)
-        condition = shapes.produce_guards_expression(sizes, ignore_static=False) or "True"
-        return partial(shapes.evaluate_guards_expression, compile(condition, "<guards>", "eval"))
+            return " and ".join(["True", *(f"L['t{i}'] == {n}" for i, n in enumerate(sizes))])
+        return str(shapes.produce_guards_expression(sizes, ignore_static=False) or True)
+
+    @cached_property
+    def _guard(self) -> Callable[[list[int]], bool]:
+        return partial(ShapeEnv().evaluate_guards_expression, compile(self.condition, "", "eval"))
 
     def _shapes_at(self, values: Mapping[Any, int]) -> Shapes:
         return [tuple(_at(size, values) for size in tensor.shape) for tensor in self.inputs]

@@ -121,9 +121,11 @@ class Translation:
 
 
 class Analysis(Verdicts[Node]):
-    def __init__(self, nodes: Sequence[Node], weights: Container[Node], measures: bool) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], weights: Container[Node], measures: bool, has_host: bool = True
+    ) -> None:
         """With `measures`, a region finds sizes in the data, which PyTorch's nodes cannot use."""
-        super().__init__()
+        super().__init__(has_host)
         self.weights, self._measures = weights, measures
         self.stairs = {node: stairs for node in nodes if (stairs := stairs_of(node))}
         self.origins: dict[Atom, tuple[Node, int | None]] = {}
@@ -178,7 +180,7 @@ class Analysis(Verdicts[Node]):
             _is_approximated(node)
             or not has_the_hosts_bits(results[node], operands)
             or self._hosts_chains.intersection(filter(holds_floats, node.all_input_nodes))
-        ):
+        ) and self.leaves_in_doubt(node):
             raise Unsupported(OTHER_BITS)
 
     def _is_free(self, node: Node) -> bool:

@@ -13,7 +13,7 @@ from pengdnn.bridges.torch.partition.explanation import Explanation, Stay
 from pengdnn.bridges.torch.partition.regions import Region, regions_of
 from pengdnn.bridges.torch.run.programs import program_for
 from pengdnn.bridges.torch.translate.analysis import Analysis, Node, handover_order, inverse
-from pengdnn.bridges.torch.translate.items import ITEM
+from pengdnn.bridges.torch.translate.items import CHECK, ITEM
 from pengdnn.bridges.torch.translate.ops.call import op_name
 from pengdnn.jit.llvm import CompileError
 from pengdnn.log import verbose
@@ -25,10 +25,10 @@ class Plan:
 
     def __init__(self, module: Any, weights: Container[Node]) -> None:
         tidy(module.graph)
-        self._module, self._nodes = module, list(module.graph.nodes)
+        self.module, self._nodes = module, list(module.graph.nodes)
         stored = {node for node in self._nodes if node in weights or node.op == "get_attr"}
         self.analysis = Analysis(self._nodes, stored, measures=True)
-        if self.analysis.reasons and module.graph.find_nodes(op="call_function", target=ITEM):
+        if self.analysis.reasons and any(node.target in (ITEM, CHECK) for node in self._nodes):
             self.analysis = Analysis(self._nodes, stored, measures=False)
         self.regions = regions_of(self.analysis)
 
@@ -47,7 +47,7 @@ class Plan:
             verbose(str(stay))
         if left and not self.regions:
             warnings.warn(f"pengdnn: PyTorch runs all of a graph. {left[0]}", stacklevel=1)
-        writer = _Writer(self._module, self.regions)
+        writer = _Writer(self.module, self.regions)
         for node in self._nodes:
             if self.analysis.roles[node] is Role.HOST:
                 writer.write(node)

@@ -1,27 +1,19 @@
-// Programs on NumPy arrays. NumPy's own C API is used because a call has 2 microseconds in all.
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include <nanobind/nanobind.h>
+// Programs on NumPy arrays.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <numpy/arrayobject.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "hosts/pool.h"
 #include "hosts/python/module.h"
+#include "hosts/python/numpy.h"
 #include "runtime/run.h"
 
 namespace nb = nanobind;
 
 namespace pengdnn {
 namespace {
-
-// bfloat16's number is known once ml_dtypes has registered it.
-std::vector<std::pair<DType, int>> numpy_types = {
-    {DType::kF32, NPY_FLOAT32}, {DType::kI32, NPY_INT32},   {DType::kI64, NPY_INT64},
-    {DType::kBool, NPY_BOOL},   {DType::kF16, NPY_FLOAT16}, {DType::kI8, NPY_INT8},
-    {DType::kU8, NPY_UINT8}};
 
 Array ArrayOf(nb::handle object, const std::string& name) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
@@ -110,9 +102,7 @@ class Executable {
 
     nb::object result = nb::borrow(given);
     if (given.is_none()) {
-      const auto type = std::find_if(numpy_types.begin(), numpy_types.end(),
-                                     [&](const auto& pair) { return pair.first == output.dtype; });
-      result = nb::steal(PyArray_SimpleNew(rank, dims, type->second));
+      result = nb::steal(PyArray_SimpleNew(rank, dims, NumPyType(output.dtype)));
       if (!result) throw nb::python_error();
     } else {
       const Array array = ArrayOf(given, "out");
@@ -195,6 +185,7 @@ NB_MODULE(_runtime, module) {
       .def(nb::init<const Executable&>(), nb::keep_alive<1, 2>());
   DefineShortcuts(module);
   DefineTorchHost(module);
+  DefineBundles(module);
   module.def("completed_runs", [] { return completed_runs; });
   module.def("cpu_features", [] { return Cpu::Host().features; });
   module.def("cpu_model", [] { return Cpu::Host().model; });

@@ -27,6 +27,7 @@ nanobind::object CallExecutable(nanobind::handle executable, const std::vector<P
                                 nanobind::handle out, bool in_place);
 
 void DefineShortcuts(nanobind::module_& module);
+void DefineBundles(nanobind::module_& module);
 void DefineTorchHost(nanobind::module_& module);
 
 }  // namespace pengdnn

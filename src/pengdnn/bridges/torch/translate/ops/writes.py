@@ -30,7 +30,7 @@ def _scatter(call: Call, x: Value, dim: int, ids: Value, source: Operand) -> Val
     if any(ids.shape[other] != x.shape[other] for other in order[:-1]):
         indices = [_positions(build, ids, other) for other in range(x.rank)]
         indices[axis] = checked(build, ids, x.shape[axis])
-        return _index_put(call, x, indices, values, call.op == "scatter_add")
+        return _put_at(build, x, indices, values, call.op == "scatter_add")
     turned = [build.transpose(each, order) for each in (x, ids, values)]
     rows = product(turned[0].shape[:-1])
     matrices = (build.reshape(each, (rows, each.shape[-1])) for each in turned)
@@ -50,6 +50,10 @@ def _index_put(
     build, given = call.build, [ids for ids in indices if ids]
     if len(given) < len(indices) or not all(ids.dtype.is_integer for ids in given):
         raise Unsupported("it takes a mask, or skips an axis")
+    return _put_at(build, x, given, values, accumulate)
+
+
+def _put_at(build: Builder, x: Value, given: list[Value], values: Value, accumulate: bool) -> Value:
     places = build.constant(0, DType.I64)
     for ids, size in zip(given, x.shape, strict=False):
         start = build.apply("mul", places, scalar(build, size, DType.I64))
