@@ -5,11 +5,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pengdnn.tensorflow
+from pengdnn.bridges.tensorflow.export import opened
 from pengdnn.bridges.tensorflow.model.saved_model import read_model
 from pengdnn.bridges.tensorflow.requests import read_request
+from pengdnn.bundle.export import Settings, export
+from pengdnn.log import verbose
 from pengdnn.requests.fitting import Request
 
 NUMERIC = ("coarse", "wdl", "deepfm", "dcnv2", "autoint", "mmoe", "din", "dlrm", "shared_user")
@@ -25,6 +29,16 @@ class Model:
     optimized: Path
     requests: dict[int, Request]
     optimize_seconds: float
+
+    @cached_property
+    def bundle(self) -> Path:
+        return exported(self.stock, self.optimized.with_suffix(".bundle"))
+
+
+def exported(stock: Path, out: Path) -> Path:
+    with opened(stock, None, [stock.with_suffix(".b32.npz")], verbose) as sides:
+        export(*sides, out, Settings(), verbose)
+    return out
 
 
 @contextmanager

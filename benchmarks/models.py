@@ -2,12 +2,14 @@
 
     python -m benchmarks.models FOLDER [NAME ...]
 
-All rivals take turns in one process. It runs once with TensorFlow's oneDNN off and once with it on,
-and each cell keeps the run that is worse for us. The README's chart is left in FOLDER.
+It times the optimized model in a session, and the bundle in `pengdnn.load`. All rivals take turns
+in one process. It runs once with TensorFlow's oneDNN off and once with it on, and each cell keeps
+the run that is worse for us. The README's chart is left in FOLDER.
 """
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmarks import chart, report
@@ -25,7 +27,10 @@ class Cell:
 
     @property
     def best_peer(self) -> str:
-        return min((name for name in self.seconds if name != "us"), key=self.seconds.__getitem__)
+        return min(
+            (name for name in self.seconds if name not in ("us", "bundle")),
+            key=self.seconds.__getitem__,
+        )
 
     @property
     def over_stock(self) -> float:
@@ -34,6 +39,19 @@ class Cell:
     @property
     def over_best(self) -> float:
         return self.seconds[self.best_peer] / self.seconds["us"]
+
+    @property
+    def bundle_over_best(self) -> float:
+        return self.seconds[self.best_peer] / self.seconds["bundle"]
+
+
+def _loaded(bundle: Path):
+    """Unlike the peers, it takes and gives a dictionary on every call."""
+    import pengdnn
+
+    pengdnn.set_num_threads(1)
+    model = pengdnn.load(bundle)
+    return lambda request: partial(model, dict(request))
 
 
 def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
@@ -47,7 +65,8 @@ def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
     from pengdnn.targets import host_target
 
     def agreeing(call, expected):
-        for actual, wanted in zip(call(), expected, strict=True):
+        results = reply.values() if isinstance(reply := call(), dict) else reply
+        for actual, wanted in zip(results, expected, strict=True):
             np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
         return looped(call)
 
@@ -57,7 +76,7 @@ def measure(arguments: list[str]) -> dict[tuple[str, int], Cell]:
         expected = {batch: stock(request)() for batch, request in model.requests.items()}
         loops = {
             name: {b: agreeing(side(request), expected[b]) for b, request in model.requests.items()}
-            for name, side in (("us", ours), ("stock", stock))
+            for name, side in (("us", ours), ("bundle", _loaded(model.bundle)), ("stock", stock))
         }
         for name, load in peers.PEERS.items() if model.name in catalogue.NUMERIC else ():
             try:
@@ -84,6 +103,7 @@ def main() -> None:
     over_stock = {key: min(run[key].over_stock for run in runs) for key in runs[0]}
     cells = {key: min((run[key] for run in runs), key=lambda c: c.over_best) for key in runs[0]}
 
+    alone = {key: min(run[key].bundle_over_best for run in runs) for key in runs[0]}
     report.header(
         "Model",
         "Batch",
@@ -92,12 +112,21 @@ def main() -> None:
         "Over best peer",
         "Best peer",
         "FMA limit / ours",
+        "Bundle, µs",
+        "Bundle over best peer",
     )
     for (name, batch), cell in cells.items():
         us = cell.seconds["us"]
         ratios = f"{over_stock[name, batch]:.2f}x", f"{cell.over_best:.2f}x"
+        bundle = report.micros(cell.seconds["bundle"]), f"{alone[name, batch]:.2f}x"
         report.row(
-            name, batch, report.micros(us), *ratios, cell.best_peer, f"{cell.limit / us:.0%}"
+            name,
+            batch,
+            report.micros(us),
+            *ratios,
+            cell.best_peer,
+            f"{cell.limit / us:.0%}",
+            *bundle,
         )
     print()
     for what, ratios, mean, worst in (
@@ -112,6 +141,18 @@ def main() -> None:
             [c.over_best for (n, _), c in cells.items() if n != "columns"],
             2.0,
             1.05,
+        ),
+        (
+            "Bundles over the best peer",
+            [r for (n, _), r in alone.items() if n != "columns"],
+            3.0,
+            1.3,
+        ),
+        (
+            "The same at batch 1",
+            [r for (n, b), r in alone.items() if n != "columns" and b == 1],
+            5.0,
+            1.3,
         ),
         ("columns over stock", [r for (n, _), r in over_stock.items() if n == "columns"], 5.0, 2.5),
     ):

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,3 +32,26 @@ def our_kernel_runs():
     before = _runtime.completed_runs()
     yield
     assert _runtime.completed_runs() > before
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process. Returns its output, or its message if it is to fail."""
+    import pengdnn.cli
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["pengdnn", *map(str, arguments)])
+        before = set(tmp_path.iterdir())
+        with pytest.raises(SystemExit) as exit:
+            pengdnn.cli.main()
+        if fails:
+            assert set(tmp_path.iterdir()) == before, "a failed command left something behind"
+            assert exit.value.code.startswith("pengdnn: error: ")
+            assert "\n" not in exit.value.code or "In the way:" in exit.value.code
+            return exit.value.code
+        assert exit.value.code == 0
+        return capsys.readouterr().out
+
+    return run

@@ -7,7 +7,7 @@ ARM_HEADERS := $(filter %.h,$(NATIVE)) $(wildcard tests/native/*.h)
 ARM_RUNTIME := $(wildcard src/pengdnn/native/runtime/*.cc) src/pengdnn/native/hosts/pool.cc
 ARM_PROGRAMS := $(ARM)/run_program $(ARM)/runtime_tests
 ARM_TESTS := $(wildcard tests/arm/test_*.py)
-ARM_SLOW_TESTS := tests/arm/test_c_library.py tests/arm/test_package.py tests/arm/test_tensorflow.py
+ARM_SLOW_TESTS := $(patsubst %,tests/arm/test_%.py,bundles c_library package tensorflow)
 arm_objects = $(patsubst %.cc,$(ARM)/objects/%.o,$(ARM_RUNTIME) $(1))
 
 .PHONY: test-arm test-arm-quick arm-tools

@@ -1,6 +1,7 @@
 """Installs into empty environments outside the checkout, with the oldest and newest TensorFlow."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+
+from support.bundles import bundled
 
 ROOT = Path(__file__).parents[2]
 OLDEST, NEWEST = "2.20.0", "2.22.0"
@@ -86,3 +89,15 @@ def test_the_newest_tensorflow_passes_the_tests_of_serving(from_wheel):
         for name in ("test_serving", "precision/test_precision", "test_stored")
     )
     from_wheel.run("pytest", "-p", "no:cacheprovider", *files)
+
+
+def test_a_bundle_runs_where_no_framework_is_installed(ranker, tmp_path):
+    bundle, bare = bundled(ranker.source), Environment(tmp_path, ROOT, OLDEST)
+    assert not {"tensorflow", "torch"} & {*re.findall(r"^[a-z]+", bare.run("pip", "list"), re.M)}
+    bare.run("pip", "uninstall", "--yes", "llvmlite")
+    np.savez(tmp_path / "request.npz", **ranker.request(0, 300))
+    script = "model = pengdnn.load(sys.argv[1]); reply = model(numpy.load('request.npz'))"
+    bare.run(
+        "python", "-c", f"import sys, numpy, pengdnn; {script}; numpy.savez('y', **reply)", bundle
+    )
+    ranker.assert_right(np.load(tmp_path / "y.npz")["y00"], 0, 300)

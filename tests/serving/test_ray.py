@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.bundles import bundled
+
 LOOPBACK, REPLICAS, CPUS = "127.0.0.1", 2, 1
 
 
-@pytest.fixture
-def cluster(ranker, op_library, tmp_path, monkeypatch):
+@pytest.fixture(params=["optimized", "bundle"])
+def cluster(request, ranker, op_library, tmp_path, monkeypatch):
     # With no cluster description in its home, Ray asks cloud metadata servers where it is, even
     # when usage statistics are off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -29,6 +31,9 @@ def cluster(ranker, op_library, tmp_path, monkeypatch):
     import ray_serve
     from ray import serve
 
+    model = ranker.optimized
+    if request.param == "bundle":
+        model = bundled(ranker.source, out=tmp_path / "bundle")
     with socket.create_server((LOOPBACK, 0)) as unused:
         port = unused.getsockname()[1]
     context = ray.init(
@@ -40,9 +45,7 @@ def cluster(ranker, op_library, tmp_path, monkeypatch):
     )
     try:
         serve.start(http_options={"host": LOOPBACK, "port": port})
-        serve.run(
-            ray_serve.app({"model": str(ranker.optimized), "replicas": REPLICAS, "cpus": CPUS})
-        )
+        serve.run(ray_serve.app({"model": str(model), "replicas": REPLICAS, "cpus": CPUS}))
         yield port, Path(context.address_info["session_dir"], "logs")
         serve.shutdown()
     finally:

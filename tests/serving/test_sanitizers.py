@@ -116,6 +116,17 @@ def test_c_library(sanitizer, extension, tmp_path):
     sanitizer.assert_is_in(next(tmp_path.glob("*/lib/libpengdnn.so")))
 
 
+def test_bundles(sanitizer, extension, tmp_path):
+    chosen = "c_programs" if sanitizer.finds_races else "not (no_framework or mapped)"
+    files = (
+        "tests/bundle/test_c_api.py",
+        "tests/bundle/test_load.py",
+        "tests/bridges/tensorflow/export",
+    )
+    sanitizer.run_tests(extension, *files, "-k", chosen, "--basetemp", tmp_path)
+    sanitizer.assert_is_in(next(tmp_path.glob("*/lib/libpengdnn_bundle.so")))
+
+
 def test_tensorflow_op(sanitizer, extension, tmp_path):
     sanitizer.build("pengdnn", "build-op", "-o", tmp_path)
     sanitizer.assert_is_in(op := tmp_path / "pengdnn_op.so")

@@ -60,7 +60,9 @@ class Model(_runtime.Bundle):
             array = converted(name, np.asarray(given), wanted)
         except ValueError as error:
             raise Misfit(f"{name!r} is no array: {error}") from error
-        return np.require(array.view(wanted.dtype) if not wanted.is_text else array, None, ["C", "A"])
+        return np.require(
+            array.view(wanted.dtype) if not wanted.is_text else array, None, ["C", "A"]
+        )
 
 
 def load(folder: str | os.PathLike[str], *, check_all: bool = False) -> Model:

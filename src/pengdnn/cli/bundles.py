@@ -21,7 +21,11 @@ def explain_bundle(folder: Path, inputs: Path | None) -> None:
     output.say(f"One program: {output.counted(manifest.operations)}")
     output.say(output.listed("Target", manifest.targets))
     weights = sorted(manifest.weights, key=lambda weight: -weight.bytes)
-    sides: dict[str, Sequence[Port]] = {"Input": manifest.inputs, "Output": manifest.outputs, "Weight": weights[:_LARGEST_FEW]}
+    sides: dict[str, Sequence[Port]] = {
+        "Input": manifest.inputs,
+        "Output": manifest.outputs,
+        "Weight": weights[:_LARGEST_FEW],
+    }
     output.table(
         ("", "Name", "Type", "Shape"),
         [

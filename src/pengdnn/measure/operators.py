@@ -17,8 +17,8 @@ from pengdnn.ops.concat import concat
 from pengdnn.ops.elementwise import sigmoid
 from pengdnn.ops.linear import Linear
 from pengdnn.ops.programs import target
-from pengdnn.threads import set_num_threads
 from pengdnn.ops.softmax import softmax
+from pengdnn.threads import set_num_threads
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def fitted_shape(key: str, shape: tuple[int, ...], wanted: Input) -> tuple[int, 
 
 
 def check_type(key: str, dtype: np.dtype[Any], wanted: Input) -> None:
-    kinds = "OSU" if wanted.is_text else "Obiuf"
+    kinds = "OSUT" if wanted.is_text else "Obiuf"
     if dtype.kind not in kinds and dtype.name != wanted.type_name:
         raise Misfit(f"{key!r} has type {dtype}, but {wanted.type_name} is needed")
 

@@ -11,7 +11,7 @@ def configuration(manifest: Manifest, instances: int) -> str:
     is_batched = not manifest.not_batched_because
 
     def tensor(side: str, port: Port) -> str:
-        dims = "[1] reshape { shape: [] }"
+        dims = "[1] reshape { shape: [] }" if is_batched else "[1]"
         dims = dims if gains_an_axis(manifest, port) else str(list(port.dims[is_batched:]))
         kind = "STRING" if port.type == "string" else TYPES[port.type]
         return f"{side} {{ name: {_quoted(port.name)} data_type: TYPE_{kind} dims: {dims} }}"

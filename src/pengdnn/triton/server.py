@@ -126,5 +126,6 @@ def _installed() -> tuple[str, dict[str, str]]:
             f"  pip install --no-deps {_WHEEL}==0.7.0\n"
             "That wheel holds the server. Its own dependencies would downgrade NumPy"
         ) from None
-    libraries = {"LD_LIBRARY_PATH": str(root / "nvidia_pytriton.libs")}
+    folders = root / "nvidia_pytriton.libs", os.environ.get("LD_LIBRARY_PATH")
+    libraries = {"LD_LIBRARY_PATH": ":".join(map(str, filter(None, folders)))}
     return str(root / "pytriton/tritonserver/bin/tritonserver"), libraries

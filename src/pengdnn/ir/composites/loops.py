@@ -204,7 +204,9 @@ class _Closer:
 
     def _remade(self, value: Value) -> Value:
         op, axes = value.op, value.rank and value.op.operand_axes(value, 0, value.shape[0])
-        if isinstance(op, ir.Expand | ir.Assume) and not isinstance(value.operands[0].shape[0], int):
+        if isinstance(op, ir.Expand | ir.Assume) and not isinstance(
+            value.operands[0].shape[0], int
+        ):
             axes = [0]  # Two names for the batch size, which `_shape` requires to agree.
         is_plain = not isinstance(op, Loop) and len(value.result_types) == 1
         if not axes or not is_plain or not set(axes) <= {0, None}:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pengdnn.ir.builder import Builder, Unsupported
+from pengdnn.ir.matching import call_of
+from pengdnn.ir.ops.sources import Iota
 from pengdnn.ir.value import Axes, Op, Tile, Type, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.program import FaultKind
@@ -74,6 +76,14 @@ def embedding_bag(
         raise Unsupported("an embedding bag needs a vector of integer offsets")
     if weights and not weights.dtype.is_float:
         raise Unsupported("an embedding bag needs float weights")
+    if offsets and bags == offsets.shape[0] and (length := _even_length(ids, offsets)):
+        shape = offsets.shape[0], length
+        weights = weights and build.assume(weights, ids.shape, "the ids and their weights differ")
+        ids, weights, offsets = (
+            build.reshape(ids, shape),
+            weights and build.reshape(weights, shape),
+            None,
+        )
     if offsets:
         entries = offsets.shape[0]
         if bags is None:
@@ -86,3 +96,11 @@ def embedding_bag(
     operands = filter(None, (table, ids, weights, offsets))
     op = EmbeddingBag(mode, weights is not None, Type(dtype, (bags, width)), build.label, padding)
     return build.make(op, *operands)
+
+
+def _even_length(ids: Value, offsets: Value) -> int | None:
+    """If the offsets only cut a flattened matrix back into its rows, as PyTorch's do."""
+    match call_of(offsets):
+        case "mul", [Value(Iota(count)), int(length)] if (count * length,) == ids.shape:
+            return length
+    return None

@@ -16,7 +16,8 @@ from pengdnn.errors import PengDNNError
 from pengdnn.precision.answers import Answer
 from pengdnn.requests.fitting import Request
 
-_REFUSES = "Unlike the source, the bundle refuses a made-up request with {}: {}"
+_REFUSES = "Unlike the source, the bundle refuses a made-up request with {}: {:.200}"
+_DIFFERS = "{!r} differs from the source's for a made-up request with {}."
 
 
 class SavedModelSource:
@@ -47,6 +48,8 @@ class SavedModelSource:
         for call in [call for call, why in replay.rejected.items() if why in runner.misfits]:
             self._notes[_REFUSES.format(call.probe, replay.rejected.pop(call))] = None
         if self._has_doubts:  # Probes seek out the very edges of which the report warns.
+            probed = [answer for answer in replay.answers if answer.call.probe]
+            self._notes |= {_DIFFERS.format(a.output, a.call.probe): None for a in probed}
             replay.answers = [answer for answer in replay.answers if not answer.call.probe]
         return self._transcript.judge(replay)
 

@@ -37,6 +37,9 @@ class ModuleSource:
         ]
         self.sample = self.given[0]
         self._calls = [Call("forward", each, self._run(each), True) for each in self.given]
+        for old, new in zip(self._calls[0].results or (), self._run(self.sample), strict=True):
+            if not Answer(self._calls[0], 0, "", old, new).agrees:
+                raise PengDNNError("the module disagrees with itself: is it in training mode?")
         for probe, request in self._made_up():
             with suppress(Exception):  # The module's own, of any kind: it takes no such request.
                 self._calls.append(Call("forward", request, self._run(request), probe=probe))
@@ -56,7 +59,7 @@ class ModuleSource:
                 )
                 raise PengDNNError(
                     f"the bundle disagrees with the module on {answer.output!r}{made_up}: "
-                    f"{answer.describe(doubt.positions())}. Is the module in training mode?"
+                    + answer.describe(doubt.positions())
                 )
             self._notes |= {_TIES.format(d.answer.output): None for d in doubts if not call.probe}
         return [answer for answer in answers if not answer.call.probe]

@@ -76,6 +76,7 @@ pengdnn_array Joined::Of(const pengdnn_port& port, Request* const* requests, siz
   if (wanted == Type::kBool) {
     for (char& flag : bytes_) flag = flag != 0;
   }
+  if (port.rank == 0 && dims_ == std::vector<int64_t>{1}) dims_.clear();  // Triton has no scalars.
   strings_.clear();
   size_t start = 0;
   for (const auto& [end, items] : ends) SplitStrings(port, start, end, items), start = end;
@@ -97,6 +98,7 @@ void AddOutput(Response* response, const char* name, const pengdnn_array& array,
   const auto [type, item_bytes] = kElements[array.type - 1];
   std::vector<int64_t> dims(array.dims, array.dims + array.rank);
   if (rows >= 0) dims[0] = rows, first *= Product(array.dims + 1, array.rank - 1);
+  if (dims.empty()) dims = {1};
   const int64_t count = Product(dims.data(), dims.size());
   const char* data = static_cast<const char*>(array.data) + first * item_bytes;
   size_t size = count * item_bytes;
