@@ -38,7 +38,7 @@ def _passage(number: int) -> str:
 def _runtimes(module: torch.nn.Module, example: tuple) -> list[runtimes.Peer]:
     axes = {name: {0: "batch", 1: "length"} for name in INPUTS}
     with tempfile.TemporaryDirectory() as folder:
-        file, names = Path(folder) / "model.onnx", {"input_names": INPUTS, "output_names": ["y"]}
+        file, names = Path(folder) / "model.onnx", {"input_names": [*INPUTS], "output_names": ["y"]}
         torch.onnx.export(module, example, file, dynamic_axes=axes, dynamo=False, **names)
         return [runtimes.onnx_runtime(file), runtimes.openvino(file)]
 

@@ -17,7 +17,7 @@ from support.models import Loaded, assert_same
 
 WITHOUT_A_COMPILER = """
 import pickle, sys
-sys.modules.update(dict.fromkeys(["tensorflow", "torch", "llvmlite"]))
+sys.modules.update(dict.fromkeys(["tensorflow", "torch", "llvmlite", "ml_dtypes"]))
 import pengdnn
 reply = pengdnn.load(sys.argv[1])(**pickle.load(sys.stdin.buffer))
 assert "libLLVM" not in (maps := open("/proc/self/maps").read()) and "llvmlite" not in maps

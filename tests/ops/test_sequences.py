@@ -64,3 +64,13 @@ def test_top_k_is_a_stable_sort_with_nan_first(rows, length, share, data):
     scores, positions = pengdnn.top_k(x, k)
     np.testing.assert_array_equal(positions, order)
     np.testing.assert_array_equal(scores, np.take_along_axis(x, order, 1))
+
+
+def test_a_bag_of_the_greatest():
+    table, ids = floats(9, 21) - 5, np.array([3, 1, 8, 0])
+    expected = [table[ids[:3]].max(0), np.zeros(21), table[0]]
+    np.testing.assert_array_equal(
+        pengdnn.embedding_bag(table, ids, np.array([0, 3, 3, 4]), "max"), expected
+    )
+    with pytest.raises(ValueError, match="takes no weights"):
+        pengdnn.embedding_bag(table, ids[None], mode="max", weights=floats(1, 4))

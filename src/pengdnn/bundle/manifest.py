@@ -32,6 +32,8 @@ class Port:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        if self.type == "bfloat16":
+            return DType.BF16.numpy
         return np.dtype(object if self.type == "string" else self.type)
 
     @property

@@ -1,6 +1,5 @@
 from enum import IntEnum
 
-import ml_dtypes
 import numpy as np
 
 
@@ -29,11 +28,15 @@ class DType(IntEnum):
 
     @property
     def numpy(self) -> np.dtype[np.generic]:
+        if self is DType.BF16:
+            import ml_dtypes  # Only now, as it can take a second.
+
+            return np.dtype(ml_dtypes.bfloat16)
         return _NUMPY[self]
 
     @property
     def itemsize(self) -> int:
-        return _HANDLE_BYTES if self in HANDLES else self.numpy.itemsize
+        return _HANDLE_BYTES if self in HANDLES else 2 if self in HALVES else self.numpy.itemsize
 
     @property
     def is_integer(self) -> bool:
@@ -46,7 +49,8 @@ class DType(IntEnum):
 
     @staticmethod
     def of(dtype: np.dtype[np.generic]) -> "DType":
-        return _OURS.get(np.dtype(dtype), DType.ANY)
+        own = _OURS.get(dtype := np.dtype(dtype), DType.ANY)
+        return DType.BF16 if not own and dtype.name == "bfloat16" else own
 
 
 HALVES = (DType.BF16, DType.F16)
@@ -59,7 +63,6 @@ _NUMPY: dict[DType, np.dtype[np.generic]] = {
     DType.I32: np.dtype(np.int32),
     DType.I64: np.dtype(np.int64),
     DType.BOOL: np.dtype(np.bool_),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
     DType.F16: np.dtype(np.float16),
     DType.I8: np.dtype(np.int8),
     DType.U8: np.dtype(np.uint8),

@@ -3,9 +3,10 @@
 import ctypes
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+
+from pengdnn.jit.dtypes import DType
 
 _UINT, _BFLOAT = 1, 4
 _VERSIONED_HEADER = 32  # Bytes of version, context, deleter and flags before the tensor.
@@ -46,4 +47,4 @@ class _Exporter:
 def from_dlpack(x: object) -> NDArray[Any]:
     exporter: Any = _Exporter(x)
     array = np.from_dlpack(exporter)
-    return array.view(ml_dtypes.bfloat16) if exporter.is_bfloat else array
+    return array.view(DType.BF16.numpy) if exporter.is_bfloat else array

@@ -47,8 +47,8 @@ def embedding_bag(
     """Combines the table's rows for ids[offsets[b]:offsets[b + 1]] into row b of the result.
 
     Without offsets, each row of a matrix of ids is a bag. `weights` has one entry for each id.
-    "mean" divides by the weights' sum, and "sqrtn" by the root of the sum of their squares. An
-    empty bag gives zeros. An id outside the table raises IndexError.
+    "mean" divides by the weights' sum, and "sqrtn" by the root of the sum of their squares.
+    "max" takes no weights. An empty bag gives zeros. An id outside the table raises IndexError.
     """
     try:
         return run((_plan_bags, mode, dtype), (table, ids, offsets, weights), out)
@@ -117,6 +117,8 @@ def _plan_bags(
             raise ValueError(f"offsets has shape {bounds.shape}, but must have bags + 1 entries")
         count = len(bounds) - 1
     if weights is not None:
+        if mode == "max":
+            raise ValueError('mode "max" takes no weights')
         inputs["weights"] = factors = as_dense(weights, "weights")
         if factors.shape != numbers.shape:
             raise ValueError(f"weights has shape {factors.shape}, but ids has {numbers.shape}")

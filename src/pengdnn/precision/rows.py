@@ -8,7 +8,6 @@ from collections.abc import Callable
 from math import log
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +18,7 @@ SCALE_STEP = log(2) / 4
 """An int8 table's row ends in one more byte, e, and its scale is exp(e * SCALE_STEP). That costs
 an eighth of a bit against a float, and a lookup still touches one place in memory."""
 
+_LARGEST = {DType.F16: (2 - 2**-10) * 2**15, DType.BF16: (2 - 2**-7) * 2**127}
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -54,7 +54,7 @@ def fits(table: NDArray[Any], dtype: DType) -> bool:
     """Whether no value overflows. The gate would miss one in a row that no request reads."""
     limit = BYTE_LIMIT * np.exp(BYTE_LIMIT * SCALE_STEP)
     if dtype is not DType.I8:
-        limit = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+        limit = _LARGEST[dtype]
     return bool(-limit <= table.min() and table.max() <= limit)
 
 

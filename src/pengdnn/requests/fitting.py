@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -71,9 +70,7 @@ def rows_of(request: Request) -> int:
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     """Includes bfloat16 and the 8-bit floats, which NumPy does not count as floats."""
-    with suppress(ValueError):
-        return dtype.kind != "c" and bool(ml_dtypes.finfo(dtype))  # type: ignore[no-untyped-call]
-    return False
+    return dtype.name.startswith(("float", "bfloat"))
 
 
 def check_names(names: Collection[str], inputs: Inputs) -> None:

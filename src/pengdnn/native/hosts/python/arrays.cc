@@ -18,8 +18,7 @@ namespace {
 Array ArrayOf(nb::handle object, const std::string& name) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   if (PyArray_CheckExact(array) && PyArray_ISBEHAVED_RO(array)) {
-    for (const auto& [dtype, number] : numpy_types) {
-      if (number != PyArray_TYPE(array)) continue;
+    if (const DType dtype = DTypeOf(PyArray_TYPE(array)); dtype != DType::kAny) {
       return {PyArray_DATA(array), dtype, static_cast<size_t>(PyArray_NDIM(array)),
               PyArray_DIMS(array),
               PyArray_IS_C_CONTIGUOUS(array) ? nullptr : PyArray_STRIDES(array)};
@@ -169,8 +168,6 @@ NB_MODULE(_runtime, module) {
   using namespace pengdnn;
   using namespace nb::literals;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-  const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16").attr("dtype");
-  numpy_types.emplace_back(DType::kBF16, nb::cast<int>(bfloat16.attr("num")));
   nb::set_leak_warnings(false);  // Layers in a user's globals outlive the module.
 
   nb::class_<Executable>(module, "Executable")
