@@ -1,4 +1,4 @@
-"""The op's Bazel package, with what TensorFlow Serving 2.20 has: GCC 8's library and the old ABI."""
+"""The op's Bazel package, with TensorFlow Serving 2.20's GCC 8 library and old string ABI."""
 
 import re
 import subprocess

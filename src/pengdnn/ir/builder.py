@@ -210,6 +210,8 @@ class Builder:
         if self.is_exact and kind is DType.F32:
             function = BEFORE_A_STEP.get(function, function)
         values = [a if isinstance(a, Value) else self.constant(a, kind) for a in arguments]
+        if function == "add" and kind.is_integer and values[1] is self.constant(0, kind):
+            return values[0]
         shape = broadcast_shape([value.shape for value in values])
         terms, operands, positions = FormulaBuilder(), {}, []  # type: ignore[var-annotated]
         for value in (self.expand(value, shape) for value in values):

@@ -128,6 +128,8 @@ class Visibility:
             case "to_bool", [x] if not wanted and (causes := _nonzero_where(x)):
                 for cause in causes:
                     self._require(cause, False)
+            case "greater_equal", [a, 0] if wanted and (self._position(a) or (0, -1))[1] >= 0:
+                pass
             case function, [a, b] if self._is_causal(function, a, b, wanted):
                 self.tests.append(flags if wanted else self.build.apply("not", flags))
                 self.is_causal = True

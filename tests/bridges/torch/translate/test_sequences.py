@@ -10,7 +10,11 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import pengdnn.torch
+from pengdnn.bridges.torch.run import programs
+from pengdnn.compiler import compile_graph
+from pengdnn.ir.ops.sequences import Prefix
 from pengdnn.native._runtime import completed_runs
+from support.graphs import each_run
 from support.pytorch import assert_like_eager, compiled
 
 pytestmark = pytest.mark.filterwarnings("error:pengdnn")
@@ -208,3 +212,21 @@ def test_a_branch_on_data_is_reported_by_both_entry_points():
         for each in x.abs(), -x.abs():
             assert_like_eager(fast, module, each)
     assert sum("runs part of this model eagerly" in str(each.message) for each in caught) == 1
+
+
+def test_a_mask_as_transformers_spells_it_still_shows_the_padding(log, monkeypatch):
+    def function(x, seen, layer):
+        rows, places = torch.arange(x.shape[0]), torch.arange(x.shape[1]) + 0
+        mask = (places[:, None] >= 0) & seen[rows[:, None, None, None], places[None, None, None]]
+        return F.scaled_dot_product_attention(*[layer(x)[:, None]] * 3, mask)[:, 0, 0] * 2
+
+    def request(rows, length):
+        x, lengths = padded(rows, length)
+        return x, torch.arange(length) < lengths[:, None]
+
+    graphs = []
+    monkeypatch.setattr(
+        programs, "compile_graph", lambda *x: graphs.append(x[0]) or compile_graph(*x)
+    )
+    assert_one_program(log, Model(function, layer=nn.Linear(8, 16)), request)
+    assert each_run(graphs[0], Prefix)

@@ -8,6 +8,7 @@ from pengdnn.bridges.translation import axis_in, registrar
 from pengdnn.ir import Builder, Unsupported, Value
 from pengdnn.ir.composites.indexing import gather_by_coordinates, gather_in_batch
 from pengdnn.ir.composites.ragged import row_numbers, spans_of
+from pengdnn.ir.matching import moves_unit_axes
 from pengdnn.ir.ops.numbers import scalar
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, minimum, product
@@ -34,8 +35,27 @@ def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     first, last = min(given), max(given)
     if len(given) != last - first + 1 or not all(ids.dtype.is_integer for ids in given.values()):
         raise Unsupported("it takes a mask, or indices on axes that are apart")
+    if len(given) == x.rank > 1 and (corner := _as_a_corner(build, x, list(given.values()))):
+        return build.reshape(corner, call.shape)
     coordinates = [from_the_start(build, ids, x.shape[axis]) for axis, ids in given.items()]
     return gather_by_coordinates(build, x, coordinates, first)
+
+
+def _as_a_corner(build: Builder, x: Value, coordinates: Sequence[Value]) -> Value | None:
+    """x[arange(m)[:, None], arange(n)] is x[:m, :n]. Transformers builds its masks so."""
+    counts = [ids.operands[0] if moves_unit_axes(ids) else ids for ids in coordinates]
+    if not all(isinstance(count.op, ir.Iota) for count in counts):
+        return None
+    axes = [
+        ids.shape.index(count.shape[0]) - ids.rank
+        for ids, count in zip(coordinates, counts, strict=True)
+    ]
+    if axes != sorted(set(axes)):
+        return None
+    for axis, (size,) in enumerate(count.shape for count in counts):
+        build.require(minimum(size, x.shape[axis]), size, "an index is out of range")
+        x = build.slice(x, axis, 0, size)
+    return x
 
 
 def from_the_start(build: Builder, ids: Value, size: Size) -> Value:
