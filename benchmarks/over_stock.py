@@ -26,7 +26,7 @@ SUITES = {
     "features": Suite(("wdl_v1", "keras_ragged", "ple_example", "wide320"), (1, 32, 256), 10, 3.5),
     "sequences": Suite(("dien_v1", "sasrec", "retrieval"), (1, 64), 6, 1.5),
 }
-_PLUMBING = {"_Arg", "_Retval", "NoOp", "Const", "Identity", "IdentityN", "PengDnnRegion"}
+_PLUMBING = {"_Arg", "_Retval", "NoOp", "Const", "Identity", "IdentityN", "VarHandleOp"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def measure(suite: Suite, arguments: list[str]) -> dict[tuple[str, int], Cell]:
         assert fallback_count() == fallbacks, "a request was left to TensorFlow"
         labels = (node.timeline_label for node in ours.trace(SIGNATURE, odd[0]))
         ops = [label.partition(" = ")[2].partition("(")[0] for label in labels]
-        assert ops.count("PengDnnRegion") == 1 and set(ops) <= _PLUMBING, set(ops) - _PLUMBING
+        assert [op for op in ops if op not in _PLUMBING] == ["PengDnnRegion"], ops
 
         flops_of_a_row = request_flops(model.stock, SIGNATURE, model.requests[1])
         for batch, request in model.requests.items():

@@ -31,7 +31,7 @@ class DType(IntEnum):
         if self is DType.BF16:
             import ml_dtypes  # Only now, as it can take a second.
 
-            return np.dtype[np.generic](ml_dtypes.bfloat16)
+            return np.dtype(ml_dtypes.bfloat16)  # type: ignore[no-any-return]
         return _NUMPY[self]
 
     @property
