@@ -16,7 +16,7 @@ test-arm: $(INSTALLED) $(ARM_PROGRAMS) $(ARM)/package/installed | arm-tools
 	$(BIN)/pytest $(PARALLEL) $(ARM_TESTS)
 
 # Every case on plain NEON and on SVE with all extensions, and the whole programs on every target.
-ARM_QUICK_CASES := not oracle or neon or kunpeng920b or deepfm or attention
+ARM_QUICK_CASES := not oracle or neon or kunpeng950 or deepfm or attention
 
 test-arm-quick: $(INSTALLED) $(ARM_PROGRAMS) | arm-tools
 	$(BIN)/pytest $(PARALLEL) $(filter-out $(ARM_SLOW_TESTS),$(ARM_TESTS)) -k '$(ARM_QUICK_CASES)'

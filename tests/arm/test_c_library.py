@@ -12,7 +12,7 @@ CHOICES = [
     ("cortex-a72", "neon"),
     ("neoverse-n1", "neon"),  # With dot products.
     ("max,sve-default-vector-length=64", "neon"),  # With i8mm and bf16, and the wrong SVE length.
-    (CPUS["kunpeng920b"], "kunpeng920b"),
+    (CPUS["kunpeng950"], "kunpeng950"),
 ]
 
 
@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("library")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CXX", "aarch64-linux-gnu-g++")
-        build_library(folder, [TARGETS["kunpeng920b"]])
+        build_library(folder, [TARGETS["kunpeng950"]])
     return folder
 
 

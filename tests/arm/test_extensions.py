@@ -13,6 +13,7 @@ from support.cases import CASES
 EMULATED = {
     "neon": "max,sve=off",
     "sve128": "max,sve-default-vector-length=16",
+    "sve256": "max,sve-default-vector-length=32",
     "sve512": "max,sve-default-vector-length=64",
 }
 
@@ -29,10 +30,10 @@ def test_matrix_instructions_agree_with_the_oracle(generic, name):
 
 
 def test_a_cpu_without_an_extension_refuses_only_the_programs_that_use_it():
-    cpu = as_kunpeng(CPUS["sve256"], 0xD02)
+    cpu = as_kunpeng(CPUS["sve256"], 0xD06)
     floats, integers = (CASES[name]().graph() for name in ("i8 weights 37x83", "i8 by i8 37x83"))
-    tuned, baseline = (compile_graph(integers, TARGETS[name]) for name in ("kunpeng920b", "neon"))
-    assert run_program(cpu, [compile_graph(floats, TARGETS["kunpeng920b"])])[0] == "kunpeng920b"
+    tuned, baseline = (compile_graph(integers, TARGETS[name]) for name in ("kunpeng950", "neon"))
+    assert run_program(cpu, [compile_graph(floats, TARGETS["kunpeng950"])])[0] == "kunpeng950"
     assert run_program(cpu, [tuned, baseline])[0] == "neon"
     with pytest.raises(ProgramError, match="needs neon, sve256, i8mm"):
         run_program(cpu, [tuned])

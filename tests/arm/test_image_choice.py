@@ -28,24 +28,25 @@ def test_each_cpu_picks_its_own_image_of_all(target):
     [
         ("neon", "neon"),
         ("sve128", "neon"),
-        ("sve256", "kunpeng920b"),
+        ("sve256", "kunpeng950"),
         ("sve512", "neon"),
         ("kunpeng920", "kunpeng920"),
         ("kunpeng920b", "kunpeng920b"),
-        ("kunpeng950", "kunpeng920b"),
+        ("kunpeng950", "kunpeng950"),
     ],
 )
 def test_one_model_serves_a_mixed_fleet(cpu, expected):
-    assert chosen(CPUS[cpu], ["kunpeng920", "kunpeng920b", "avx2", "neon"]) == expected
+    fleet = ["kunpeng920", "kunpeng920b", "kunpeng950", "avx2", "neon"]
+    assert chosen(CPUS[cpu], fleet) == expected
 
 
 @pytest.mark.parametrize("actual", ["neon", "sve128"])
 def test_midr_permits_no_instruction(actual):
-    """A hypervisor may hide a 920B's SVE, or shorten it, and still pass its MIDR through."""
-    cpu = as_kunpeng(CPUS[actual], 0xD02)
+    """A hypervisor may hide a 950's SVE, or shorten it, and still pass its MIDR through."""
+    cpu = as_kunpeng(CPUS[actual], 0xD06)
     assert chosen(cpu, list(TARGETS)) == actual
-    with pytest.raises(ProgramError, match="kunpeng920b"):
-        chosen(cpu, ["kunpeng920b"])
+    with pytest.raises(ProgramError, match="kunpeng950"):
+        chosen(cpu, ["kunpeng950"])
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_info_names_the_cpus_own_target(target):
     assert re.search(r"Counter\W+[\d,]+ MHz, scale", process.stdout)
 
 
-@pytest.mark.parametrize("target", ["kunpeng920", "sve128", "kunpeng920b", "sve512"])
+@pytest.mark.parametrize("target", ["kunpeng920", "sve128", "kunpeng950", "sve512"])
 def test_operators_compile_and_run(target, tmp_path):
     x, weights, bias = floats(13, 70), floats(70, 37) / 8, floats(37)
     files = tmp_path / "given.npz", tmp_path / "result.npy"

@@ -40,7 +40,7 @@ def optimized(tmp_path_factory):
     folder, model = tmp_path_factory.mktemp("models"), Ranker()
     tf.saved_model.save(model, str(folder / "stock"), signatures=model.serve)
     command = [sys.executable, "-m", "pengdnn", "optimize", folder / "stock", "-o", folder / "fast"]
-    subprocess.run([*command, "--target", "kunpeng920,kunpeng920b,avx2"], check=True)
+    subprocess.run([*command, "--target", "kunpeng920,kunpeng950,avx2"], check=True)
     return folder / "fast"
 
 
@@ -59,7 +59,7 @@ def assert_served(target, model, folder, expected):
             check(reply[name], wanted.numpy())
 
 
-@pytest.mark.parametrize("target", ["kunpeng920", "kunpeng920b"])
+@pytest.mark.parametrize("target", ["kunpeng920", "kunpeng950"])
 def test_agrees_with_stock_tensorflow(target, optimized, tmp_path):
     stock, random, expected = Ranker(), np.random.default_rng(0), {}
     for batch in BATCHES:
@@ -100,6 +100,6 @@ def test_features_agree_with_stock_tensorflow(tmp_path):
     np.savez(file := tmp_path / "request-0.npz", records=records, text=words(rng, 100))
     tf.saved_model.save(stock, str(tmp_path / "stock"), signatures=stock.serve)
     paths = tmp_path / "stock", tmp_path / "fast"
-    report = pengdnn.tensorflow.optimize(*paths, inputs=file, targets=["kunpeng920b"])
+    report = pengdnn.tensorflow.optimize(*paths, inputs=file, targets=["kunpeng950"])
     assert not report.left
-    assert_served("kunpeng920b", paths[1], tmp_path, {0: stock.serve(**np.load(file, None, True))})
+    assert_served("kunpeng950", paths[1], tmp_path, {0: stock.serve(**np.load(file, None, True))})

@@ -40,13 +40,15 @@ def layer(a, b):
         (extended("avx2", "avxvnni"), U8, I8, r"\{vex\}\svpdpbusd.*ymm"),
         (extended("avx512"), I8, I8, "vpmaddwd.*zmm"),
         (extended("avx512", "avx512vnni"), I8, I8, "vpdpbusd.*zmm"),
+        (extended("avx512", "avx512bf16"), BF16, BF16, "vdpbf16ps.*zmm"),
         (extended("neon"), U8, I8, r"mla\sv"),
         (TARGETS["kunpeng920"], U8, I8, r"sdot\sv.*\.4b\[\d\]"),
         (extended("neon", "i8mm"), U8, I8, r"usmmla\sv"),
         (extended("neon", "bf16"), BF16, BF16, r"bfmmla\sv"),
-        (extended("sve256"), I8, I8, r"sdot\sz"),
-        (TARGETS["kunpeng920b"], I8, I8, r"^smmla\sz"),
-        (TARGETS["kunpeng920b"], BF16, BF16, r"bfmmla\sz"),
+        (extended("sve256"), I8, I8, r"sdot\sz.*\.b\[\d\]"),
+        (extended("sve256", "bf16"), BF16, BF16, r"bfmmla\sz"),
+        (TARGETS["kunpeng920b"], I8, I8, r"sdot\sv.*\.4b\[\d\]"),
+        (TARGETS["kunpeng950"], I8, I8, r"^smmla\sz"),
     ],
     ids=lambda each: getattr(each, "name", ""),
 )
@@ -61,17 +63,20 @@ def test_multiplies_in_registers(target, a, b, instruction):
 
 def test_a_program_requires_only_the_extensions_that_it_uses():
     def named(a, b):
-        program = compile_graph(layer(a, b), TARGETS["kunpeng920b"])
+        program = compile_graph(layer(a, b), extended("sve256", "dotprod", "i8mm", "bf16"))
         return set(re.findall(rb"dotprod|i8mm|bf16", program))
 
     assert (named(F32, I8), named(U8, I8), named(BF16, BF16)) == (set(), {b"i8mm"}, {b"bf16"})
 
 
-def test_the_host_target_has_the_extensions_of_the_cpu(monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "expected"), [("sve256", ("dotprod", "bf16")), ("kunpeng950", ("dotprod",))]
+)
+def test_the_host_target_has_the_useful_extensions_of_the_cpu(name, expected, monkeypatch):
     features = ["neon", "dotprod", "sve256", "bf16"]
     monkeypatch.setattr("pengdnn.targets.host._runtime.cpu_features", lambda: features)
-    monkeypatch.setenv("PENGDNN_TARGET", "kunpeng920b")
-    assert host_target().extensions == ("dotprod", "bf16")
+    monkeypatch.setenv("PENGDNN_TARGET", name)
+    assert host_target().extensions == expected
 
 
 def _products(byte):

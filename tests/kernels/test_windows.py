@@ -91,9 +91,7 @@ def loops_of(target, *layer_sizes):
     return [loop for loop in straight_loops(assembly_of(case.graph(), target)) if loop.fmas]
 
 
-@pytest.mark.parametrize(
-    "name", ["avx2", "avx512", "kunpeng920", "sve128", "kunpeng920b", "sve512"]
-)
+@pytest.mark.parametrize("name", ["avx2", "avx512", "kunpeng920", "sve128", "kunpeng950", "sve512"])
 class TestInnerLoops:
     def test_dense_runs_the_gemms_tile_in_registers(self, name):
         target = TARGETS[name]

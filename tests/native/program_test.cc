@@ -70,8 +70,8 @@ TEST(LoaderRefusesAnUnknownFunctionByName) {
 
 TEST(LoaderRefusesAnotherCpusCodeAndNamesBoth) {
   const Cpu sve128{{"neon", "sve128"}};
-  const std::string sve = Compiled("kunpeng920b"), x86 = Compiled("avx2");
-  for (const char* words : {"kunpeng920b (needs neon, sve256)", "avx2", "are: neon, sve128"}) {
+  const std::string sve = Compiled("kunpeng950"), x86 = Compiled("avx2");
+  for (const char* words : {"kunpeng950 (needs neon, sve256)", "avx2", "are: neon, sve128"}) {
     CHECK(RefusedWith(words, {sve, x86}, sve128));
   }
   CHECK(RefusedWith("are: none", {x86}, Cpu{}));
@@ -86,7 +86,7 @@ TEST(LoaderPicksTheWidestVectorsThatRun) {
 TEST(LoaderPicksATuningOnlyForItsOwnCpu) {
   CHECK(Chosen({"neon", "kunpeng920"}, {{"neon"}, 0x48d01}) == "kunpeng920");
   CHECK(Chosen({"kunpeng920", "neon"}, {{"neon"}, 0x41d0c}) == "neon");
-  CHECK(Chosen({"kunpeng920b", "neon"}, {{"neon"}, 0x48d02}) == "neon");
+  CHECK(Chosen({"kunpeng950", "neon"}, {{"neon"}, 0x48d06}) == "neon");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from pengdnn.precision import rows
 from pengdnn.precision.answers import Answer, Call
 from pengdnn.precision.host import Region
 from pengdnn.precision.lowering import Lowering
-from pengdnn.targets import host_target
+from pengdnn.targets import TARGETS, host_target
 
 ROWS, WIDTH = 300, 64
 RNG = np.random.default_rng(0)
@@ -102,17 +103,19 @@ class NumpyHost:
         return Executable(self.program, (*self.weights.values(), self.forms)).run((ids,))
 
 
-def lowering_to(precision, max_error):
-    return Lowering(NumpyHost(), precision, {"score": [{"ids": IDS}]}, max_error)
+def lowering_to(precision, max_error, target=TARGETS["kunpeng950"]):
+    return Lowering(NumpyHost(), precision, {"score": [{"ids": IDS}]}, max_error, [target])
 
 
 @pytest.mark.usefixtures("our_kernel_runs")
+@pytest.mark.parametrize("extensions", [(), ("avx512bf16",)])
 @pytest.mark.parametrize("precision", ["int8", "bf16"])
-def test_what_the_limit_allows_becomes_narrow(precision):
-    lowering = lowering_to(precision, 0.02)
+def test_what_the_limit_allows_becomes_narrow(precision, extensions):
+    lowering = lowering_to(precision, 0.02, replace(TARGETS["avx512"], extensions=extensions))
     parts = {part.name: part for part in lowering.report()}
     assert [name for name, part in parts.items() if part.precision != precision] == ["loud"]
     assert parts["w1"].int8_activations == (precision == "int8")
+    assert parts["w1"].bf16_activations == (precision == "bf16" and bool(extensions))
 
     (region,) = lowering.regions()
     stored = {t.name: rows.narrowed(WEIGHTS[t.name], t.dtype, np) for t in lowering.tables}

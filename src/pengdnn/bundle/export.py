@@ -60,10 +60,12 @@ def export(
 ) -> BundleReport:
     digest, parts = fingerprint(whole), list[Part]()
     obstacle = batching.why_not_batched(whole, source.given)
+    targets, programs = with_baselines(settings.targets), dict[str, bytes]()
     if settings.max_error:
         progress(f"Finding what can be in {settings.precision}")
-        whole, parts = narrowing.narrowed(whole, source, settings.precision, settings.max_error)
-    targets, programs = with_baselines(settings.targets), dict[str, bytes]()
+        whole, parts = narrowing.narrowed(
+            whole, source, settings.precision, settings.max_error, targets
+        )
     for target in targets:
         progress(f"Compiling: for {target.name}")
         # This CPU's may be a baseline with extensions, beside the plain one.

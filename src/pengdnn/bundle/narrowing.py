@@ -23,13 +23,15 @@ from pengdnn.precision.answers import Answer
 from pengdnn.precision.host import Region
 from pengdnn.precision.lowering import Lowering, Part
 from pengdnn.requests.fitting import Request
-from pengdnn.targets import host_target
+from pengdnn.targets import Target, host_target
 
 _RANGES, _FORMS, _MEASURED = "pengdnn/ranges", "pengdnn/forms", "pengdnn/measured"
 
 
-def narrowed(whole: Whole, source: Source, name: str, gate: float) -> tuple[Whole, list[Part]]:
-    lowering = Lowering(_Host(whole, source), name, {whole.signature: source.given}, gate)
+def narrowed(
+    whole: Whole, source: Source, name: str, gate: float, targets: list[Target]
+) -> tuple[Whole, list[Part]]:
+    lowering = Lowering(_Host(whole, source), name, {whole.signature: source.given}, gate, targets)
     (region,) = lowering.regions()
     tables = {table.name: table.dtype for table in lowering.tables}
     return _with(replace(whole, graph=region.graph), tables, region.ranges), [*lowering.report()]

@@ -32,13 +32,15 @@ def sizes(before: int, after: int) -> str:
     return f"{before / 1e6:,.2f} MB before, {after / 1e6:,.2f} MB after ({before / after:.2f}x)"
 
 
+def _form(part: Part) -> str:
+    is_rounded = part.int8_activations or part.bf16_activations
+    return f"in {part.precision}{' with activations' * is_rounded}"
+
+
 def show_parts(every: Sequence[Part]) -> None:
     for kind, title in ("table", "Tables"), ("layer", "Packed layers"):
         if parts := [part for part in every if part.kind == kind]:
-            forms = Counter(
-                f"in {part.precision}{' with activations' * part.int8_activations}"
-                for part in parts
-            )
+            forms = Counter(map(_form, parts))
             totals = sum(p.bytes_before for p in parts), sum(p.bytes_after for p in parts)
             output.say(f"{title}: {output.counted(forms)}. {sizes(*totals)}")
     if kept := [(p.name, "x".join(map(str, p.shape)), p.reason) for p in every if p.reason]:

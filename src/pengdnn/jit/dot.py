@@ -5,27 +5,14 @@ saturates. An extension is enabled only in the functions that use it, and only t
 require it of a CPU.
 """
 
-from dataclasses import dataclass
-
 from llvmlite import ir
 
-from pengdnn.jit.code import I8, I16, I64, Code
+from pengdnn.jit import sve
+from pengdnn.jit.code import I8, I16, I32, Code
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.vector import Vec, mangled, shuffle
 
-
-@dataclass(frozen=True)
-class _Spelled(ir.Type):  # type: ignore[misc]
-    """A type that llvmlite has no class for."""
-
-    text: str
-    intrinsic_name: str
-
-    def __str__(self) -> str:
-        return self.text
-
-
-_BFLOAT = _Spelled("bfloat", "bf16")
+_BFLOAT = sve.Spelled("bfloat", "bf16")
 
 
 def pairs(sums: Vec, a: Vec, b: Vec) -> Vec:
@@ -43,6 +30,15 @@ def vpdpbusd(sums: Vec, a: Vec, b: Vec) -> Vec:
     _require(code, "avx512vnni" if bits == 512 else "avxvnni")
     operands = sums.value, _elements(a, I8), _elements(b, I8)
     value = code.call(f"llvm.x86.avx512.vpdpbusd.{bits}", sums.value.type, *operands)
+    return Vec(code, value, sums.dtype)
+
+
+def vdpbf16ps(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """Two bf16 by two bf16. The second pair's product is added first."""
+    code = sums.code
+    _require(code, "avx512bf16")
+    operands = sums.value, _elements(a, _BFLOAT), _elements(b, _BFLOAT)
+    value = code.call("llvm.x86.avx512bf16.dpbf16ps.512", sums.value.type, *operands)
     return Vec(code, value, sums.dtype)
 
 
@@ -71,6 +67,15 @@ def bfmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
     return _arm("bfmmla", sums, _elements(a, _BFLOAT), _elements(b, _BFLOAT), overloaded=False)
 
 
+def by_lane(sums: Vec, a: Vec, lane: int, b: Vec) -> Vec:
+    """SVE's `fmla` or `sdot`, with one word of each 128 bits of a in the place of all four."""
+    is_float = sums.dtype is DType.F32
+    factors = (x.value if is_float else _elements(x, I8) for x in (b, a))
+    name = "fmla.lane" if is_float else "sdot.lane"
+    value = sve.call(sums.code, name, sums.value.type, sums.value, *factors, I32(lane))
+    return Vec(sums.code, value, sums.dtype)
+
+
 def extensions_of(module: ir.Module) -> list[str]:
     """The instruction set extensions that the module's functions use."""
     return sorted({f.extension for f in module.functions if hasattr(f, "extension")})
@@ -91,22 +96,10 @@ def _elements(words: Vec, element: ir.Type) -> ir.Value:
 
 
 def _arm(name: str, sums: Vec, a: ir.Value, b: ir.Value, overloaded: bool = True) -> Vec:
-    """SVE's intrinsics take scalable vectors, which at the target's length hold ours exactly."""
     code, kind = sums.code, sums.value.type
-    if not (vscale := code.target.vscale):
+    if code.target.vscale:
+        value = sve.call(code, name, kind, sums.value, a, b, overloaded=overloaded)
+    else:
         suffix = f".{mangled(kind)}.{mangled(a.type)}" * overloaded
         value = code.call(f"llvm.aarch64.neon.{name}{suffix}", kind, sums.value, a, b)
-        return Vec(code, value, sums.dtype)
-
-    def scalable(x: ir.Value) -> ir.Value:
-        count, element = x.type.count // vscale, x.type.element
-        goal = _Spelled(f"<vscale x {count} x {element}>", f"nxv{count}{element.intrinsic_name}")
-        insert = f"llvm.vector.insert.{goal.intrinsic_name}.{mangled(x.type)}"
-        return code.call(insert, goal, ir.Constant(goal, ir.Undefined), x, I64(0))
-
-    operands = [scalable(x) for x in (sums.value, a, b)]
-    whole = operands[0].type
-    suffix = f".{whole.intrinsic_name}" * overloaded
-    value = code.call(f"llvm.aarch64.sve.{name}{suffix}", whole, *operands)
-    extract = f"llvm.vector.extract.{mangled(kind)}.{whole.intrinsic_name}"
-    return Vec(code, code.call(extract, kind, value, I64(0)), sums.dtype)
+    return Vec(code, value, sums.dtype)

@@ -5,6 +5,7 @@
 
 from llvmlite import ir
 
+from pengdnn.jit import sve
 from pengdnn.jit.code import I8, I32, POINTER, STORED_AS, Code, Pointer
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, minimum
@@ -59,6 +60,15 @@ def load(code: Code, pointer: Pointer, count: Size | None = None, stride: Size =
             value = code.ir.insert_element(value, read(pointer + offset, element), I32(lane))
     if pointer.dtype is DType.BOOL:
         value = code.ir.icmp_unsigned("!=", value, whole(None))
+    return Vec(code, value, pointer.dtype)
+
+
+def load_segment(code: Code, pointer: Pointer) -> Vec:
+    """Arm's load of four words, which repeats them in every 128 bits of the vector."""
+    if code.target.vscale < 2:
+        return load(code, pointer)
+    kind = vector_type(code, pointer.dtype)
+    value = sve.call(code, "ld1rq", kind, sve.all_lanes(code), code.address(pointer))
     return Vec(code, value, pointer.dtype)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pengdnn.errors import PengDNNError
 from pengdnn.ir import Graph
 from pengdnn.jit.dtypes import DType
+from pengdnn.kernels.gemm import FMA, multiplier_for
 from pengdnn.precision import rewrite
 from pengdnn.precision.gate import PRECISIONS, SHARE_FOR_SEARCH, narrowing_error
 from pengdnn.precision.host import Host
@@ -18,6 +19,7 @@ from pengdnn.precision.rewrite import Form
 from pengdnn.precision.search import affordable
 from pengdnn.precision.trials import joined, trials_of
 from pengdnn.requests.fitting import Request
+from pengdnn.targets import Target
 
 _NAMES = {dtype: name for name, dtype in PRECISIONS.items()}
 _SENSITIVE = "the scores would change by more than the limit"
@@ -40,6 +42,7 @@ class Part:
     """A table's stored size, or a layer's packed size."""
     reason: str
     """Why it stays in f32, if it does."""
+    bf16_activations: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,19 @@ class LoweredRegion:
 
 class Lowering:
     def __init__(
-        self, host: Host, name: str, requests: Mapping[str, list[Request]], max_error: float
+        self,
+        host: Host,
+        name: str,
+        requests: Mapping[str, list[Request]],
+        max_error: float,
+        targets: Collection[Target],
     ) -> None:
         """Searches for the parts that can be in the precision `name`. Raises if there are none."""
         self._parts = parts = Parts(host, PRECISIONS[name])
         worth: dict[Saving, float] = {table: prod(table.shape) for table in parts.tables}
+        narrowest = _narrowest_that_gains(parts.dtype, targets)
         for layer in parts.distinct_layers:
-            for form in rewrite.forms_for(layer.shape, parts.dtype)[1:]:
+            for form in rewrite.forms_for(layer.shape, parts.dtype)[1 : narrowest + 1]:
                 worth[layer, form] = prod(layer.shape)
         if not worth:
             reasons = "".join(
@@ -116,7 +125,16 @@ class Lowering:
             part = kept("layer", layer.name, layer.shape, _SENSITIVE)
             if form := self._forms.get(layer):
                 part = narrow(part, self._parts.dtype, layer.shape)
-            yield replace(part, int8_activations=form is Form.ACTIVATIONS_TOO)
+            rounded = part.precision if form is Form.ACTIVATIONS_TOO else None
+            yield replace(
+                part, int8_activations=rounded == "int8", bf16_activations=rounded == "bf16"
+            )
+
+
+def _narrowest_that_gains(dtype: DType, targets: Collection[Target]) -> Form:
+    """Rounded activations only cost time and accuracy where they are widened again for FMA."""
+    gains = any(multiplier_for(target, dtype, dtype) is not FMA for target in targets)
+    return Form.ACTIVATIONS_TOO if gains else Form.WEIGHTS
 
 
 def _sorted(savings: Collection[Saving]) -> tuple[dict[Layer, Form], list[Table]]:

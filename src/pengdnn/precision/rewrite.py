@@ -16,7 +16,7 @@ from pengdnn.passes.rewriting import Rewriter
 from pengdnn.precision.rows import BYTE_LIMIT, SCALE_STEP
 
 # Rounding a row costs about as much as 32 columns of its product. Estimated, not measured.
-_LEAST_INTEGER_COLUMNS, _LEAST_INTEGER_DEPTH = 128, 64
+_LEAST_ROUNDED_COLUMNS, _LEAST_ROUNDED_DEPTH = 128, 64
 _MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
 _TINY = 1e-30
 _ROW_SCALE = Formula(
@@ -71,10 +71,9 @@ def weights_shape(layer: Value) -> tuple[int, int]:
 def forms_for(shape: tuple[int, int], dtype: DType) -> list[Form]:
     """The forms worth having for a layer, the fastest last."""
     depth, columns = shape
-    repays = (
-        _LEAST_INTEGER_DEPTH <= depth <= _MOST_INTEGER_DEPTH and columns >= _LEAST_INTEGER_COLUMNS
-    )
-    return list(Form) if dtype is DType.I8 and repays else [Form.NOTHING, Form.WEIGHTS]
+    repays = depth >= _LEAST_ROUNDED_DEPTH and columns >= _LEAST_ROUNDED_COLUMNS
+    has_product = dtype is DType.BF16 or (dtype is DType.I8 and depth <= _MOST_INTEGER_DEPTH)
+    return list(Form) if repays and has_product else [Form.NOTHING, Form.WEIGHTS]
 
 
 def table_dtype(width: int, dtype: DType) -> DType:
@@ -149,6 +148,7 @@ class _Lowerer(Rewriter):
         if form is Form.NOTHING:
             return self.matmul(a, w)
         if self.dtype is not DType.I8:
+            a = self.cast(a, self.dtype) if form is Form.ACTIVATIONS_TOO else a
             return self.matmul(a, self.cast(self.cast(w, self.dtype), DType.F32))
         a, w = self._balanced(a, w, self.slice(self.ranges, 0, self.starts[index], w.shape[0]))
         w, column_scales = self._in_bytes(w, 0)

@@ -18,7 +18,7 @@ class Target:
     extensions: tuple[str, ...] = ()
     """Optional instructions for narrow products. A program requires only those that it uses."""
     known_extensions: tuple[str, ...]
-    """The extensions that this instruction set can have."""
+    """The extensions that are worth using on a CPU that has them."""
     tuned_for: int = 0
     """MIDR's implementer << 12 | part, for a record that describes one CPU."""
 
@@ -137,12 +137,12 @@ _AVX2 = Target(
     tuning=_AVX2_TUNING,
 )
 
-# Its code has been timed only on Zen 4, which has half of the FMA rate of Intel's server cores.
+# Its code has been timed only on Zen 4 and 5.
 _AVX512 = replace(
     _AVX2,
     name="avx512",
     requires=("avx2", "avx512"),
-    known_extensions=("avx512vnni",),
+    known_extensions=("avx512vnni", "avx512bf16"),
     llvm_tune="icelake-server",
     # With avx512vl, LLVM 22 turns a permute of 64-bit lanes into one that picks the wrong lane.
     llvm_features="+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,-prefer-256-bit",
@@ -190,16 +190,16 @@ def _sve(bits: int) -> Target:
         vscale=bits // 128,
         lanes=bits // 32,
         masks="fast",
-        fma_lanes=1,
-        short_offsets=True,  # A broadcast load reaches 252 bytes.
+        short_offsets=True,  # A repeating load reaches 112 bytes, and a broadcast 252.
         tuning=_NEON.tuning.revised(_PUBLISHED, l2=1024 * KIB).revised(_MODELLED, nr=bits // 8),
     )
 
 
 # At 128 bits the arithmetic is NEON's, whose FMA takes a lane of any register. SVE adds predicates.
-_SVE128 = replace(_sve(128), fma_lanes=_NEON.fma_lanes, short_offsets=False, fma_pipes=4)
+_SVE128 = replace(_sve(128), short_offsets=False, fma_pipes=4)
 
-_SVE256_MATRIX = replace(_sve(256), extensions=_NEON.known_extensions)
+# A64FX, the one CPU of this length, splits an FMA by lane into two operations.
+_SVE512 = replace(_sve(512), fma_lanes=1)
 
 TARGETS = {
     target.name: target
@@ -209,23 +209,30 @@ TARGETS = {
         _NEON,
         _SVE128,
         _sve(256),
-        _sve(512),
+        _SVE512,
         replace(
             _NEON, name="kunpeng920", tuned_for=0x48D01, llvm_tune="tsv110", extensions=("dotprod",)
         ),
+        # In Huawei's scheduling model, SVE's repeating loads take FMA slots and NEON's loads take
+        # none. Its matrix instructions are no faster than `sdot` and FMA.
         replace(
-            _SVE256_MATRIX,
+            _NEON,
             name="kunpeng920b",
             tuned_for=0x48D02,
-            tuning=_SVE256_MATRIX.tuning.revised(_PUBLISHED, l2=1280 * KIB),
+            extensions=("dotprod",),
+            known_extensions=("dotprod",),
+            fma_pipes=4,
+            tuning=_NEON.tuning.revised(_PUBLISHED, l2=1280 * KIB),
         ),
         # Its caches are unpublished, so they are guessed to be the generic ones.
-        # No kernel gains from its SVE2.
+        # No kernel gains from its SVE2, and `bfmmla` is no faster than FMA.
         replace(
-            _SVE256_MATRIX,
+            _sve(256),
             name="kunpeng950",
             tuned_for=0x48D06,
-            tuning=_SVE256_MATRIX.tuning.revised(_GUESS, l1=64 * KIB, l2=1024 * KIB),
+            extensions=("dotprod", "i8mm"),
+            known_extensions=("dotprod", "i8mm"),
+            tuning=_sve(256).tuning.revised(_GUESS, l1=64 * KIB, l2=1024 * KIB),
         ),
     )
 }

@@ -111,7 +111,7 @@ def optimize(
         host = SavedModelHost(plan, transcript)
         if gate:
             progress(f"Finding what can be in {options.precision}")
-            lowering = Lowering(host, options.precision, requests, gate)
+            lowering = Lowering(host, options.precision, requests, gate, targets)
             graphs = host.lower_regions(lowering)
 
         # The op runs only its best image, so every other one is first checked alone. A model for

@@ -4,8 +4,8 @@ The micro-kernel knows only *words*: 32-bit lanes of one, two or four neighbours
 multiplier says how elements become words, and which instruction adds their products to a sum.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -28,6 +28,13 @@ def multiply_add(sums: Vec, a: Vec, b: Vec) -> Vec:
     return b.fma(a, sums) if sums.dtype is DType.F32 else sums + b * a
 
 
+class Lane(NamedTuple):
+    """One word of a `memory.load_segment`, which Arm's instructions can take from its register."""
+
+    segment: Vec
+    number: int
+
+
 @dataclass(frozen=True)
 class Multiplier:
     name: str
@@ -41,10 +48,6 @@ class Multiplier:
     """Steps in one iteration over K. Integer sums may need 1: LLVM regroups them, and spills."""
 
     @property
-    def instruction(self) -> Callable[[Vec, Vec, Vec], Vec]:
-        return multiply_add if self.per_word == 1 else getattr(dot, self.name)
-
-    @property
     def depth(self) -> int:
         """The elements along K that one instruction takes: a *step*."""
         return self.per_word * self.rows
@@ -52,6 +55,14 @@ class Multiplier:
     @property
     def words(self) -> DType:
         return self.sums if self.per_word == 1 else DType.I32
+
+    def accumulate(self, sums: Vec, a: Vec | Lane, b: Vec) -> Vec:
+        if isinstance(a, Lane):
+            if sums.code.target.vscale > 1:
+                return dot.by_lane(sums, *a, b)
+            a = a.segment.lane(a.number)  # LLVM folds this into NEON's instruction.
+        instruction = multiply_add if self.per_word == 1 else getattr(dot, self.name)
+        return instruction(sums, a, b)
 
     def words_of(self, code: Code, elements: ir.Value, dtype: DType) -> Vec:
         """Words from `per_word` elements a lane, which are widened if they do not fill it."""
@@ -75,12 +86,12 @@ MLA = Multiplier("mla", DType.I32, unroll=1)
 
 def multiplier_for(target: Target, a: DType, b: DType) -> Multiplier:
     has = target.extensions
+    if a is b is DType.BF16 and "bf16" in has:
+        return Multiplier("bfmmla", DType.F32, 2, 2, unroll=1)
+    if a is b is DType.BF16 and "avx512bf16" in has:
+        return Multiplier("vdpbf16ps", DType.F32, 2)
     if SUMS[a, b] is DType.F32:
-        return (
-            Multiplier("bfmmla", DType.F32, 2, 2, unroll=1)
-            if a is b is DType.BF16 and "bf16" in has
-            else FMA
-        )
+        return FMA
     if "i8mm" in has:
         return Multiplier("usmmla" if a is DType.U8 else "smmla", DType.I32, 4, 2, unroll=1)
     if "dotprod" in has or target.vscale:

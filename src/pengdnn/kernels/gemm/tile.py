@@ -17,7 +17,7 @@ from pengdnn.jit.size import Size, minimum
 from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.formula import IDENTITY, Formula
 from pengdnn.kernels.gemm.blocking import Blocking
-from pengdnn.kernels.gemm.multipliers import FMA, Multiplier
+from pengdnn.kernels.gemm.multipliers import FMA, Lane, Multiplier
 from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import CACHE_LINE, View
@@ -171,15 +171,15 @@ class KBlock:
             divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
         ]
 
-        def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec]:
+        def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec | Lane]:
             starts = [row + k * k_stride for row in stretch.rows]
             if multiplier.rows > 1:
-                return lambda step, i: _load_segment(code, starts[i] + step * k_stride)
+                return lambda step, i: memory.load_segment(code, starts[i] + step * k_stride)
             if steps > 1 and k_stride == 1:
                 starts = [memory.anchor(code, start) for start in starts]
             if steps == target.fma_lanes > 1 and k_stride == 1:
-                vectors = [memory.load(code, start) for start in starts]
-                return lambda step, i: vectors[i].lane(step)
+                segments = [memory.load_segment(code, start) for start in starts]
+                return lambda step, i: Lane(segments[i], step)
             return lambda step, i: memory.load(code, starts[i] + step * k_stride, stride=0)
 
         def b_vectors(k: Size) -> Callable[[int, int], Vec]:
@@ -223,13 +223,8 @@ class KBlock:
                 advance(k, 1)
 
 
-def _load_segment(code: Code, pointer: Pointer) -> Vec:
-    """Loads four words, and repeats them in every 128 bits of the vector."""
-    return memory.load(code, pointer, 4).permute([i % 4 for i in range(code.target.lanes)])
-
-
 def _outer_product(
-    totals: list[list[Vec]], a: Callable[[int], Vec], b: Callable[[int], Vec], by: Multiplier
+    totals: list[list[Vec]], a: Callable[[int], Vec | Lane], b: Callable[[int], Vec], by: Multiplier
 ) -> None:
     """The shorter side stays in registers while the longer one streams past it."""
     rows, vectors = range(len(totals)), range(len(totals[0]))
@@ -237,10 +232,10 @@ def _outer_product(
         held = [b(j) for j in vectors]
         for i in rows:
             element = a(i)
-            totals[i] = [by.instruction(totals[i][j], element, held[j]) for j in vectors]
+            totals[i] = [by.accumulate(totals[i][j], element, held[j]) for j in vectors]
     else:
-        held = [a(i) for i in rows]
+        elements = [a(i) for i in rows]
         for j in vectors:
             vector = b(j)
             for i in rows:
-                totals[i][j] = by.instruction(totals[i][j], held[i], vector)
+                totals[i][j] = by.accumulate(totals[i][j], elements[i], vector)

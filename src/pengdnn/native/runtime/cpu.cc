@@ -59,9 +59,12 @@ Cpu Detect() {
     cpu.features.push_back("avx512");
     if (__builtin_cpu_supports("avx512vnni")) cpu.features.push_back("avx512vnni");
   }
-  constexpr unsigned kAvxVnni = 1 << 4;  // Older compilers have no name for it.
-  if (cpu.Has("avx2") && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & kAvxVnni)) {
-    cpu.features.push_back("avxvnni");
+  constexpr unsigned kAvxVnni = 1 << 4, kBf16 = 1 << 5;  // Older compilers have no names for them.
+  if (!__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx)) return cpu;
+  if (cpu.Has("avx2") && (eax & kAvxVnni)) cpu.features.push_back("avxvnni");
+  // Only AMD's bf16 product is known to be faster than widening for FMA.
+  if (cpu.Has("avx512") && (eax & kBf16) && __builtin_cpu_is("amd")) {
+    cpu.features.push_back("avx512bf16");
   }
   return cpu;
 }
