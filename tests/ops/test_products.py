@@ -155,3 +155,19 @@ def test_linear_keeps_its_own_copy():
     weights[...] = bias[...] = 0
     assert_close(layer(x), expected)
     assert_close(layer(x=x[0, 0], out=None), expected[0, 0])
+
+
+def test_a_repeated_matmul_skips_python_and_is_still_checked(monkeypatch):
+    def check(m, k, n):
+        a, b, bias = floats(m, k), floats(k, n), floats(n)
+        expected = np.maximum(a.astype(float) @ b + bias, 0)
+        np.testing.assert_allclose(pengdnn.matmul(a, b, bias, ["relu"]), expected, atol=1e-5)
+
+    check(3, 7, 9)
+    with monkeypatch.context() as patch:
+        patch.setattr("pengdnn.ops.matmul.parse_chain", None)
+        check(11, 7, 9)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        pengdnn.matmul(floats(3, 7), floats(8, 9), floats(9), ["relu"])
+    with pytest.raises(ValueError, match="do not broadcast"):
+        pengdnn.matmul(floats(3, 7), floats(7, 9), floats(8), ["relu"])

@@ -23,16 +23,19 @@ class Call:
     dtype: DType
     in_place: bool = False
     """Whether `out` may be one of the inputs."""
+    computed_as: tuple[int, ...] | None = None
+    """The program's shape for the result, where that may differ."""
 
 
 def _long_way(options: tuple[Any, ...], arrays: tuple[object, ...], out: Array | None) -> Array:
     plan, *settings = options
     call: Call = plan(*settings, *arrays)
     given = [array for array in arrays if array is not None]
-    if all(map(is_, call.inputs.values(), given)):
+    shape, computed_as = call.shape, call.computed_as or call.shape
+    is_as_given = len(given) == len(call.inputs) and all(map(is_, call.inputs.values(), given))
+    if is_as_given and shape == computed_as:
         _shortcuts.remember(options, arrays, call.program, call.in_place)
-    shape = call.shape
-    return run_into(out, shape, call.program, call.inputs, shape, call.dtype, call.in_place)
+    return run_into(out, shape, call.program, call.inputs, computed_as, call.dtype, call.in_place)
 
 
 _shortcuts = Shortcuts(_long_way)

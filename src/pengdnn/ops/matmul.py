@@ -14,10 +14,10 @@ from pengdnn.ops.arrays import (
     KnownStrides,
     as_typed,
     known_strides,
-    run_into,
     sizes,
     strided_input,
 )
+from pengdnn.ops.calls import Call, run
 from pengdnn.ops.post_ops import PostOp, parse_chain
 from pengdnn.ops.quantization import OPERAND_TYPES, Side, Types, parse_types, stretched, type_of
 
@@ -50,6 +50,20 @@ def matmul(
     nothing but zero points is given, and else float32. An int8 or uint8 result is
     `round(y / out_scale) + out_zero_point`, clipped to its range.
     """
+    steps = post_ops if isinstance(post_ops, str) else tuple(post_ops)
+    quantization = a_scale, a_zero_point, b_scale, b_zero_point, out_scale, out_zero_point
+    return run((_plan, steps, dtype, quantization), (a, b, bias), out)
+
+
+def _plan(
+    post_ops: Iterable[PostOp],
+    dtype: DTypeLike | None,
+    quantization: tuple[object, ...],
+    a: object,
+    b: object,
+    bias: object,
+) -> Call:
+    a_scale, a_zero_point, b_scale, b_zero_point, out_scale, out_zero_point = quantization
     left, right = as_typed(a, "a", OPERAND_TYPES), as_typed(b, "b", OPERAND_TYPES)
     chain = parse_chain(bias, post_ops)
     if min(left.ndim, right.ndim) == 0 or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
@@ -78,8 +92,12 @@ def matmul(
     if shared is None:
         inputs["b"] = _stretch(right, (*full[:-2], right.shape[-2], full[-1]))
     else:
-        inputs["b"] = _stretch(right[(0,) * len(shared)], (right.shape[-2], full[-1]))
+        matrix = right[(0,) * len(shared)] if shared else right
+        inputs["b"] = _stretch(matrix, (right.shape[-2], full[-1]))
     for name, operand in chain.operands.items():
+        if n and operand.shape == full[-1:] and operand.flags.c_contiguous:
+            inputs[name] = operand  # As it is, so that the call can be remembered.
+            continue
         whole = _stretch(operand, shape) if n else _stretch(operand, shape)[..., None]
         inputs[name] = whole if m else whole[..., None, :]
     by_row, by_column = (*full[:-1], 1), (*full[:-2], 1, full[-1])
@@ -89,11 +107,15 @@ def matmul(
 
     columns = full[-1] if full[-1] in ThinGemm.COLUMNS else None
     layouts = tuple(
-        (name, array.ndim, known_strides(array, -2 if columns and name != "a" else -1))
+        (
+            name,
+            array.ndim,
+            known_strides(np.atleast_2d(array), -2 if columns and name != "a" else -1),
+        )
         for name, array in inputs.items()
     )
     program = programs.executable(matmul_graph, layouts, columns, chain.functions, types)
-    return run_into(out, shape, program, inputs, full, types.result)
+    return Call(program, inputs, shape, types.result, computed_as=full)
 
 
 def matmul_graph(
@@ -110,12 +132,13 @@ def matmul_graph(
     for side, matrix in ("a", (m, 1)), ("b", (1, n)), ("out", (1, n)):
         shapes[f"{side}_scale"] = shapes[f"{side}_zero_point"] = (*batch, *matrix)
     dtypes = {"a": types.a, "b": types.b}
-    given = {
-        name: strided_input(
-            build, name, shapes.get(name, (*batch, m, n)), known, dtypes.get(name) or type_of(name)
-        )
-        for name, _, known in layouts
-    }
+    given = {}
+    for name, axes, known in layouts:
+        dtype, shape = dtypes.get(name) or type_of(name), shapes.get(name, (*batch, m, n))
+        if axes == 1:
+            given[name] = build.input(name, dtype, (n,))
+        else:
+            given[name] = strided_input(build, name, shape, known, dtype)
     return build.graph(types.product(build, given.pop("a"), given.pop("b"), given, functions))
 
 
