@@ -7,7 +7,7 @@ NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
 .PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-features
-.PHONY: bench-sequences bench-threads bench-scale
+.PHONY: test-thorough bench-sequences bench-threads bench-scale
 
 setup: $(INSTALLED)
 
@@ -23,6 +23,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(PARALLEL)
+
+test-thorough: $(INSTALLED)
+	THOROUGH=1 $(BIN)/pytest $(PARALLEL)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

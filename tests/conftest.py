@@ -23,7 +23,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """So that a run neither depends on the user's cache nor fills it, unless told to."""
-    os.environ.setdefault("PENGDNN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ.setdefault("PENGDNN_CACHE_DIR", str(shared / "cache"))
 
 
 @pytest.fixture

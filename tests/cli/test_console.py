@@ -5,6 +5,7 @@ import sys
 
 import tensorflow as tf
 
+from pengdnn.bridges.tensorflow import op_library
 from pengdnn.cli import output
 from support.models import export, spec, variable
 
@@ -18,6 +19,7 @@ def test_optimize_says_each_thing_once(tmp_path, monkeypatch):
     serve = (lambda x: tf.nn.relu(x @ w), specs)
     model = export(tmp_path, *serve, [w], serve=serve)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")  # It announces itself.
+    op_library.library()  # So does its first build.
     result = run("-m", "pengdnn", "optimize", model, "-o", tmp_path / "fast")
     assert result.stderr.splitlines() == [
         "Reading the model ...",

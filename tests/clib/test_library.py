@@ -40,11 +40,11 @@ def test_a_run_allocates_nothing_and_takes_no_lock(folder, tmp_path):
     assert [int(count) > 0 for count in printed.split()] == [True, True, False, False]
 
 
-def test_example(folder, tmp_path):
+def test_example(folder, target, tmp_path):
     printed = printed_by(EXAMPLE, folder, tmp_path / "example", "-std=c11", "-pedantic", "-fopenmp")
     x, weights = np.arange(64 * 256) % 7 - 3, np.arange(256 * 128) % 5 - 2
     y = np.maximum(x.reshape(64, 256) @ weights.reshape(256, 128) + np.arange(128), 0)
-    assert printed == f"{host_target().name}: {y[0, 0]} {y[1, 1]} {y[-1, -1]}\n"
+    assert printed == f"{target.name}: {y[0, 0]} {y[1, 1]} {y[-1, -1]}\n"
 
 
 def test_it_exports_its_header_and_needs_only_the_system(folder):

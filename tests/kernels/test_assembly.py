@@ -11,7 +11,7 @@ from pengdnn.compiler import assembly_of, compile_graph
 from pengdnn.ir import Builder
 from pengdnn.jit import llvm
 from pengdnn.jit.image import link
-from pengdnn.targets import TARGETS
+from pengdnn.targets import TARGETS, runs_here
 from support.assembly import gemm_loops, main_tile_loops, straight_loops
 from support.cases import CASES
 from support.cases.case import F32, I64, B, K, N
@@ -107,9 +107,8 @@ def test_transposing_stays_in_registers(target):
         assert not loop.stack_accesses, loop
 
 
-@targets(lambda target: target.name == "avx512")
-@pytest.mark.parametrize("name", CASES)
-def test_needs_no_outside_symbol(name, target):
+@pytest.mark.parametrize("name", list(CASES)[:1] if runs_here(TARGETS["avx512"]) else CASES)
+def test_needs_no_outside_symbol(name, target=TARGETS["avx512"]):
     """Linking is the last step of a compile, and refuses one, as the next test shows.
 
     The other targets are linked where the cases are run: natively, and in tests/arm.

@@ -12,6 +12,7 @@ import pengdnn
 from pengdnn.ops.post_ops import Activation
 from support import functions
 from support.arrays import EDGES, LAYOUTS, assert_close, floats, guarded, laid_out, poisoned
+from support.effort import examples
 
 pytestmark = pytest.mark.usefixtures("our_kernel_runs")
 sizes = st.one_of(st.integers(0, 20), st.integers(21, 140))
@@ -48,7 +49,7 @@ def chains(draw, shapes):
     return draw(st.lists(post_op, max_size=3))
 
 
-@settings(max_examples=50)
+@settings(max_examples=examples(50))
 @given(st.data(), sizes, sizes, layouts, edges, threads)
 def test_linear(data, k, n, layout, edge, threads):
     pengdnn.set_num_threads(threads)
@@ -63,7 +64,7 @@ def test_linear(data, k, n, layout, edge, threads):
         np.testing.assert_array_equal(layer(laid_out(x, layout, edge)), out)
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(sizes, st.one_of(sizes, st.just(600)), sizes, layouts, layouts, edges, threads)
 def test_matmul_strides(m, k, n, a_layout, b_layout, edge, threads):
     pengdnn.set_num_threads(threads)
@@ -72,7 +73,7 @@ def test_matmul_strides(m, k, n, a_layout, b_layout, edge, threads):
     assert_close(out, a.astype(float) @ b, 1e-4)
 
 
-@settings(max_examples=30)
+@settings(max_examples=examples(30))
 @given(
     st.data(),
     mutually_broadcastable_shapes(signature=np.matmul.signature, max_dims=2, max_side=9),

@@ -10,7 +10,10 @@ import pytest
 import tensorflow as tf
 
 import pengdnn.tensorflow
+from pengdnn.bridges.tensorflow import optimizer
 from pengdnn.bridges.tensorflow.op_library import fallback_count
+from pengdnn.targets import host_target
+from support.effort import IS_THOROUGH
 
 v1 = tf.compat.v1
 # Python cannot read a message in which TensorFlow quotes a request's bytes.
@@ -129,5 +132,9 @@ def optimized(source, request=None, **options):
     out, inputs = Path(f"{source}-fast"), None
     if request is not None:
         np.savez(inputs := Path(f"{source}.npz"), **request)
-    report = pengdnn.tensorflow.optimize(source, out, inputs=inputs, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        if not IS_THOROUGH and "targets" not in options:
+            # The baseline's image would double the time.
+            patch.setattr(optimizer, "with_baselines", lambda targets: [host_target()])
+        report = pengdnn.tensorflow.optimize(source, out, inputs=inputs, **options)
     return Pair(report, Loaded(source), Loaded(out), out)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from support.effort import examples
 from support.models import assert_same_outcome, export, optimized, spec, variable
 
-SEEDS = range(*map(int, os.environ.get("GRAPH_SEEDS", "0:20").split(":")))
+SEEDS = range(*map(int, os.environ.get("GRAPH_SEEDS", f"0:{examples(21)}").split(":")))
 SPECS = {
     "a": spec(None, 12),
     "b": spec(None, 12),

@@ -171,13 +171,16 @@ class KBlock:
             divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
         ]
 
+        # Only eight of SVE's registers can give a lane. LLVM would put the few sums there.
+        takes_lanes = target.vscale < 2 or len(places) > 1
+
         def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec | Lane]:
             starts = [row + k * k_stride for row in stretch.rows]
             if multiplier.rows > 1:
                 return lambda step, i: memory.load_segment(code, starts[i] + step * k_stride)
             if steps > 1 and k_stride == 1:
                 starts = [memory.anchor(code, start) for start in starts]
-            if steps == target.fma_lanes > 1 and k_stride == 1:
+            if steps == target.fma_lanes > 1 and k_stride == 1 and takes_lanes:
                 segments = [memory.load_segment(code, start) for start in starts]
                 return lambda step, i: Lane(segments[i], step)
             return lambda step, i: memory.load(code, starts[i] + step * k_stride, stride=0)

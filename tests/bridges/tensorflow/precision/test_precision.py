@@ -27,10 +27,10 @@ def named(name, *shape, scale=1.0):
     return tf.Variable(variable(*shape) * scale, name=name)
 
 
-def ranker(table, bias, w1, w2, w3):
+def ranker(table, bias, w1, w2, w3, rounded=tf.identity):
     def score(ids, x):
         fields = tf.reshape(tf.gather(table, ids), (-1, 2 * WIDTH))
-        hidden = tf.nn.relu(tf.nn.relu(tf.concat([fields, x], 1) @ w1) @ w2)
+        hidden = tf.nn.relu(tf.nn.relu(rounded(tf.concat([fields, x], 1)) @ w1) @ w2)
         return tf.sigmoid(hidden @ w3 + tf.reduce_sum(tf.gather(bias, ids), 1))
 
     return score
@@ -113,8 +113,14 @@ def test_halves_match_a_model_with_rounded_weights(precision, dtype, tmp_path):
         export(tmp_path, ranker(*tracked), SPECS, tracked), request(64), precision=precision
     )
     assert set(forms(pair.report).values()) == {precision}
-    rounded = [tf.cast(tf.cast(w, dtype), tf.float32) for w in tracked[:-1]]
-    expected = ranker(*rounded, tracked[-1])(**request(33))
+
+    def rounded(x):
+        return tf.cast(tf.cast(x, dtype), tf.float32)
+
+    narrow_inputs = [part.name for part in pair.report.parts if part.bf16_activations]
+    assert narrow_inputs in ([], ["w1"])
+    narrow = *map(rounded, tracked[:-1]), tracked[-1], rounded if narrow_inputs else tf.identity
+    expected = ranker(*narrow)(**request(33))
     np.testing.assert_allclose(pair.fast(request(33))[0], expected, rtol=1e-4, atol=1e-6)
 
 
