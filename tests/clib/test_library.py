@@ -37,7 +37,7 @@ def test_a_run_allocates_nothing_and_takes_no_lock(folder, tmp_path):
     printed = printed_by(
         Path(__file__).with_name("watched_run.c"), folder, tmp_path / "run", "-ldl"
     )
-    assert [int(count) > 0 for count in printed.split()] == [True, True, False, False]
+    assert [int(count) > 0 for count in printed.split()] == [True, True, False, False, True]
 
 
 def test_example(folder, target, tmp_path):

@@ -44,6 +44,7 @@ Program::Program(const std::vector<std::string_view>& candidates, const Cpu& cpu
   code_ = Pages::Executable(best->image);
   trials_ = std::make_unique<Trials>(sharing);
   costs_ = std::make_unique<CostEstimate[]>(phases.size());
+  Counter::Host();  // It reads a file on first use, which no run should wait for.
 }
 
 void Program::Plan(int64_t* sizes) const {
