@@ -23,6 +23,17 @@ bool Throws(const std::string& words, Call call) {
   return false;
 }
 
+// Whether `call` changes any of the object's bytes.
+template <class Object, class Call>
+bool Changes(const Object& object, Call call) {
+  const auto bytes = [&] {
+    return std::string(reinterpret_cast<const char*>(&object), sizeof object);
+  };
+  const std::string before = bytes();
+  call();
+  return bytes() != before;
+}
+
 }  // namespace pengdnn::testing
 
 #define TEST(name)                                                         \

@@ -98,6 +98,14 @@ TEST(TwoMicrosecondsStayInlineWithTheScale) {
   for (const int64_t guess : kGuesses) CHECK(Simulation(23, guess).HelpersOnceSettled(2) == 0);
 }
 
+TEST(ASettledEstimateIsNotWritten) {
+  CostEstimate cost;
+  CHECK(Changes(cost, [&] { cost.Record(1000, 3000); }));
+  for (int i = 0; i < 500; ++i) cost.Record(1000, 2800 + i % 400);
+  for (int i = 0; i < 400; ++i) CHECK(!Changes(cost, [&] { cost.Record(1000, 2800 + i); }));
+  CHECK(cost.Cycles(1000) > 2400);
+}
+
 TEST(OneDescheduledRunDoesNotWakeThePool) {
   Simulation simulation(23, 1'000);
   simulation.HelpersOnceSettled(1);

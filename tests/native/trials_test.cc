@@ -37,6 +37,15 @@ TEST(TheSlowerWayGetsUnderOnePercentOfRunsAsConditionsChange) {
   }
 }
 
+TEST(FewRunsWriteWhatAllCoresRead) {
+  Trials trials;
+  SharedPart(trials, SharingLoses);
+  int writes = 0;
+  for (int i = 0; i < kManyRuns; ++i)
+    writes += Changes(trials, [&] { SharedPart(trials, SharingLoses, 1); });
+  CHECK(writes > 0 && writes < kManyRuns / 30);
+}
+
 TEST(EachSizeOfRunHasItsOwnVerdict) {
   Trials trials;
   CHECK(SharedPart(trials, SharingLoses, kManyRuns, kWork / 4) < 0.1);

@@ -1,6 +1,7 @@
 #include "runtime/cost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 
 namespace pengdnn {
@@ -59,6 +60,8 @@ void CostEstimate::Record(int64_t work, double cycles) {
   const float old = estimate.load(std::memory_order_relaxed);
   // A thread that was descheduled reports milliseconds, so one sample may only pull so far.
   const float sample = std::min<float>(cycles / std::max<int64_t>(work, 1), 4 * old);
+  // Every core reads this line, so a settled estimate is left alone.
+  if (std::abs(sample - old) < old / 4) return;
   estimate.store(std::max(old + (sample - old) / 8, 1e-3f), std::memory_order_relaxed);
 }
 

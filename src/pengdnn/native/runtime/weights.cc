@@ -43,12 +43,14 @@ std::shared_ptr<const Prepared> FindOrPrepare(Run& run, size_t preparation,
 
   // Unlocked, so that a model warming up does not stall the others. Snapshots come first, so that
   // a write during the packing is noticed afterwards.
-  const std::shared_ptr<Prepared> fresh(new Prepared, [key](Prepared* unused) {
+  std::vector<std::any> snapshots;
+  for (const int64_t source : recipe.sources) snapshots.push_back(weights.Snapshot(source));
+  const auto forget = [key](Prepared* unused) {
     delete unused;
     Forget(key);
-  });
-  for (const int64_t source : recipe.sources) fresh->snapshots.push_back(weights.Snapshot(source));
-  fresh->pages = run.Prepare(preparation);
+  };
+  const std::shared_ptr<Prepared> fresh(
+      new Prepared{std::move(snapshots), LocalPages(run.Prepare(preparation))}, forget);
   const std::lock_guard lock(mutex);
   if (auto rival = find()) return rival;
   known[key] = fresh;

@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/nodes.h"
 #include "runtime/run.h"
 
 namespace pengdnn {
@@ -38,7 +39,7 @@ class FrozenWeights final : public Weights {
 
 struct Prepared {
   std::vector<std::any> snapshots;
-  Pages pages;
+  LocalPages pages;
 
   bool IsCurrent(const Description::Preparation& recipe, const Weights& weights) const;
 };

@@ -69,7 +69,7 @@ Model::Model(Index index, const std::vector<std::string_view>& programs,
     }
   }
   for (size_t i = 0; i < program_.preparations.size(); ++i) {
-    prepared_.push_back(with_weights_.Prepare(i));
+    prepared_.emplace_back(with_weights_.Prepare(i));
   }
 }
 
@@ -105,6 +105,8 @@ int64_t CheckInput(const Index::Port& port, const Array& array) {
 
 Request::Request(const Model& model, const Array* inputs)
     : run_(model.with_weights_, Pool::Shared(), nullptr) {
+  size_t preparation = 0;
+  for (const LocalPages& pages : model.prepared_) run_.SetPrepared(preparation++, pages.On());
   const auto& ports = model.index_.inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
     Array array = inputs[i];

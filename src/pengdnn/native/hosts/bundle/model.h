@@ -7,6 +7,7 @@
 
 #include "features/vocabulary.h"
 #include "hosts/bundle/index.h"
+#include "runtime/nodes.h"
 #include "runtime/run.h"
 
 namespace pengdnn::bundle {
@@ -32,7 +33,7 @@ class Model {
   const std::shared_ptr<const void> owner_;
   Program program_;
   std::deque<Vocabulary> vocabularies_;
-  std::vector<Pages> prepared_;
+  std::deque<LocalPages> prepared_;
   std::vector<std::vector<size_t>> arguments_of_;  // For each input.
   Run with_weights_;
 };

@@ -69,7 +69,7 @@ class Executable {
       run.Bind(i, ArrayOf(inputs[i], program_.arguments[i].name));
     for (const auto& [i, weight] : weights_)
       run.Bind(i, ArrayOf(weight, program_.arguments[i].name));
-    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]->pages);
+    for (size_t i = 0; i < prepared_.size(); ++i) run.SetPrepared(i, prepared_[i]->pages.On());
     run.Plan();
 
     const size_t outputs = program_.outputs.size();

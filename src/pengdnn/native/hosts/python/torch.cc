@@ -206,7 +206,7 @@ class TorchProgram {
     std::vector<std::shared_ptr<const Prepared>> prepared(uses_.size());
     for (size_t i = 0; i < prepared.size(); ++i) {
       prepared[i] = Current(run, i, arguments, tensors);
-      run.SetPrepared(i, prepared[i]->pages);
+      run.SetPrepared(i, prepared[i]->pages.On());
     }
     nb::list outputs;
     for (size_t i = 0; i < allocators_.size(); ++i) outputs.append(Output(run, i));

@@ -223,7 +223,7 @@ class RegionOp : public tf::OpKernel {
 
     Current<Held>::Lease held(held_);
     Refresh(held, run, TensorWeights(arguments));
-    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, held->at(i)->pages);
+    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, held->at(i)->pages.On());
     OutputStrings output_strings;
     const auto allocate = [&](size_t i) -> void* {
       tf::TensorShape shape;
