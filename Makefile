@@ -7,7 +7,7 @@ NATIVE := $(shell find src -name '*.cc' -o -name '*.h')
 CXX_FILES := $(shell find $(wildcard src tests benchmarks examples integrations) -regex '.*\.\(cc?\|h\|[ch]pp\)')
 
 .PHONY: setup demo test lint format bench-linear bench-matmul bench-models bench-features
-.PHONY: test-thorough bench-sequences bench-threads bench-scale
+.PHONY: test-thorough bench-sequences bench-threads bench-scale bench-tuning
 
 setup: $(INSTALLED)
 
@@ -82,5 +82,8 @@ bench-threads: $(INSTALLED) build/models/exported
 
 bench-scale: $(INSTALLED)
 	$(BIN)/python -m benchmarks.scale
+
+bench-tuning: $(INSTALLED)
+	$(BIN)/python -m benchmarks.tuning
 
 include $(wildcard tests/*/*.mk benchmarks/*.mk integrations/*/*.mk)

@@ -26,6 +26,7 @@ def private_cache(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     os.environ.setdefault("PENGDNN_CACHE_DIR", str(shared / "cache"))
+    os.environ["XDG_CONFIG_HOME"] = str(shared / "config")  # It may hold a tuning record.
 
 
 @pytest.fixture

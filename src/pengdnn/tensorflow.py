@@ -31,7 +31,7 @@ def optimize(
     If `model_dir` holds numbered versions, the highest is taken, which `Report.source` names.
     `inputs` names files of requests; without it, one is made up from the signature.
     `targets` names the CPUs to compile for, and defaults to this one.
-    `precision` may be "bf16", "f16" or "int8", for whatever keeps all scores within `max_error`.
+    `precision` may be "bf16", "f16", "int8" or "int4", for what keeps scores within `max_error`.
     `labels` names a file with a 0 or 1 for each row of `inputs`, for the AUC.
     Raises PengDNNError, with nothing written, if the job cannot be done or the models disagree.
     """

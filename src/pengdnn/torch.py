@@ -69,7 +69,7 @@ def export(
 
     Its inputs are named after the parameters of `forward`. `inputs` holds more calls to check.
     `targets` names the CPUs to compile for, and defaults to this one.
-    `precision` may be "bf16", "f16" or "int8", for whatever keeps all scores within `max_error`.
+    `precision` may be "bf16", "f16", "int8" or "int4", for what keeps scores within `max_error`.
     Raises PengDNNError, with nothing written, if the module does not compile whole or disagrees.
     """
     axes = _checked(module, example_inputs, dynamic_axes)

@@ -78,21 +78,25 @@ def test_refresh_refuses_a_changed_graph(cli, bundle, tmp_path):
         )
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
-def test_lower_precision_is_gated_and_refreshed(cli, tmp_path, precision):
+@pytest.mark.parametrize(
+    ("precision", "stored", "limit"), [("bf16", "bfloat16", 0.01), ("int4", "uint8", 0.02)]
+)
+def test_lower_precision_is_gated_and_refreshed(cli, tmp_path, precision, stored, limit):
     old, new = (ranker(tmp_path, seed, width=128) for seed in (0, 1))
     np.savez(tmp_path / "r.npz", **request(200))
     options = "--inputs", "r.npz", "--precision", precision
     assert "no table or layer" in cli(
         "export", old, "-o", "b", *options, "--max-error", 1e-9, fails=True
     )
-    assert f"Tables: 1 in {precision}" in cli("export", old, "-o", "b", *options)
+    assert f"Tables: 1 in {precision}" in cli(
+        "export", old, "-o", "b", *options, "--max-error", limit
+    )
     cli("refresh", "b", "--from", new, "-o", "c")
     for folder, source in (tmp_path / "b", old), (tmp_path / "c", new):
         error = pengdnn.load(folder)(request(200))["y00"] - Loaded(source)(request(200))[0]
-        assert 1e-6 < abs(error).max() < 0.01
+        assert 1e-6 < abs(error).max() < limit
         types = {weight.type for weight in read_manifest(folder).weights}
-        assert {"bf16": "bfloat16"}.get(precision, precision) in types
+        assert stored in types
 
 
 def test_verify_explain_and_bench(cli, source, copy, tmp_path):

@@ -1,5 +1,6 @@
 """A neutral graph is lowered under the gate by a host that has nothing but NumPy."""
 
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from pengdnn import PengDNNError
-from pengdnn.compiler import compile_graph
+from pengdnn.compiler import assembly_of, compile_graph
 from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
@@ -18,7 +19,8 @@ from pengdnn.precision import rows
 from pengdnn.precision.answers import Answer, Call
 from pengdnn.precision.host import Region
 from pengdnn.precision.lowering import Lowering
-from pengdnn.targets import TARGETS, host_target
+from pengdnn.precision.rewrite import Form, forms_for, lowered, switchable
+from pengdnn.targets import TARGETS, baseline_of, host_target
 
 ROWS, WIDTH = 300, 64
 RNG = np.random.default_rng(0)
@@ -103,8 +105,9 @@ class NumpyHost:
         return Executable(self.program, (*self.weights.values(), self.forms)).run((ids,))
 
 
-def lowering_to(precision, max_error, target=TARGETS["kunpeng950"]):
-    return Lowering(NumpyHost(), precision, {"score": [{"ids": IDS}]}, max_error, [target])
+def lowering_to(precision, max_error, *targets):
+    targets = targets or [TARGETS["kunpeng950"]]
+    return Lowering(NumpyHost(), precision, {"score": [{"ids": IDS}]}, max_error, targets)
 
 
 @pytest.mark.usefixtures("our_kernel_runs")
@@ -117,12 +120,75 @@ def test_what_the_limit_allows_becomes_narrow(precision, extensions):
     assert parts["w1"].int8_activations == (precision == "int8")
     assert parts["w1"].bf16_activations == (precision == "bf16" and bool(extensions))
 
+    table = next(each for each in lowering.tables if each.name == "table")
+    assert rows.narrowed(WEIGHTS["table"], table.dtype, np).nbytes == parts["table"].bytes_after
+    scores = scores_of(lowering, host_target())
+    assert 5e-4 < np.abs(scores - expected(IDS)).max() < 0.02
+
+
+def scores_of(lowering, target):
     (region,) = lowering.regions()
     stored = {t.name: rows.narrowed(WEIGHTS[t.name], t.dtype, np) for t in lowering.tables}
-    assert stored["table"].nbytes == parts["table"].bytes_after
     weights = [*(WEIGHTS | stored).values(), *([] if region.ranges is None else [region.ranges])]
-    scores = Executable(compile_graph(region.graph, host_target()), tuple(weights)).run((IDS,))
-    assert 5e-4 < np.abs(scores - expected(IDS)).max() < 0.02
+    return Executable(compile_graph(region.graph, target), tuple(weights)).run((IDS,))
+
+
+def test_f16_sums_are_for_the_920_alone():
+    def rounds_activations(max_error, *targets):
+        lowering = lowering_to("f16", max_error, *targets)
+        assert np.abs(scores_of(lowering, host_target()) - expected(IDS)).max() < max_error
+        return any(part.f16_activations for part in lowering.report())
+
+    kunpeng = TARGETS["kunpeng920"]
+    assert rounds_activations(0.02, kunpeng, TARGETS["neon"])
+    assert not rounds_activations(0.02, kunpeng, TARGETS["kunpeng950"])
+    (region,) = lowering_to("f16", 0.02, kunpeng).regions()
+    assert re.search(r"fmla\sv\d+\.8h", assembly_of(region.graph, kunpeng))
+
+
+def test_the_gate_sees_the_rounding_of_f16_sums_on_any_cpu():
+    build, x, w = Builder(), WEIGHTS["table"], WEIGHTS["w1"]
+    rows_in = build.input("x", DType.F32, (symbol("b"), WIDTH))
+    graph = build.graph(build.matmul(rows_in, build.input("w", DType.F32, w.shape, True)))
+    target, ranges = baseline_of(host_target()), np.ones(WIDTH, np.float32)
+    probe = compile_graph(switchable(graph, DType.F16, [list(Form)]), target)
+    served = compile_graph(lowered(graph, DType.F16, [Form.ACTIVATIONS_TOO], {}), target)
+    seen, _ = Executable(probe, (w, ranges, np.int32([Form.ACTIVATIONS_TOO]))).run((x,))
+    with_f32_sums = Executable(served, (w, ranges)).run((x,))
+    assert 2 * np.std(with_f32_sums - x @ w) < np.std(seen - x @ w) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("target", "extensions", "first", "after_relu"),
+    [("neon", (), False, False), ("avx2", (), True, False), ("avx2", ("avxvnni",), True, True)],
+)
+def test_activations_are_rounded_only_where_that_is_faster(target, extensions, first, after_relu):
+    build, targets = Builder(), [replace(TARGETS[target], extensions=extensions)]
+    x = build.input("x", DType.F32, (symbol("b"), 256))
+    w = build.input("w", DType.F32, (256, 256), is_weight=True)
+    layers = build.matmul(x, w), build.matmul(build.apply("relu", x), w)
+    chosen = [forms_for(layer, DType.I8, targets)[-1] is Form.ACTIVATIONS_TOO for layer in layers]
+    assert chosen == [first, after_relu]
+
+
+@pytest.mark.usefixtures("our_kernel_runs")
+@pytest.mark.parametrize("width", [2, 6, 16, 70, 300])
+@pytest.mark.parametrize(("dtype", "levels"), [(DType.I8, 127), (rows.NIBBLES, 7)])
+def test_scaled_rows_are_read_to_within_half_a_step(dtype, levels, width):
+    rng = np.random.default_rng(width)
+    table = (rng.standard_normal((50, width)) * np.logspace(-6, 6, 50)[:, None]).astype(np.float32)
+    table[0], table[1, ::2] = 0, 0
+    build = Builder()
+    ids = build.input("ids", DType.I64, (symbol("b"), 5))
+    weight = build.input("table", DType.F32, table.shape, is_weight=True)
+    graph = lowered(build.graph(build.gather(weight, ids)), DType.I8, [], {weight: dtype})
+    stored = rows.narrowed(table, dtype, np)
+    assert stored.shape == (50, (width if dtype is DType.I8 else width // 2) + 1)
+    program = compile_graph(replace(graph, inputs=graph.inputs[:-1]), host_target())
+    found = Executable(program, (stored,)).run((np.arange(50).reshape(10, 5),)).reshape(50, width)
+    half_a_step = np.abs(table).max(1, keepdims=True) / levels / 2 * 2**0.25
+    assert (np.abs(found - table) <= half_a_step * 1.001).all() and not found[table == 0].any()
+    np.testing.assert_allclose(found, rows.widen(stored, dtype, np), rtol=1e-5)
 
 
 def test_a_limit_that_no_part_keeps_is_an_error():

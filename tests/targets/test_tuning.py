@@ -1,4 +1,4 @@
-"""Every tuned number says where it came from, and only the declared ones can change a result."""
+"""Every tuned number says where it came from, and none can change a result."""
 
 from dataclasses import fields, replace
 
@@ -9,9 +9,11 @@ from pengdnn.compiler import compile_graph
 from pengdnn.ir import Builder
 from pengdnn.native._runtime import Executable
 from pengdnn.targets import TARGETS, Tuning, baseline_of, host_target
-from pengdnn.targets.tuning import CHANGES_BITS
+from pengdnn.targets.tuned import ALLOWED
 from support.arrays import floats
+from support.cases import CASES
 from support.cases.case import F32, B, K, weight_inputs
+from support.effort import IS_THOROUGH
 
 NUMBERS = [field.name for field in fields(Tuning) if field.name != "origins"]
 # The only CPUs on which anything has been timed. Both are x86.
@@ -56,12 +58,31 @@ def results_with(**numbers):
 
 
 @pytest.mark.usefixtures("our_kernel_runs")
-def test_only_the_declared_numbers_change_bits():
+def test_no_number_changes_bits():
     tuning, usual = baseline_of(host_target()).tuning, results_with()
-    others = {name: max(getattr(tuning, name) // 2, 1) for name in NUMBERS}
-    assert results_with(**{k: n for k, n in others.items() if k not in CHANGES_BITS}) == usual
-    changes = {"l1": tuning.l1 * 2, "l2": 1 << 16, "nr": 64, "panels_in_l2": 64}
-    changes["long_line_vectors"] = 128
-    assert set(changes) == set(CHANGES_BITS)
-    for name, number in changes.items():
-        assert results_with(**{name: number}) != usual, name
+    halved = {name: max(getattr(tuning, name) // 2, 1) for name in NUMBERS}
+    assert results_with(**halved) == usual
+    assert results_with(l1=tuning.l1 * 2, l2=1 << 26, nr=64, mr=2, panels_in_l2=1) == usual
+
+
+def random_tuning(seed):
+    """Of any numbers that a record may hold, the least and the greatest often."""
+    rng, target = np.random.default_rng(seed), host_target()
+    numbers = {}
+    for name, values in ALLOWED.items():
+        values = [n for n in values if n % target.lanes == 0] if name == "nr" else values
+        numbers[name] = values[rng.choice([0, -1, *rng.integers(len(values), size=2)])]
+    numbers["mr"] = min(numbers["mr"], max(512 // numbers["nr"] // 4, 1))  # Quicker to compile.
+    return replace(target, tuning=replace(target.tuning, **numbers))
+
+
+@pytest.mark.usefixtures("our_kernel_runs")
+@pytest.mark.parametrize(("seed", "name"), [*enumerate(CASES)][:: 1 if IS_THOROUGH else 12])
+def test_every_record_gives_the_same_bits(seed, name):
+    case = CASES[name]()
+    usual, tuned = (
+        Executable(compile_graph(case.graph(), target), case.weights)
+        for target in (host_target(), random_tuning(seed))
+    )
+    for request in case.requests:
+        np.testing.assert_equal(tuned.run(request), usual.run(request))

@@ -49,7 +49,7 @@ def _with(whole: Whole, tables: dict[str, DType], ranges: NDArray[Any] | None = 
     weights = dict(whole.weights)
     for name, dtype in tables.items():
         if not rows.fits(table := np.asarray(weights[name]), dtype):
-            raise PengDNNError(f"{name!r} has values that {dtype.numpy.name} cannot hold")
+            raise PengDNNError(f"{name!r} has values that {rows.precision_name(dtype)} cannot hold")
         weights[name] = rows.narrowed(table, dtype, np)
     if ranges is None:
         return replace(whole, weights=weights)

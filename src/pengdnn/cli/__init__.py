@@ -14,6 +14,7 @@ from pengdnn.cli import (
     kernel,
     optimize,
     serve,
+    tune,
     verify,
 )
 from pengdnn.errors import PengDNNError
@@ -27,7 +28,7 @@ app = typer.Typer(
 for command in (
     *(optimize.optimize, export.export, export.refresh, serve.serve),
     *(verify.verify, build_op.build_op, build_lib.build_lib),
-    *(explain.explain, bench.bench, kernel.kernel, info.info),
+    *(explain.explain, bench.bench, tune.tune, kernel.kernel, info.info),
 ):
     app.command()(command)
 

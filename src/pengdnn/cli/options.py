@@ -10,10 +10,14 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 ANY_MODEL_HELP = "A SavedModel or a bundle, or a folder of numbered versions."
 AnyModel = Annotated[Path, typer.Argument(metavar="MODEL", help=ANY_MODEL_HELP)]
 Targets = Annotated[
-    str | None, typer.Option(metavar="NAME,...", help="The CPUs to serve on. Default: this one.")
+    str | None,
+    typer.Option(
+        metavar="NAME,...",
+        help="The CPUs to serve on, as names or tuning records. Default: this one.",
+    ),
 ]
 Precision = Annotated[
-    str, typer.Option(metavar="f32|bf16|f16|int8", help="For tables and dense weights.")
+    str, typer.Option(metavar="f32|bf16|f16|int8|int4", help="For tables and dense weights.")
 ]
 MaxError = Annotated[
     float | None,

@@ -33,7 +33,7 @@ def sizes(before: int, after: int) -> str:
 
 
 def _form(part: Part) -> str:
-    is_rounded = part.int8_activations or part.bf16_activations
+    is_rounded = part.int8_activations or part.bf16_activations or part.f16_activations
     return f"in {part.precision}{' with activations' * is_rounded}"
 
 

@@ -67,6 +67,31 @@ def bfmmla(sums: Vec, a: Vec, b: Vec) -> Vec:
     return _arm("bfmmla", sums, _elements(a, _BFLOAT), _elements(b, _BFLOAT), overloaded=False)
 
 
+def halves(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """Two f16 by two f16, into two f16 sums in each word, which `widened_halves` adds up.
+
+    A CPU without the instruction rounds alike, slowly, so that any machine can judge the error.
+    """
+    code, kind = sums.code, sums.value.type
+    operands = [_elements(x, ir.HalfType()) for x in (b, a, sums)]
+    narrow = operands[0].type
+    if "fullfp16" in code.target.extensions:
+        _require(code, "fullfp16")
+        value = code.call(f"llvm.fma.v{narrow.count}f16", narrow, *operands)
+    else:
+        wide = ir.VectorType(ir.FloatType(), narrow.count)
+        widened = (code.ir.fpext(x, wide) for x in operands)
+        value = code.ir.fptrunc(code.call(f"llvm.fma.{mangled(wide)}", wide, *widened), narrow)
+    return Vec(code, code.ir.bitcast(value, kind), sums.dtype)
+
+
+def widened_halves(sums: Vec) -> Vec:
+    code, count = sums.code, 2 * sums.code.target.lanes
+    wide = code.ir.fpext(_elements(sums, ir.HalfType()), ir.VectorType(ir.FloatType(), count))
+    even, odd = (Vec(code, shuffle(code, wide, wide, range(i, count, 2))) for i in (0, 1))
+    return even + odd
+
+
 def by_lane(sums: Vec, a: Vec, lane: int, b: Vec) -> Vec:
     """SVE's `fmla` or `sdot`, with one word of each 128 bits of a in the place of all four."""
     is_float = sums.dtype is DType.F32

@@ -10,18 +10,26 @@ from pengdnn.native._runtime import Executable
 from pengdnn.targets import Target
 
 _STEPS = 100_000
+_ROOM = 512  # Floats for each task's sums.
 
 
 def fma_loop(target: Target) -> tuple[Loop, int]:
     """A loop to time beside the kernels, and the floating-point operations of one iteration."""
-    chains, module = target.registers * 3 // 4, Module(target)
+    operations = 2 * _STEPS * _chains(target) * target.lanes
+    return looped(fma_program(target, _STEPS).run, ()), operations
+
+
+def fma_program(target: Target, steps: int, tasks: int = 1) -> Executable:
+    """Its tasks touch no memory but their own results."""
+    chains, module = _chains(target), Module(target)
     module.function("plan", [POINTER], exported=True).finish()
     code = module.function("task", [POINTER, POINTER, I64, POINTER, POINTER], exported=True)
-    out = Pointer(code.ir.load(code.function.args[0], typ=POINTER), DType.F32)
+    buffers, _, task, *_ = code.function.args
+    out = Pointer(code.ir.load(buffers, typ=POINTER), DType.F32, code.named(task) * _ROOM)
     sums = [Variable(code) for _ in range(chains)]
     for i, total in enumerate(sums):
         total.set(constant(code, i))
-    for _ in code.loop(0, _STEPS):
+    for _ in code.loop(0, steps):
         for total in sums:
             total.set(total.get().fma(1e-9, total.get()))
     for i, total in enumerate(sums):
@@ -32,8 +40,11 @@ def fma_loop(target: Target) -> tuple[Loop, int]:
     description = program.Description(
         target=target,
         plan_entry=image.entries["plan"],
-        outputs=[program.Output(DType.F32, [chains * target.lanes])],
-        phases=[program.Phase(image.entries["task"], tasks=1, work=1)],
+        outputs=[program.Output(DType.F32, [tasks * _ROOM])],
+        phases=[program.Phase(image.entries["task"], tasks=tasks, work=1)],
     )
-    executable = Executable(program.serialize(description, image.code), ())
-    return looped(executable.run, ()), 2 * _STEPS * chains * target.lanes
+    return Executable(program.serialize(description, image.code), ())
+
+
+def _chains(target: Target) -> int:
+    return target.registers * 3 // 4

@@ -14,13 +14,13 @@ from pengdnn.passes.rewriting import Rewriter, Rule
 def reshape_before_matmul(build: Rewriter, value: Value) -> Value | None:
     """Moves a product's reshape onto A, so that a bias after it, as in tensordot, can fuse."""
     match value:
-        case Value(ir.Reshape(), (Value(ir.MatMul(), (a, b)) as result,)) if (
+        case Value(ir.Reshape(), (Value(ir.MatMul() as op, (a, b)) as result,)) if (
             b.rank == 2
             and value.rank >= 2
             and value.shape[-1] == result.shape[-1] != 0
             and build.has_one_use(result)
         ):
-            return build.matmul(build.reshape(a, (*value.shape[:-1], a.shape[-1])), b)
+            return build.make(op, build.reshape(a, (*value.shape[:-1], a.shape[-1])), b)
     return None
 
 

@@ -126,7 +126,8 @@ def layout_rules(target: Target) -> list[Rule]:
 
 def _blocking(product: Value, target: Target) -> Blocking:
     a, b, *_ = product.operands
-    multiplier = multiplier_for(target, a.dtype, b.dtype)
+    assert isinstance(product.op, ir.MatMul)
+    multiplier = multiplier_for(target, a.dtype, b.dtype, product.op.half_sums)
     return Blocking(target, a.shape[-1], product.shape[-1], multiplier)
 
 

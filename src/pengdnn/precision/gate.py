@@ -10,7 +10,8 @@ from pengdnn.errors import PengDNNError
 from pengdnn.jit.dtypes import DType
 from pengdnn.precision.answers import Answer
 
-PRECISIONS = {"bf16": DType.BF16, "f16": DType.F16, "int8": DType.I8}
+PRECISIONS = {"bf16": DType.BF16, "f16": DType.F16, "int8": DType.I8, "int4": DType.I8}
+"""The type of each one's layers. Only tables take 4 bits."""
 DEFAULT_MAX_ERROR = 0.01
 SHARE_FOR_SEARCH = 0.95
 """The search uses only this share of the limit. The final program orders some sums differently

@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 from pengdnn.errors import PengDNNError
 from pengdnn.ir import Graph
 from pengdnn.jit.dtypes import DType
-from pengdnn.kernels.gemm import FMA, multiplier_for
-from pengdnn.precision import rewrite
-from pengdnn.precision.gate import PRECISIONS, SHARE_FOR_SEARCH, narrowing_error
+from pengdnn.precision import rewrite, rows
+from pengdnn.precision.gate import SHARE_FOR_SEARCH, narrowing_error
 from pengdnn.precision.host import Host
 from pengdnn.precision.parts import Layer, Parts, Table
 from pengdnn.precision.rewrite import Form
 from pengdnn.precision.search import affordable
 from pengdnn.precision.trials import joined, trials_of
 from pengdnn.requests.fitting import Request
-from pengdnn.targets import Target
+from pengdnn.targets import Target, baseline_of
 
-_NAMES = {dtype: name for name, dtype in PRECISIONS.items()}
 _SENSITIVE = "the scores would change by more than the limit"
 _UNBOUNDED = "a score is no longer finite, or an output changes that no score decides"
 
@@ -43,6 +41,7 @@ class Part:
     reason: str
     """Why it stays in f32, if it does."""
     bf16_activations: bool = False
+    f16_activations: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,10 @@ class Lowering:
         targets: Collection[Target],
     ) -> None:
         """Searches for the parts that can be in the precision `name`. Raises if there are none."""
-        self._parts = parts = Parts(host, PRECISIONS[name])
+        self._parts = parts = Parts(host, name, _intended(targets))
         worth: dict[Saving, float] = {table: prod(table.shape) for table in parts.tables}
-        narrowest = _narrowest_that_gains(parts.dtype, targets)
-        for layer in parts.distinct_layers:
-            for form in rewrite.forms_for(layer.shape, parts.dtype)[1 : narrowest + 1]:
-                worth[layer, form] = prod(layer.shape)
+        for layer, forms in parts.forms.items():
+            worth |= {(layer, form): prod(layer.shape) for form in forms[1:]}
         if not worth:
             reasons = "".join(
                 f"; {table!r} stays, as {why}" for table, _, why in parts.fixed_tables[:1]
@@ -115,29 +112,35 @@ class Lowering:
 
         def narrow(part: Part, dtype: DType, shape: tuple[int, int]) -> Part:
             size = prod(shape) * dtype.itemsize
-            return replace(part, precision=_NAMES[dtype], bytes_after=size, reason="")
+            return replace(part, precision=rows.precision_name(dtype), bytes_after=size, reason="")
 
         yield from (kept("table", *fixed) for fixed in self._parts.fixed_tables)
-        for table in self._parts.tables:
+        for table in {each.name: each for each in (*self._parts.tables, *self.tables)}.values():
             part = kept("table", table.name, table.shape, _SENSITIVE)
             yield narrow(part, table.dtype, table.narrow_shape) if table in self.tables else part
-        for layer in self._parts.distinct_layers:
+        for layer in self._parts.forms:
             part = kept("layer", layer.name, layer.shape, _SENSITIVE)
             if form := self._forms.get(layer):
                 part = narrow(part, self._parts.dtype, layer.shape)
             rounded = part.precision if form is Form.ACTIVATIONS_TOO else None
             yield replace(
-                part, int8_activations=rounded == "int8", bf16_activations=rounded == "bf16"
+                part,
+                int8_activations=rounded == "int8",
+                bf16_activations=rounded == "bf16",
+                f16_activations=rounded == "f16",
             )
 
 
-def _narrowest_that_gains(dtype: DType, targets: Collection[Target]) -> Form:
-    """Rounded activations only cost time and accuracy where they are widened again for FMA."""
-    gains = any(multiplier_for(target, dtype, dtype) is not FMA for target in targets)
-    return Form.ACTIVATIONS_TOO if gains else Form.WEIGHTS
+def _intended(targets: Collection[Target]) -> list[Target]:
+    """Without the baselines that only stand by for another target."""
+    spare = {baseline_of(target) for target in targets if target != baseline_of(target)}
+    return [target for target in targets if target not in spare]
 
 
 def _sorted(savings: Collection[Saving]) -> tuple[dict[Layer, Form], list[Table]]:
-    layers = (saving for saving in savings if isinstance(saving, tuple))
-    tables = (saving for saving in savings if isinstance(saving, Table))
-    return dict(sorted(layers, key=lambda pair: pair[1])), sorted(tables, key=lambda t: t.name)
+    """Of several savings on one part, the narrowest holds."""
+    layers = sorted((s for s in savings if isinstance(s, tuple)), key=lambda pair: pair[1])
+    tables = sorted(
+        (s for s in savings if isinstance(s, Table)), key=lambda t: (t.name, -t.narrow_shape[1])
+    )
+    return dict(layers), [*{table.name: table for table in tables}.values()]

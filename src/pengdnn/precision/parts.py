@@ -1,6 +1,6 @@
 """The tables and layers of a model's regions, and which of them can be narrow."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,9 @@ from pengdnn.ir import Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.passes.pipeline import simplified
 from pengdnn.precision import rewrite, rows
+from pengdnn.precision.gate import PRECISIONS
 from pengdnn.precision.host import Host
+from pengdnn.targets import Target
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,12 @@ class Table:
 
     @property
     def narrow_shape(self) -> tuple[int, int]:
-        return self.shape[0], self.shape[1] + (self.dtype is DType.I8)
+        return self.shape[0], rows.stored_width(self.shape[1], self.dtype)
 
 
 class Parts:
-    def __init__(self, host: Host, dtype: DType) -> None:
-        self.host, self.dtype = host, dtype
+    def __init__(self, host: Host, precision: str, targets: Collection[Target]) -> None:
+        self.host, self.precision, self.dtype = host, precision, PRECISIONS[precision]
         self.graphs = [simplified(region.graph) for region in host.regions]
         self.sources: list[dict[Value, str]] = [
             dict(zip(graph.inputs, region.sources, strict=True))
@@ -45,14 +47,16 @@ class Parts:
         """For each region, the host's name for each input."""
         self.layers = [list(self._layers(number)) for number in range(len(self.graphs))]
         """For each region, in the order of `rewrite.layers_of`."""
+        self.forms: dict[Layer, list[rewrite.Form]] = {}
+        """Of each distinct layer: those that are worth trying."""
+        for graph, layers in zip(self.graphs, self.layers, strict=True):
+            for layer, value in zip(layers, rewrite.layers_of(graph), strict=True):
+                self.forms.setdefault(layer, rewrite.forms_for(value, self.dtype, targets))
         self.tables: list[Table] = []
+        """Each comes once for each type that it could have, the smallest last."""
         self.fixed_tables: list[tuple[str, tuple[int, int], str]] = []
         """Those that must stay as they are: the name, the shape and the reason."""
         self._find_tables()
-
-    @property
-    def distinct_layers(self) -> list[Layer]:
-        return list(dict.fromkeys(layer for layers in self.layers for layer in layers))
 
     def _layers(self, region: int) -> Iterator[Layer]:
         for value in rewrite.layers_of(self.graphs[region]):
@@ -69,19 +73,20 @@ class Parts:
             shapes |= {sources[table]: table.shape for table in tables if all(table.shape)}
             shared |= {name for value, name in sources.items() if not tables.get(value)}
         for name, shape in shapes.items():
-            table = Table(name, shape, rewrite.table_dtype(shape[1], self.dtype))
-            if reason := self._obstacle(table, name in shared):
+            dtypes = rewrite.table_dtypes(shape[1], self.precision)
+            reason = self._obstacle(name, name in shared)
+            if not reason:
+                values = self.host.read(name)
+                fitting = [Table(name, shape, each) for each in dtypes if rows.fits(values, each)]
+                self.tables += fitting
+                if not fitting:
+                    reason = f"it has values that {dtypes[0].numpy.name} cannot hold"
+            if reason:
                 self.fixed_tables.append((name, shape, reason))
-            else:
-                self.tables.append(table)
 
-    def _obstacle(self, table: Table, is_shared: bool) -> str:
-        if reason := self.host.why_not_stored(table.name):
+    def _obstacle(self, table: str, is_shared: bool) -> str:
+        if reason := self.host.why_not_stored(table):
             return reason
         if is_shared:
             return "a signature uses it for more than fused lookups"
-        if reason := self.host.why_fixed(table.name):
-            return reason
-        if not rows.fits(self.host.read(table.name), table.dtype):
-            return f"it has values that {table.dtype.numpy.name} cannot hold"
-        return ""
+        return self.host.why_fixed(table)

@@ -1,6 +1,6 @@
 """Rewrites a simplified graph to read narrow tables and to multiply by narrow weights."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from itertools import accumulate
@@ -10,18 +10,22 @@ from pengdnn.ir import Graph, Value
 from pengdnn.ir.ops.pooled import PooledLookup
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product
-from pengdnn.kernels.formula import Apply, Formula, Input, Literal
-from pengdnn.kernels.gemm import ThinGemm
+from pengdnn.kernels.gemm import ThinGemm, multiplier_for
+from pengdnn.kernels.gemm.multipliers import HalfSums
+from pengdnn.kernels.lookups.pooled import Pooling
+from pengdnn.passes.rectified import is_rectified
 from pengdnn.passes.rewriting import Rewriter
-from pengdnn.precision.rows import BYTE_LIMIT, SCALE_STEP
+from pengdnn.precision.gate import PRECISIONS
+from pengdnn.precision.readings import READINGS
+from pengdnn.precision.rows import BYTE_LIMIT, NIBBLES, stored_width
+from pengdnn.targets import Target
 
 # Rounding a row costs about as much as 32 columns of its product. Estimated, not measured.
 _LEAST_ROUNDED_COLUMNS, _LEAST_ROUNDED_DEPTH = 128, 64
 _MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
+_GAIN_FROM_SKIPPING = 1.45  # Where half of the activations are zeros, on Zen 2 and 5.
+_HALF_LIMIT = 16.0  # Of both factors, so that no run of sums in f16 can overflow.
 _TINY = 1e-30
-_ROW_SCALE = Formula(
-    (Input(0), Literal.of(SCALE_STEP, DType.F32), Apply("mul", (0, 1)), Apply("exp", (2,)))
-)
 
 
 class Form(IntEnum):
@@ -68,41 +72,50 @@ def weights_shape(layer: Value) -> tuple[int, int]:
     return depth, columns
 
 
-def forms_for(shape: tuple[int, int], dtype: DType) -> list[Form]:
-    """The forms worth having for a layer, the fastest last."""
-    depth, columns = shape
+def forms_for(layer: Value, dtype: DType, targets: Collection[Target]) -> list[Form]:
+    """The forms worth having for a layer on these CPUs, the fastest last."""
+    depth, columns = weights_shape(layer)
     repays = depth >= _LEAST_ROUNDED_DEPTH and columns >= _LEAST_ROUNDED_COLUMNS
-    has_product = dtype is DType.BF16 or (dtype is DType.I8 and depth <= _MOST_INTEGER_DEPTH)
-    return list(Form) if repays and has_product else [Form.NOTHING, Form.WEIGHTS]
+    half_sums: HalfSums = "if faster" if dtype is DType.F16 else "never"
+    gain = min(multiplier_for(target, dtype, dtype, half_sums).gain for target in targets)
+    # Only a product with f32 activations skips their zeros.
+    to_beat = _GAIN_FROM_SKIPPING if is_rectified(layer.operands[0]) else 1
+    overflows = dtype is DType.I8 and depth > _MOST_INTEGER_DEPTH
+    is_faster = repays and gain > to_beat and not overflows
+    return list(Form) if is_faster else [Form.NOTHING, Form.WEIGHTS]
 
 
-def table_dtype(width: int, dtype: DType) -> DType:
-    """A table of one column takes f16 for int8: a byte and its scale are as large, and coarser."""
-    return DType.F16 if dtype is DType.I8 and width == 1 else dtype
+def table_dtypes(width: int, precision: str) -> list[DType]:
+    """The types worth having for a table, the smallest last."""
+    if (dtype := PRECISIONS[precision]) is not DType.I8:
+        return [dtype]
+    if width == 1:  # A byte and its scale are as large as this, and coarser.
+        return [DType.F16]
+    return [dtype, NIBBLES] if precision == "int4" and width % 2 == 0 else [dtype]
 
 
 def lowered(
     graph: Graph, dtype: DType, forms: Sequence[Form], tables: Mapping[Value, DType]
 ) -> Graph:
     """`forms` is by layer. The graph takes one more input: the ranges from `switchable`."""
-    build = _Lowerer(graph, dtype)
+    build = _Lowerer(graph, dtype, "if faster")
     return build.rewritten(lambda i, a, w: build.layer(i, a, w, forms[i]), tables)
 
 
-def switchable(graph: Graph, dtype: DType) -> Graph:
+def switchable(graph: Graph, dtype: DType, choices: Sequence[Sequence[Form]]) -> Graph:
     """One graph in which to try every choice of forms, for a graph that has layers.
 
     It takes two more inputs, the ranges and each layer's form. One more output measures the
     ranges: for each layer in turn, the largest magnitude in each column of its input.
     """
-    build, measured = _Lowerer(graph, dtype), []
+    build, measured = _Lowerer(graph, dtype, "always"), []
     forms = build.input("forms", DType.I32, (len(build.layers),))
 
     def every_form(index: int, a: Value, w: Value) -> Value:
         rows = build.reshape(a, (product(a.shape[:-1]), a.shape[-1]))
         measured.append(build.reshape(build.largest(rows, 0), a.shape[-1:]))
         result, wanted = build.matmul(a, w), build.slice(forms, 0, index, 1)
-        for form in forms_for(weights_shape(build.layers[index]), dtype)[1:]:
+        for form in choices[index][1:]:
             is_wanted = build.apply("equal", wanted, int(form))
             result = build.apply("select", is_wanted, build.layer(index, a, w, form), result)
         return result
@@ -113,8 +126,9 @@ def switchable(graph: Graph, dtype: DType) -> Graph:
 
 
 class _Lowerer(Rewriter):
-    def __init__(self, graph: Graph, dtype: DType) -> None:
+    def __init__(self, graph: Graph, dtype: DType, half_sums: HalfSums) -> None:
         super().__init__()
+        self.half_sums = half_sums
         self.source, self.dtype, self.layers = graph, dtype, layers_of(graph)
         self.starts = [0, *accumulate(weights_shape(layer)[0] for layer in self.layers)]
         self.ranges = self.input("ranges", DType.F32, (self.starts[-1],), is_weight=True)
@@ -125,8 +139,8 @@ class _Lowerer(Rewriter):
         made = {value: value for value in self.source.inputs}
         for table, dtype in tables.items():
             rows, width = table.shape
-            assert isinstance(table.op, ir.Input)
-            shape = rows, width + (dtype is DType.I8)
+            assert isinstance(table.op, ir.Input) and isinstance(width, int)
+            shape = rows, stored_width(width, dtype)
             made[table] = self.make(replace(table.op, dtype=dtype, shape=shape))
         for value in self.source.values():
             operands = [made[operand] for operand in value.operands]
@@ -136,9 +150,8 @@ class _Lowerer(Rewriter):
                 self.label = value.op.label
                 made[value] = self._lookup(*operands)
             elif isinstance(value.op, PooledLookup) and value.operands[-1] in tables:
-                scale = _ROW_SCALE if operands[-1].dtype is DType.I8 else None
-                op = replace(value.op, pooling=replace(value.op.pooling, scale=scale))
-                made[value] = self.make(op, *operands)
+                pooling = replace(value.op.pooling, readings=READINGS.get(operands[-1].dtype, ()))
+                made[value] = self.make(replace(value.op, pooling=pooling), *operands)
             elif value not in made:
                 made[value] = self.remake(value, operands)
         inputs = (*map(made.__getitem__, self.source.inputs), *self.inputs)
@@ -147,32 +160,31 @@ class _Lowerer(Rewriter):
     def layer(self, index: int, a: Value, w: Value, form: Form) -> Value:
         if form is Form.NOTHING:
             return self.matmul(a, w)
-        if self.dtype is not DType.I8:
-            a = self.cast(a, self.dtype) if form is Form.ACTIVATIONS_TOO else a
-            return self.matmul(a, self.cast(self.cast(w, self.dtype), DType.F32))
+        if self.dtype is DType.BF16 and form is Form.ACTIVATIONS_TOO:
+            return self.matmul(self.cast(a, self.dtype), self.cast(w, self.dtype))
+        if self.dtype.is_float and form is Form.WEIGHTS:
+            return self.matmul(a, self.cast(w, self.dtype))
         a, w = self._balanced(a, w, self.slice(self.ranges, 0, self.starts[index], w.shape[0]))
-        w, column_scales = self._in_bytes(w, 0)
+        w, column_scales = self._scaled(w, 0)
         if form is Form.WEIGHTS:
-            return self.apply("mul", self.matmul(a, self.cast(w, DType.F32)), column_scales)
+            return self.apply("mul", self.matmul(a, w), column_scales)
         # Each row gets its own scale, so no request saturates or affects another's score.
-        a, row_scales = self._in_bytes(a, a.rank - 1)
-        sums = self.cast(self.matmul(a, w), DType.F32)
+        a, row_scales = self._scaled(a, a.rank - 1)
+        op = ir.MatMul(half_sums=self.half_sums) if self.dtype is DType.F16 else ir.MatMul()
+        sums = self.cast(self.make(op, a, w), DType.F32)
         return self.apply("mul", self.apply("mul", sums, column_scales), row_scales)
 
     def largest(self, x: Value, axis: int) -> Value:
         return self.reduce("max", self.apply("abs", x), axis)
 
     def _lookup(self, table: Value, ids: Value) -> Value:
-        def columns(start: int, count: int) -> Value:
-            return self.cast(self.gather(self.slice(table, 1, start, count), ids), DType.F32)
-
-        width = table.shape[1]
-        assert isinstance(width, int)
-        if table.dtype is not DType.I8:
-            return columns(0, width)
-        values = columns(0, width - 1)
-        scales = self.make(ir.Map(_ROW_SCALE), columns(width - 1, 1))
-        return self.apply("mul", values, scales)
+        """Scaled rows are pools of one, whose kernel reads a row and its scale in one visit."""
+        if table.dtype not in READINGS:
+            return self.cast(self.gather(table, ids), DType.F32)
+        pooling = Pooling("sum", 0, None, (), READINGS[table.dtype])
+        column = self.reshape(ids, (product(ids.shape), 1))
+        rows = self.make(PooledLookup(pooling, (None,), False, self.label), column, table)
+        return self.reshape(rows, (*ids.shape, rows.shape[1]))
 
     def _balanced(self, a: Value, w: Value, ranges: Value) -> tuple[Value, Value]:
         """The same product, with each input column's magnitude shared evenly with its weights.
@@ -186,9 +198,10 @@ class _Lowerer(Rewriter):
             self.apply("mul", w, self.insert_axis(factors, 1)),
         )
 
-    def _in_bytes(self, x: Value, axis: int) -> tuple[Value, Value]:
-        """`x` in int8, and the scales that restore it, one for each line along the axis."""
+    def _scaled(self, x: Value, axis: int) -> tuple[Value, Value]:
+        """`x` in the narrow type, and the scales that restore it: one for each line on the axis."""
+        limit = _HALF_LIMIT if self.dtype.is_float else BYTE_LIMIT
         largest = self.apply("maximum", self.largest(x, axis), _TINY)
-        scaled = self.apply("mul", x, self.apply("div", BYTE_LIMIT, largest))
-        scales = self.apply("mul", largest, 1 / BYTE_LIMIT)
-        return self.cast(self.apply("round", scaled), DType.I8), scales
+        scaled = self.apply("mul", x, self.apply("div", limit, largest))
+        rounded = scaled if self.dtype.is_float else self.apply("round", scaled)
+        return self.cast(rounded, self.dtype), self.apply("mul", largest, 1 / limit)

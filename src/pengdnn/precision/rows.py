@@ -1,5 +1,10 @@
 """Converts a table's rows to a narrow type and back. `rewrite` reads the same layout.
 
+The stored type tells the layout. A 16-bit table is only rounded. An int8 row ends in one more
+byte, e, and its scale is exp(e * SCALE_STEP). That costs an eighth of a bit against a float, and
+a lookup still touches one place in memory. A uint8 row is the same with 4 bits for a value: byte j
+holds column j in its low half, and the column half a row later in its high half.
+
 `maths` is NumPy, or a namespace with a framework's versions of the functions used here. With
 those, a host can trace the same conversions into its own graphs.
 """
@@ -13,30 +18,52 @@ from numpy.typing import NDArray
 
 from pengdnn.jit.dtypes import DType
 
+NIBBLES = DType.U8
 BYTE_LIMIT = 127
 SCALE_STEP = log(2) / 4
-"""An int8 table's row ends in one more byte, e, and its scale is exp(e * SCALE_STEP). That costs
-an eighth of a bit against a float, and a lookup still touches one place in memory."""
+PAIR_OFFSET = 0x88
+"""Is added to 16 * high + low, and to e, so that they fit an unsigned byte."""
 
-_LARGEST = {DType.F16: (2 - 2**-10) * 2**15, DType.BF16: (2 - 2**-7) * 2**127}
+_LIMITS = {DType.I8: BYTE_LIMIT, NIBBLES: 7}
+_MOST_EXPONENT = {DType.I8: BYTE_LIMIT, NIBBLES: 255 - PAIR_OFFSET}
+_LARGEST = {
+    DType.F16: (2 - 2**-10) * 2**15,
+    DType.BF16: (2 - 2**-7) * 2**127,
+    **{kind: _LIMITS[kind] * np.exp(_MOST_EXPONENT[kind] * SCALE_STEP) for kind in _LIMITS},
+}
 _ROWS_AT_ONCE = 1 << 16
 
 
+def precision_name(dtype: DType) -> str:
+    return {DType.I8: "int8", NIBBLES: "int4"}.get(dtype, dtype.name.lower())
+
+
+def stored_width(width: int, dtype: DType) -> int:
+    return (width // 2 if dtype is NIBBLES else width) + (dtype in _LIMITS)
+
+
 def narrow(rows: Any, dtype: DType, maths: Any) -> Any:
-    if dtype is DType.I8:
+    if limit := _LIMITS.get(dtype):
         largest = maths.max(maths.abs(rows), -1, keepdims=True)
-        exponents = maths.ceil(maths.log(largest / BYTE_LIMIT) / SCALE_STEP)
-        exponents = maths.clip(exponents, -BYTE_LIMIT, BYTE_LIMIT)
-        values = maths.round(rows / maths.exp(exponents * SCALE_STEP))
-        rows = maths.concat([maths.clip(values, -BYTE_LIMIT, BYTE_LIMIT), exponents], -1)
+        exponents = maths.ceil(maths.log(largest / limit) / SCALE_STEP)
+        exponents = maths.clip(exponents, -BYTE_LIMIT, _MOST_EXPONENT[dtype])
+        values = maths.clip(maths.round(rows / maths.exp(exponents * SCALE_STEP)), -limit, limit)
+        if dtype is NIBBLES:
+            low, high = maths.split(values, 2, -1)
+            values, exponents = 16 * high + low + PAIR_OFFSET, exponents + PAIR_OFFSET
+        rows = maths.concat([values, exponents], -1)
     return maths.astype(rows, dtype.numpy)
 
 
 def widen(rows: Any, dtype: DType, maths: Any) -> Any:
     rows = maths.astype(rows, np.float32)
-    if dtype is not DType.I8:
+    if dtype not in _LIMITS:
         return rows
     values, exponents = rows[..., :-1], rows[..., -1:]
+    if dtype is NIBBLES:
+        pairs, exponents = values - PAIR_OFFSET, exponents - PAIR_OFFSET
+        high = maths.round(pairs / 16)
+        values = maths.concat([pairs - 16 * high, high], -1)
     return values * maths.exp(exponents * SCALE_STEP)
 
 
@@ -52,10 +79,7 @@ def rounded(table: NDArray[Any], dtype: DType, maths: Any) -> NDArray[Any]:
 
 def fits(table: NDArray[Any], dtype: DType) -> bool:
     """Whether no value overflows. The gate would miss one in a row that no request reads."""
-    limit = BYTE_LIMIT * np.exp(BYTE_LIMIT * SCALE_STEP)
-    if dtype is not DType.I8:
-        limit = _LARGEST[dtype]
-    return bool(-limit <= table.min() and table.max() <= limit)
+    return bool(-_LARGEST[dtype] <= table.min() and table.max() <= _LARGEST[dtype])
 
 
 def _in_pieces(convert: Callable[[NDArray[Any]], Any], table: NDArray[Any]) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from pengdnn.jit.dtypes import DType
 from pengdnn.precision import rewrite, rows
 from pengdnn.precision.host import Probe
 from pengdnn.precision.parts import Layer, Parts, Table
@@ -24,8 +25,10 @@ _LEAST_SHARE_OF_MEDIAN = 0.5
 def trials_of(parts: Parts) -> Iterator["Trials"]:
     regions = {number: layers for number, layers in enumerate(parts.layers) if layers}
     graphs = [
-        rewrite.switchable(graph, parts.dtype) if number in regions else graph
-        for number, graph in enumerate(parts.graphs)
+        rewrite.switchable(graph, parts.dtype, [parts.forms[each] for each in layers])
+        if layers
+        else graph
+        for graph, layers in zip(parts.graphs, parts.layers, strict=True)
     ]
     with parts.host.probe(graphs, list(regions)) as probe:
         yield Trials(probe, parts, regions)
@@ -39,13 +42,11 @@ def joined(ranges: Ranges, layers: list[Layer]) -> NDArray[np.float32]:
 class Trials:
     def __init__(self, probe: Probe, parts: Parts, regions: Mapping[int, list[Layer]]) -> None:
         self.probe, self._parts, self._regions = probe, parts, regions
-        self._narrow_tables: set[Table] = set()
+        self._table_types: dict[str, DType] = {}
 
     def calibrate(self, requests: Mapping[str, list[Request]]) -> Ranges:
         """Measures the range of each layer's input columns, and uses it from then on."""
-        seen = {
-            layer: np.zeros(layer.shape[0], np.float32) for layer in self._parts.distinct_layers
-        }
+        seen = {layer: np.zeros(layer.shape[0], np.float32) for layer in self._parts.forms}
         self._set_ranges({layer: np.ones_like(zeros) for layer, zeros in seen.items()})
         self.choose({}, ())
         for signature, request in ((s, r) for s, each in requests.items() for r in each):
@@ -66,12 +67,12 @@ class Trials:
         for number, layers in self._regions.items():
             chosen = [forms.get(layer, Form.NOTHING) for layer in layers]
             self.probe.set_forms(number, np.array(chosen, np.int32))
-        for table in self._narrow_tables ^ set(tables):
-            values = host.read(table.name)
-            if table in tables:
-                values = rows.rounded(values, table.dtype, host.maths)
-            self.probe.set_table(table.name, values)
-        self._narrow_tables = set(tables)
+        before, self._table_types = self._table_types, {t.name: t.dtype for t in tables}
+        for name in {name for name, _ in before.items() ^ self._table_types.items()}:
+            values = host.read(name)
+            if dtype := self._table_types.get(name):
+                values = rows.rounded(values, dtype, host.maths)
+            self.probe.set_table(name, values)
 
     def _set_ranges(self, ranges: Ranges) -> None:
         for number, layers in self._regions.items():

@@ -8,9 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import platformdirs
+
 from pengdnn.errors import PengDNNError
 from pengdnn.native import _runtime
-from pengdnn.targets.records import TARGETS, Target, baseline_of, target_named
+from pengdnn.targets.records import TARGETS, Target, baseline_of
+from pengdnn.targets.tuned import Record, read_record
 
 
 def runs_here(target: Target) -> bool:
@@ -18,21 +21,50 @@ def runs_here(target: Target) -> bool:
 
 
 def host_target() -> Target:
-    """The one that PENGDNN_TARGET names, or else the best that this CPU runs."""
-    features = ", ".join(_runtime.cpu_features()) or "none"
+    """The one that PENGDNN_TARGET names, or else this CPU's record, or else the best built-in."""
     if name := os.environ.get("PENGDNN_TARGET"):
-        forced = target_named(name)
-        if not runs_here(forced):
-            raise PengDNNError(
-                f"PENGDNN_TARGET is {name}, which needs {', '.join(forced.requires)}, "
-                f"but this CPU's features are: {features}"
-            )
-        return _as_found(forced)
+        return runnable(target_named(name), "PENGDNN_TARGET")
+    if os.path.isfile(path := own_record_file()):  # noqa: PTH113 - A closed folder is no error.
+        return runnable(read_record(path).as_target(), f"the target of {path}")
+    return best_built_in()
+
+
+def best_built_in() -> Target:
     model = _runtime.cpu_model()
     suitable = [t for t in TARGETS.values() if runs_here(t) and t.tuned_for in (0, model)]
     if not suitable:
         raise PengDNNError("pengdnn needs a CPU with AVX2 and FMA, or with NEON")
     return _as_found(max(suitable, key=lambda t: (t.tuned_for, t.lanes, len(t.requires))))
+
+
+def target_named(name: str) -> Target:
+    """A built-in target, or the record in a file."""
+    return TARGETS[name] if name in TARGETS else record_at(name).as_target()
+
+
+def record_at(name: str) -> Record:
+    if not os.path.isfile(name):  # noqa: PTH113 - A name too long for a file is no error.
+        raise PengDNNError(
+            f"unknown target {name!r}; the targets are {', '.join(TARGETS)}, "
+            "and the files that `pengdnn tune` writes"
+        )
+    return read_record(Path(name))
+
+
+def own_record_file() -> Path:
+    """Machines of several kinds may share a home folder, so it is named after the CPU."""
+    kind = "-".join([f"{_runtime.cpu_model():x}", *_runtime.cpu_features()])
+    return platformdirs.user_config_path("pengdnn") / f"tuning-{kind}.json"
+
+
+def runnable(target: Target, chosen_by: str) -> Target:
+    """The target as this CPU runs it. Raises if it does not."""
+    if not runs_here(target):
+        raise PengDNNError(
+            f"{chosen_by} is {target.name}, which needs {', '.join(target.requires)}, "
+            f"but this CPU's features are: {', '.join(_runtime.cpu_features()) or 'none'}"
+        )
+    return _as_found(target)
 
 
 def with_baselines(targets: Iterable[Target]) -> list[Target]:
@@ -48,7 +80,7 @@ def _as_found(target: Target) -> Target:
 
 
 def cpu_name() -> str:
-    if model := _runtime.cpu_model():
+    if (model := _runtime.cpu_model()) and "neon" in _runtime.cpu_features():
         return f"implementer {model >> 12:#x}, part {model & 0xFFF:#x}"
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return named[1] if named else "unknown"

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pengdnn.errors import PengDNNError
 from pengdnn.targets.tuning import Origin, Tuning
 
 KIB = 1024
@@ -20,7 +19,7 @@ class Target:
     known_extensions: tuple[str, ...]
     """The extensions that are worth using on a CPU that has them."""
     tuned_for: int = 0
-    """MIDR's implementer << 12 | part, for a record that describes one CPU."""
+    """For a record that describes one CPU, its `Cpu::model`."""
 
     llvm_cpu: str
     llvm_tune: str
@@ -84,7 +83,6 @@ _AVX2_TUNING = Tuning.of(
             "window_vectors": 4,
             "least_prefetched_l2s": 2,
             "transpose_band": 32,
-            "long_line_vectors": 48,
             "bag_ids_ahead": 32,
             "least_micro_tiles": 8,
             "short_tiles": 2,
@@ -211,7 +209,12 @@ TARGETS = {
         _sve(256),
         _SVE512,
         replace(
-            _NEON, name="kunpeng920", tuned_for=0x48D01, llvm_tune="tsv110", extensions=("dotprod",)
+            _NEON,
+            name="kunpeng920",
+            tuned_for=0x48D01,
+            llvm_tune="tsv110",
+            extensions=("dotprod", "fullfp16"),
+            known_extensions=("dotprod", "fullfp16"),
         ),
         # In Huawei's scheduling model, SVE's repeating loads take FMA slots and NEON's loads take
         # none. Its matrix instructions are no faster than `sdot` and FMA.
@@ -236,12 +239,6 @@ TARGETS = {
         ),
     )
 }
-
-
-def target_named(name: str) -> Target:
-    if name not in TARGETS:
-        raise PengDNNError(f"unknown target {name!r}; the targets are {', '.join(TARGETS)}")
-    return TARGETS[name]
 
 
 def baseline_of(target: Target) -> Target:

@@ -16,7 +16,7 @@ class Origin:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """Plain integers. Only those in `CHANGES_BITS` can show in a result."""
+    """Plain integers. None of them can show in a result."""
 
     l1: int
     """Bytes of a core's L1 data cache."""
@@ -84,8 +84,6 @@ class Tuning:
     longest_transposed_formula: int
     """A formula of more instructions than this reads transposed operands lane by lane. Transposing
     in registers repeats its code for each row, and it costs more than its loads anyway."""
-    long_line_vectors: int
-    """A reduction takes lines of this many vectors one at a time, and shorter ones in bundles."""
     bag_ids_ahead: int
     """How many ids ahead an embedding bag prefetches table rows."""
     gather_prefetched_lines: int
@@ -141,13 +139,3 @@ class Tuning:
         """With some numbers changed. The others keep their origins, so a number that was measured
         on one CPU still shows as that CPU's in the record of another."""
         return replace(self, **numbers, origins={**self.origins, **dict.fromkeys(numbers, origin)})
-
-
-CHANGES_BITS = {
-    **dict.fromkeys(
-        ("l1", "l2", "nr", "panels_in_l2"),
-        "It can set KC, and a product whose K is over 2,048 is summed one K block at a time.",
-    ),
-    "long_line_vectors": "A long line is summed in four chains of vectors, and a short one in one.",
-}
-"""The fields that can change the last bits of a result, each with the reason."""

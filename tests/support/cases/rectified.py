@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from pengdnn.jit.dtypes import DType
 from support.arrays import floats
 from support.cases.case import F32, B, Case, weight_inputs
 
 
-def rectified(k, n):
-    weights = floats(k, n) / np.float32(k**0.5), floats(n)
+def rectified(k, n, dtype=F32):
+    weights = (floats(k, n) / np.float32(k**0.5)).astype(dtype.numpy), floats(n)
 
     def build(b):
         x, (w, bias) = b.input("x", F32, (B, k)), weight_inputs(b, *weights)
@@ -20,7 +21,7 @@ def rectified(k, n):
     mixed[3, -1], mixed[5, 0] = np.nan, np.inf
     return Case(
         build,
-        lambda x, w, bias: [np.tanh(np.maximum(x, 0) @ w + bias)],
+        lambda x, w, bias: [np.tanh(np.maximum(x, 0) @ w.astype(float) + bias)],
         [*requests, (mixed,)],
         weights,
         1e-4,
@@ -28,3 +29,5 @@ def rectified(k, n):
 
 
 CASES = {f"rectified {k}x{n}": partial(rectified, k, n) for k, n in ((64, 128), (203, 275))}
+CASES["rectified, on f16 weights"] = partial(rectified, 203, 275, DType.F16)
+CASES["rectified, on a long K of bf16"] = partial(rectified, 2101, 130, DType.BF16)

@@ -1,9 +1,11 @@
 """Products of narrow types, and conversions."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 
+from pengdnn.ir import MatMul
 from pengdnn.jit.dtypes import BYTES, HALVES, DType
 from support.arrays import floats, random_array
 from support.cases.case import F32, I32, I64, ROWS, WIDTHS, B, Case, K, N, weight_inputs
@@ -43,6 +45,20 @@ def layer(a, b, k, n):
         return [g.matmul(g.input("x", a, (B, k)), *weight_inputs(g, weights))]
 
     return Case(build, lambda x, w: [wide(x) @ wide(w)], [(x,) for x in rows], (weights,), 2e-4)
+
+
+def half_sums(k, n):
+    """Small integers, whose sums f16 holds exactly for a run, though not for all of K."""
+    rng = np.random.default_rng(k)
+    weights, *rows = (
+        rng.integers(0, 6, s).astype(np.float16) for s in ((k, n), *product(ROWS, [k]))
+    )
+
+    def build(g):
+        x, (w,) = g.input("x", F16, (B, k)), weight_inputs(g, weights)
+        return [g.apply("add", g.make(MatMul(half_sums="always"), x, w), 0.5)]
+
+    return Case(build, lambda x, w: [x @ w + 0.5], [(x,) for x in rows], (weights,), 0)
 
 
 def requantized(a, k, n):
@@ -150,6 +166,7 @@ CASES = {
             strict=True,
         )
     },
+    "f16 sums 1101x21": partial(half_sums, 1101, 21),
     **{f"requantized {k}x21": partial(requantized, a, k, 21) for a, k in ((U8, 70), (I8, 9000))},
     **{
         f"{name(a, b)} at run time{', transposed' * turned}": partial(

@@ -40,8 +40,9 @@ class PooledLookup(Op):
         return value.operands[len(self.items) :]
 
     def infer(self, *operands: Value) -> Type:
-        has_table = self.pooling.ids is not None
-        width = operands[-1].shape[1] - (self.pooling.scale is not None) if has_table else 1
+        width = 1 if self.pooling.ids is None else operands[-1].shape[1]
+        if blocks := len(self.pooling.readings):
+            width = blocks * (width - 1)
         return Type(DType.F32, (operands[0].shape[0], width))
 
     def verify(self, value: Value) -> None:

@@ -9,6 +9,7 @@ from pengdnn.ir.value import Axes, Op, Tile, Type, Value, expect, with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.gemm import FMA, SUMS, Gemm, Multiplier, Pack, ThinGemm
+from pengdnn.kernels.gemm.multipliers import HalfSums
 from pengdnn.kernels.gemm.skipping import SkippingGemm
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Kernel
 
@@ -21,6 +22,8 @@ class MatMul(TakesPostOps):
     """The kernel: tiles on a plain b, tiles on a Packed b, or dot products."""
     columns: Size | None = None
     """Of a packed b, whose shape no longer tells."""
+    half_sums: HalfSums = "never"
+    """A rewrite may drop it, which only makes the result more accurate."""
 
     own_operands = 2
 
@@ -53,6 +56,7 @@ class MatMul(TakesPostOps):
             return
         is_packed = self.form == "packed"
         gemm = Gemm(out, a, b, is_packed, rest, self.formula, None, FIRST_UNIT, LAST_UNIT)
+        gemm = replace(gemm, half_sums=self.half_sums)
         words = gemm.workspace_words(tile.target)
         yield replace(gemm, workspace=tile.workspace(words)) if words else gemm
 

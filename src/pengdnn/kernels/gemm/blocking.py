@@ -12,7 +12,10 @@ from pengdnn.targets import Target
 _WORD_BYTES = 4
 LONGEST_CHAIN = 2048
 """The longest K that is summed as one chain. The rounding of a chain grows with its length."""
+# A long K's blocks show in the result, so no tuned number sets them. An unknown K may be long.
 _BLOCK_OF_LONG_K = 512
+# For an unknown K, the words in one vector's columns of a block. Packed on the fly, it stays in L1.
+_WORDS_PACKED_AHEAD, _WORDS_PACKED_LATE = 8192, 2048
 
 
 @dataclass(frozen=True)
@@ -26,20 +29,26 @@ class Blocking:
     @property
     def is_one_chain(self) -> Condition:
         """Whether K is one chain of additions. If not, each K block is summed by itself first."""
+        if self.multiplier.longest_run:
+            return False
         return self.multiplier.sums is not DType.F32 or less(self.k, LONGEST_CHAIN + 1)
 
     @property
     def kc(self) -> int:
         """The depth of a block. A known K is cut evenly, so that no block is very short."""
-        per_word, k_bytes = self.multiplier.per_word, self.target.nr * _WORD_BYTES
-        most = self.target.l2 // self.target.tuning.panels_in_l2 // k_bytes // 16 * 16 * per_word
-        if not isinstance(self.k, int):  # What is packed on the fly should stay in L1.
-            in_l1 = max(self.target.l1 // 2 // k_bytes, 128) * per_word
-            return most if self.is_packed_ahead else in_l1
+        target, per_word = self.target, self.multiplier.per_word
+        if run := self.multiplier.longest_run:
+            return run
+        if not isinstance(self.k, int):
+            words = _WORDS_PACKED_AHEAD if self.is_packed_ahead else _WORDS_PACKED_LATE
+            return words // target.lanes * per_word
+        # A long K's blocks are multiples of 64, so that `skipping` can end its chains alike.
+        most, unit = _BLOCK_OF_LONG_K, 64
+        if self.is_one_chain:
+            rows = target.l2 // target.tuning.panels_in_l2 // (target.nr * _WORD_BYTES)
+            most, unit = max(rows // 16, 1) * 16 * per_word, 16
         if self.k <= most:
             return -(-max(self.k, 1) // self.multiplier.depth) * self.multiplier.depth
-        # A long K's blocks are multiples of 64, so that `skipping` can end its chains alike.
-        most, unit = (most, 16) if self.is_one_chain else (min(most, _BLOCK_OF_LONG_K), 64)
         blocks = -(-self.k // most)
         return -(-self.k // (blocks * unit)) * unit
 

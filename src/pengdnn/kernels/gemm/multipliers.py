@@ -5,7 +5,7 @@ multiplier says how elements become words, and which instruction adds their prod
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from llvmlite import ir
 
@@ -22,6 +22,8 @@ SUMS = {
     **{(byte, DType.I8): DType.I32 for byte in BYTES},
 }
 """The types of A and B that have a product, and the type in which it is summed."""
+HalfSums = Literal["never", "if faster", "always"]
+"""Whether f16 by f16 may keep short runs of its sums in f16."""
 
 
 def multiply_add(sums: Vec, a: Vec, b: Vec) -> Vec:
@@ -46,6 +48,10 @@ class Multiplier:
     """The type that A must have, if the instruction takes only signed or only unsigned bytes."""
     unroll: int = K_UNROLL
     """Steps in one iteration over K. Integer sums may need 1: LLVM regroups them, and spills."""
+    longest_run: int = 0
+    """For sums in f16: the depth after which they are widened and added to f32 ones."""
+    gain: float = 2.0
+    """Roughly, its rate of products over f32's. It only has to tell what is worth using."""
 
     @property
     def depth(self) -> int:
@@ -64,6 +70,15 @@ class Multiplier:
         instruction = multiply_add if self.per_word == 1 else getattr(dot, self.name)
         return instruction(sums, a, b)
 
+    @property
+    def takes_lanes(self) -> bool:
+        """Whether the instruction can take a word of A from a lane. f16's lanes are smaller."""
+        return not self.longest_run
+
+    def finished(self, sums: Vec) -> Vec:
+        """The sums at the end of a K block, in their own type."""
+        return dot.widened_halves(sums) if self.longest_run else sums
+
     def words_of(self, code: Code, elements: ir.Value, dtype: DType) -> Vec:
         """Words from `per_word` elements a lane, which are widened if they do not fill it."""
         if self.per_word == 1:
@@ -80,12 +95,17 @@ class Multiplier:
         return self.words_of(code, elements, pointer.dtype)
 
 
-FMA = Multiplier("fma", DType.F32)
-MLA = Multiplier("mla", DType.I32, unroll=1)
+FMA = Multiplier("fma", DType.F32, gain=1.0)
+MLA = Multiplier("mla", DType.I32, unroll=1, gain=0.5)
+_PAIRS = Multiplier("pairs", DType.I32, 2, unroll=1, gain=1.4)
+HALVES_FMA = Multiplier("halves", DType.F32, 2, longest_run=128, gain=1.6)
 
 
-def multiplier_for(target: Target, a: DType, b: DType) -> Multiplier:
+def multiplier_for(target: Target, a: DType, b: DType, half_sums: HalfSums = "never") -> Multiplier:
     has = target.extensions
+    if half_sums == "always" or (half_sums == "if faster" and "fullfp16" in has):
+        assert a is b is DType.F16
+        return HALVES_FMA
     if a is b is DType.BF16 and "bf16" in has:
         return Multiplier("bfmmla", DType.F32, 2, 2, unroll=1)
     if a is b is DType.BF16 and "avx512bf16" in has:
@@ -99,4 +119,4 @@ def multiplier_for(target: Target, a: DType, b: DType) -> Multiplier:
     if "avxvnni" in has or "avx512vnni" in has:
         return Multiplier("vpdpbusd", DType.I32, 4, a_type=DType.U8)
     # Not pmaddubsw, whose 16-bit sums saturate.
-    return Multiplier("pairs", DType.I32, 2, unroll=1) if target.arch == "x86_64" else MLA
+    return _PAIRS if target.arch == "x86_64" else MLA

@@ -18,41 +18,40 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum
 from pengdnn.jit.vector import Variable, Vec, constant, vector_type
 from pengdnn.kernels.gemm.blocking import Blocking
-from pengdnn.kernels.gemm.tile import Result
+from pengdnn.kernels.gemm.multipliers import FMA
+from pengdnn.kernels.gemm.tile import Panels, Result
 from pengdnn.kernels.gemm.wide import Gemm
 from pengdnn.kernels.gemm.words import pieces
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import CACHE_LINE, View
-from pengdnn.targets import Target
 
 _WORD = 32  # Elements of A to a word of flags.
+_FEW_ROWS = 4  # More than these share a widened copy of a narrow B.
 
 
 @dataclass(frozen=True)
 class SkippingGemm(Gemm):
-    """For f32, with K and N known and B packed.
-
-    The workspace holds a bit for each element of A, and for a long K, a group's partial sums.
-    """
+    """For an f32 A, with K and N known and B packed."""
 
     is_finite: View
 
-    def workspace_words(self, target: Target) -> int:
-        blocking = self.blocking(target)
-        return _flag_words(blocking) + _rows(blocking) * blocking.group * (
-            not blocking.is_one_chain
-        )
+    def _room_sizes(self, blocking: Blocking) -> tuple[int, ...]:
+        """Beside the tiles' rooms: a bit for each element of A, a group's partial sums for a long
+        K, and a widened block of a narrow B."""
+        chains = _rows(blocking) * blocking.group * (not blocking.is_one_chain)
+        widened = _depth(blocking) * blocking.group * (self.b.dtype is not DType.F32)
+        return *super()._room_sizes(blocking), widened, chains, _flag_words(blocking)
 
     def _product(self, code: Code, a: View, b: View, result: Result) -> None:
-        assert self.workspace
         blocking, m = self.blocking(code.target), a.shape[0]
-        flags = replace(self.workspace.pointer(code), dtype=DType.I32)
+        *_, widened, chains, room = (x.pointer(code) if x else None for x in self._rooms(blocking))
+        assert room
+        flags = replace(room, dtype=DType.I32)
         for first in code.loop(0, m, _rows(blocking)):
             rows = code.let(minimum(_rows(blocking), m - first))
             c, part, *operands = (v.slice(0, first, rows) for v in (result.c, a, *result.operands))
-            block = _Rows(
-                code, blocking, part, b, Result(c, result.formula, tuple(operands)), flags
-            )
+            own = Result(c, result.formula, tuple(operands))
+            block = _Rows(code, blocking, part, b, own, flags, chains, widened)
 
             limit = rows * blocking.k * code.target.tuning.skips_zeros_below // 100
             limit *= code.load_integer(self.is_finite.pointer(code))
@@ -90,6 +89,8 @@ class _Rows:
     result: Result
     flags: Pointer
     """[K block][row][word]"""
+    chains: Pointer | None
+    widened: Pointer | None
 
     def _flags_of(self, block: Size, row: Size) -> Pointer:
         return self.flags + (block * _rows(self.blocking) + row) * (_depth(self.blocking) // _WORD)
@@ -122,38 +123,53 @@ class _Rows:
     def multiply(self, column: Size) -> None:
         """Multiplies the rows by the group of columns that starts at `column`."""
         code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
-        lanes, blocks = code.target.lanes, ceil_div(blocking.k, depth)
+        nr, is_reused = code.target.nr, less(_FEW_ROWS, self.a.shape[0])
+        for block in code.loop(0, ceil_div(blocking.k, depth)):
+            b = code.pin(self.b.pointer(code) + column * blocking.k + block * depth * nr)
+            for widens in code.branch(is_reused if self.widened else False):
+                panels = Panels(b, column, nr, blocking.panel_size)
+                if widens:
+                    panels = self._widen(panels, minimum(depth, blocking.k - block * depth))
+                self._multiply_block(block, panels, b)
+
+    def _widen(self, b: Panels, depth: Size) -> Panels:
+        code, nr, to = self.code, self.code.target.nr, self.widened
+        assert to
+        size = _depth(self.blocking) * nr
+        for panel in code.loop(0, self.blocking.group // nr):
+            source, copy = code.pin(b.start + panel * b.panel_stride), code.pin(to + panel * size)
+            for k in code.loop(0, depth):
+                for at in range(0, nr, code.target.lanes):
+                    memory.store(copy + k * nr + at, FMA.load(code, source + k * nr + at))
+        return replace(b, start=code.pin(to), panel_stride=size)
+
+    def _multiply_block(self, block: Size, b: Panels, packed: Pointer) -> None:
+        code, blocking, depth = self.code, self.blocking, _depth(self.blocking)
+        lanes, column = code.target.lanes, b.first_column
         sums = {at: Variable(code) for at in range(0, blocking.group, lanes)}
         c = code.pin(self.result.c.pointer(code, (0, column)))
-        chains = replace(self.flags, dtype=DType.F32) + _flag_words(blocking)
-        for block in code.loop(0, blocks):
-            a = code.pin(self.a.pointer(code, (0, block * depth)))
-            b = code.pin(
-                self.b.pointer(code) + column * blocking.k + block * depth * code.target.nr
-            )
-            flags = code.pin(self._flags_of(block, 0))
-            place = block if blocking.is_one_chain else code.let(block % (blocking.kc // depth))
-            for row in code.loop(0, self.a.shape[0]):
-                self._prefetch_next_block(b, row)
-                total = code.pin(c + row * self.result.c.strides[0])
-                carried = (
-                    total if blocking.is_one_chain else code.pin(chains + row * blocking.group)
-                )
-                for first in code.branch(equal(place, 0)):
+        a = code.pin(self.a.pointer(code, (0, block * depth)))
+        flags = code.pin(self._flags_of(block, 0))
+        place = block if blocking.is_one_chain else code.let(block % (blocking.kc // depth))
+        for row in code.loop(0, self.a.shape[0]):
+            self._prefetch_next_block(packed, row)
+            total = code.pin(c + row * self.result.c.strides[0])
+            carried = code.pin(self.chains + row * blocking.group) if self.chains else total
+            for first in code.branch(equal(place, 0)):
+                for at, each in sums.items():
+                    each.set(constant(code, 0) if first else memory.load(code, carried + at))
+            word = code.address(flags + row * (depth // _WORD))
+            own = Pointer(word, DType.I32 if depth == _WORD else DType.I64)
+            self._add_terms(sums, code.pin(a + row * self.a.strides[0]), b, own)
+            if self.chains:
+                self._end_chains(sums, total, block, place)
+            for last in code.branch(equal(block + 1, ceil_div(blocking.k, depth))):
+                if last:
+                    spots = {at: Spot(code, (row, column + at), 1, lanes) for at in sums}
+                    self.result.finish([(spots[at], sums[at].get()) for at in sums])
+                else:
                     for at, each in sums.items():
-                        each.set(constant(code, 0) if first else memory.load(code, carried + at))
-                word = code.address(flags + row * (depth // _WORD))
-                own = Pointer(word, DType.I32 if depth == _WORD else DType.I64)
-                self._add_terms(sums, code.pin(a + row * self.a.strides[0]), b, own)
-                if not blocking.is_one_chain:
-                    self._end_chains(sums, total, block, place)
-                for last in code.branch(equal(block + 1, blocks)):
-                    if last:
-                        spots = {at: Spot(code, (row, column + at), 1, lanes) for at in sums}
-                        self.result.finish([(spots[at], sums[at].get()) for at in sums])
-                    else:
-                        for at, each in sums.items():
-                            memory.store(carried + at, each.get())
+                        memory.store(carried + at, each.get())
 
     def _end_chains(self, sums: dict[int, Variable], c: Pointer, block: Size, place: Size) -> None:
         """Adds the sums to C wherever the ordinary tiles would, so that both round alike."""
@@ -176,13 +192,13 @@ class _Rows:
                     b + panel * self.blocking.panel_size + size + row * 2 * line + offset
                 )
 
-    def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Pointer, flags: Pointer) -> None:
+    def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Panels, flags: Pointer) -> None:
         code, nr = self.code, self.code.target.nr
         for k in code.set_bits(flags):
             x = memory.load(code, a + k * self.a.strides[1], stride=0)
             panels = [
-                memory.anchor(code, b + k * nr + panel * self.blocking.panel_size)
+                memory.anchor(code, b.start + k * nr + panel * b.panel_stride)
                 for panel in range(self.blocking.group // nr)
             ]
             for at, total in sums.items():
-                total.set(memory.load(code, panels[at // nr] + at % nr).fma(x, total.get()))
+                total.set(FMA.load(code, panels[at // nr] + at % nr).fma(x, total.get()))

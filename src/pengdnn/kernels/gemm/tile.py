@@ -127,6 +127,8 @@ class KBlock:
             total.set(before)
         for stretch in self.stretches(row, rows):
             (self._multiply if together == 1 else self._multiply_squares)(sums, stretch, column)
+        for total in chain.from_iterable(sums):
+            total.set(self.multiplier.finished(total.get()))
         for before, total in earlier(if_one_chain=False):
             total.set(total.get() + before)
 
@@ -172,7 +174,7 @@ class KBlock:
         ]
 
         # Only eight of SVE's registers can give a lane. LLVM would put the few sums there.
-        takes_lanes = target.vscale < 2 or len(places) > 1
+        takes_lanes = multiplier.takes_lanes and (target.vscale < 2 or len(places) > 1)
 
         def a_elements(k: Size, steps: int) -> Callable[[int, int], Vec | Lane]:
             starts = [row + k * k_stride for row in stretch.rows]

@@ -1,7 +1,7 @@
 """The loops around the micro-kernel: batches, K blocks, row blocks, column groups, tiles."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pengdnn.jit.code import POINTER, Code, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
@@ -9,7 +9,7 @@ from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum, product
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.gemm.blocking import LONGEST_CHAIN, Blocking
 from pengdnn.kernels.gemm.cover import tiles
-from pengdnn.kernels.gemm.multipliers import multiplier_for
+from pengdnn.kernels.gemm.multipliers import HalfSums, multiplier_for
 from pengdnn.kernels.gemm.pack import pack_block
 from pengdnn.kernels.gemm.tile import KBlock, Panels, Result
 from pengdnn.kernels.gemm.words import stage_rows
@@ -36,9 +36,10 @@ class Gemm(Divisible):
     first_group: Size
     last_group: Size
     """Exclusive."""
+    half_sums: HalfSums = field(default="never", kw_only=True)
 
     def blocking(self, target: Target) -> Blocking:
-        multiplier = multiplier_for(target, self.a.dtype, self.b.dtype)
+        multiplier = multiplier_for(target, self.a.dtype, self.b.dtype, self.half_sums)
         assert multiplier.a_type in (None, self.a.dtype)
         return Blocking(target, self.a.shape[-1], self.out.shape[-1], multiplier, self.is_packed)
 
@@ -52,7 +53,7 @@ class Gemm(Divisible):
             yield room and replace(room.slice(0, start, size), dtype=words)
             start += size
 
-    def _room_sizes(self, blocking: Blocking) -> tuple[int, int, int]:
+    def _room_sizes(self, blocking: Blocking) -> tuple[int, ...]:
         """The words for a staged block of A, a packed group of B, and a widened panel."""
         target, size = blocking.target, self.b.dtype.itemsize
         is_narrow = blocking.multiplier.per_word == 1 and self.b.dtype is not DType.F32
@@ -90,7 +91,7 @@ class Gemm(Divisible):
         blocking, m = self.blocking(code.target), a.shape[0]
         kc = code.let(self._depth(blocking, b, m))
         group, multiplier = blocking.group, blocking.multiplier
-        a_room, b_room, panel_room = self._rooms(blocking)
+        a_room, b_room, panel_room, *_ = self._rooms(blocking)
         groups = (0, 1) if blocking.groups == 1 else (self.first_group, self.last_group)
         k_blocks = code.let(maximum(ceil_div(blocking.k, kc), 1))
         for k_block in code.loop(0, k_blocks):

@@ -41,8 +41,9 @@ class Pooling:
     """Without them, an entry is 1 in place of a table's row."""
     weights: int | None
     filters: tuple[Filter, ...]
-    scale: Formula | None = None
-    """Of a table row's last element, which is then none of its values: their factor."""
+    readings: tuple[Formula, ...] = ()
+    """For a table whose rows end in a scale: formulas of a stored element and of that scale.
+    Each gives a block of the result's columns."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,22 @@ class Pooled(Kernel):
             if find:
                 self._prefetch(code, find, number)
             rows = [source.row(code, number) for source in self.sources]
-            for group in strips(code, self.out.shape[1], code.target.registers // 2):
+            for group in strips(code, self._width, code.target.registers // (2 * self._blocks)):
                 spots = [Spot(code, (first,), 0, count) for first, count in group]
-                for spot, result in zip(spots, self._pool(spots, rows, find, number), strict=True):
-                    spot.store(self.out.at([number]), result)
+                results = iter(self._pool(spots, rows, find, number))
+                for block in range(self._blocks):
+                    part = self.out.at([number]).slice(0, block * self._width, self._width)
+                    for spot in spots:
+                        spot.store(part, next(results))
+
+    @property
+    def _blocks(self) -> int:
+        return max(len(self.pooling.readings), 1)
+
+    @property
+    def _width(self) -> Size:
+        """Of a block, and of a stored row without its scale."""
+        return self.out.shape[1] // self._blocks
 
     def _pool(
         self,
@@ -75,7 +88,7 @@ class Pooled(Kernel):
         position: Size,
     ) -> list[Vec]:
         code, pooling = spots[0].code, self.pooling
-        sums, count = [Variable(code) for _ in spots], Variable(code)
+        sums, count = [Variable(code) for _ in range(self._blocks * len(spots))], Variable(code)
         for each in (*sums, count):
             each.set(constant(code, 0.0))
         for entry in code.loop(0, rows[0].count):
@@ -107,10 +120,11 @@ class Pooled(Kernel):
             return cast(memory.load(code, row + start * stride, count, stride), DType.F32)
 
         values = [load(spot.index[0], spot.count) for spot in spots]
-        if not self.pooling.scale:
+        if not self.pooling.readings:
             return values
-        (scale,) = self.pooling.scale.evaluate(code, [lambda _: load(self.out.shape[1], 1)])
-        return [value * scale for value in values]
+        scale = load(self._width, 1)
+        loads = [(value, scale).__getitem__ for value in values]
+        return [x for reading in self.pooling.readings for x in reading.evaluate(code, loads)]
 
     def _prefetch(self, code: Code, find: Callable[[Size], Pointer], number: Size) -> None:
         """Of a later row's first id. The misses of one row's ids overlap by themselves."""

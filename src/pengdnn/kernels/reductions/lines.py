@@ -25,6 +25,7 @@ from pengdnn.kernels.view import View, collapse
 
 # Independent vectors in each step, to cover the latencies. It fixes the order of a long line's sum.
 _ABREAST = 4
+_LONG_LINE = 48  # The vectors from which lines are taken one at a time, and summed in that way.
 _MOST_LINES = 64  # In one block, whose statistics are arrays on the stack.
 _LONG_SUM = 512  # A sum of more elements than this carries its rounding errors on. See `sums`.
 _PIECE, _PIECE_OF_LONG_SUM = 64, 16  # The steps after which a partial sum is set aside.
@@ -279,7 +280,7 @@ def _forms(code: Code, views: Sequence[View]) -> Iterator[Form]:
             if is_partial:
                 yield "partial"
                 continue
-            for is_short in code.branch(less(length, code.target.tuning.long_line_vectors * lanes)):
+            for is_short in code.branch(less(length, _LONG_LINE * lanes)):
                 yield "short" if is_short else "long"
 
 

@@ -22,6 +22,7 @@ Cpu Detect() {
   const int length = hwcap & HWCAP_SVE ? prctl(PR_SVE_GET_VL) : -1;
   if (length > 0) cpu.features.push_back("sve" + std::to_string(8 * (length & PR_SVE_VL_LEN_MASK)));
   if (hwcap & HWCAP_ASIMDDP) cpu.features.push_back("dotprod");
+  if (hwcap & HWCAP_ASIMDHP) cpu.features.push_back("fullfp16");
   // One word stands for the NEON and the SVE form of these.
   const uint64_t hwcap2 = getauxval(AT_HWCAP2);
   if (hwcap2 & (length > 0 ? HWCAP2_SVEI8MM : HWCAP2_I8MM)) cpu.features.push_back("i8mm");
@@ -49,8 +50,9 @@ void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 Cpu Detect() {
   __builtin_cpu_init();
   Cpu cpu;
-  unsigned eax, ebx, ecx = 0, edx;
+  unsigned eax = 0, ebx, ecx = 0, edx;
   __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+  cpu.model = eax & 0x0fff0ff0;  // Without the stepping.
   if (__builtin_cpu_supports("avx2") && (ecx & bit_FMA) && (ecx & bit_F16C)) {
     cpu.features.push_back("avx2");
   }

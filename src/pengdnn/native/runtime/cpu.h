@@ -11,7 +11,8 @@ struct Cpu {
   // In the words of the target records. An SVE length is a feature of its own ("sve256"), since
   // code for one length is silently wrong on any other.
   std::vector<std::string> features;
-  // MIDR's implementer << 12 | part, or 0. It picks a tuning and never permits an instruction.
+  // MIDR's implementer << 12 | part, or CPUID's family and model, or 0. It picks a tuning and never
+  // permits an instruction.
   int64_t model = 0;
 
   bool Has(const std::string& feature) const;

@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from pengdnn import PengDNNError
 from pengdnn.bridges.tensorflow.check.recheck import recheck
+from pengdnn.bridges.tensorflow.model.serving import Server
+from pengdnn.bridges.tensorflow.op_library import fallback_count
 from pengdnn.log import verbose
 from support.arrays import floats
 from support.models import export, optimized, spec, v1, variable
@@ -124,6 +126,33 @@ def test_halves_match_a_model_with_rounded_weights(precision, dtype, tmp_path):
     np.testing.assert_allclose(pair.fast(request(33))[0], expected, rtol=1e-4, atol=1e-6)
 
 
+def test_each_table_takes_the_fewest_bits_that_it_can_afford(tmp_path):
+    sizes = {"quiet": (8, 0.02), "louder": (8, 0.5), "loudest": (8, 50), "odd": (7, 0.02)}
+    tracked = [named(name, ROWS, n, scale=size * ROWS**0.5) for name, (n, size) in sizes.items()]
+
+    def model(ids, x):
+        return tf.concat([tf.gather(table, ids) for table in tracked], 2)
+
+    source = export(tmp_path, model, SPECS, tracked)
+    pair = optimized(source, request(300), precision="int4", max_error=0.02)
+    assert forms(pair.report) == {
+        "quiet": "int4",
+        "louder": "int8",
+        "loudest": "f32",
+        "odd": "int8",
+    }
+    assert {p.name: p.bytes_after // ROWS for p in pair.report.parts}["quiet"] == 5
+    assert stored_bytes(pair.path) < 1.02 * sum(part.bytes_after for part in pair.report.parts)
+    assert pair.fast.executed_ops(request(1))["PengDnnRegion"] == 1
+    for given in request(0), request(1), request(500, seed=1):
+        assert_near(pair, given, 0.02)
+    misfit, before = {"ids": np.arange(15).reshape(5, 3), "x": request(5)["x"]}, fallback_count()
+    with Server(source) as stock, Server(pair.path) as fast:
+        new, old = (server.run("serving_default", misfit) for server in (fast, stock))
+    np.testing.assert_allclose(new, old, atol=0.02)
+    assert fallback_count() == before + 1
+
+
 def test_sensitive_parts_stay_in_f32_or_nothing_is_written(tmp_path):
     tracked = [named("loud", ROWS, 8), named("quiet", ROWS, 8), named("a", 3, 8), named("b", 3, 8)]
 
@@ -181,7 +210,8 @@ def test_a_keras_export_keeps_its_other_functions(tmp_path):
         np.testing.assert_allclose(actual, expected, atol=2e-3)
 
 
-def test_a_tf1_graph_with_lookups_of_lists(tmp_path):
+@pytest.mark.parametrize(("precision", "limit"), [("int8", 0.01), ("int4", 0.1)])
+def test_a_tf1_graph_with_lookups_of_lists(precision, limit, tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         ids = v1.placeholder(tf.int64, (None, 2))
         table, w = (
@@ -194,9 +224,9 @@ def test_a_tf1_graph_with_lookups_of_lists(tmp_path):
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, str(tmp_path / "model"), {"ids": ids}, {"y": y})
     given = {"ids": request(50)["ids"]}
-    pair = optimized(tmp_path / "model", given, precision="int8")
-    assert forms(pair.report) == {"table": "int8", "w": "int8"}
-    assert_near(pair, given, 0.01)
+    pair = optimized(tmp_path / "model", given, precision=precision, max_error=limit)
+    assert forms(pair.report) == {"table": precision, "w": "int8"}
+    assert_near(pair, given, limit)
     (eager,) = (
         tf.saved_model.load(pair.path)
         .signatures["serving_default"](tf.constant(given["ids"]))
@@ -234,7 +264,7 @@ def test_only_a_class_that_the_scores_decide_may_change(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"precision": "int4"}, "unknown precision 'int4'"),
+        ({"precision": "int2"}, "unknown precision 'int2'"),
         ({"precision": "int8", "request": None}, "--inputs"),
         ({"precision": "int8", "max_error": float("nan")}, "above 0"),
         ({"max_error": 0.1}, "for a lower --precision"),

@@ -29,6 +29,7 @@ MATHS = SimpleNamespace(
     log=tf.math.log,
     max=tf.reduce_max,
     round=tf.round,
+    split=tf.split,
 )
 """TensorFlow's ops under NumPy's names, so that `rows` can be traced into the model's graphs."""
 
