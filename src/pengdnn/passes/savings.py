@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, permutations
 
 from pengdnn import ir
 from pengdnn.ir import Value
@@ -18,6 +18,8 @@ _LEAST_SHARED_COLUMNS = 8
 # A one-hot code needs this many classes to repay a lookup, since copying a row of weights and
 # adding it can cost as much as multiplying by sixteen rows.
 _LEAST_CLASSES = 32
+# Making a sequence its own weights costs as much as multiplying by about five of its positions.
+_LEAST_SHARERS = 12
 
 
 def copies_as_broadcast(build: Rewriter, value: Value) -> Value | None:
@@ -77,6 +79,29 @@ def fold_dependent_parts(build: Rewriter, value: Value) -> Value | None:
     return None
 
 
+def fold_shared_factor(build: Rewriter, value: Value) -> Value | None:
+    """In a layer on concat(k, q * k, ...), where all of a sequence's k share one q, the weights of
+    q * k are scaled by that q and go to those of k. A large q could make them overflow."""
+    blocks = _blocks(build, value)
+    for part, weights in blocks.items():
+        if function_of(part) != "mul" or weights.dtype is not DType.F32 or part.rank < 3:
+            continue
+        for own, factor in permutations(part.operands, 2):
+            shared = unexpanded(factor)
+            if (
+                own in blocks
+                and unexpanded(own) is own
+                and shared.shape[-2:] == (1, part.shape[-1])
+                and typical(part.shape[-2]) >= _LEAST_SHARERS
+                and is_modest(shared)
+            ):
+                scaled = build.apply("mul", build.swap_last(shared), blocks.pop(part))
+                product = build.matmul(own, build.apply("add", scaled, blocks.pop(own)))
+                rest = [_layer(build, list(blocks.items()))] if blocks else []
+                return build.add_all([product, *rest])
+    return None
+
+
 def split_off_shared_parts(build: Rewriter, value: Value) -> Value | None:
     """A layer on concat(tile(user), items) is one row for the user, added to the items' product."""
     groups: dict[Shape, list[tuple[Value, Value]]] = defaultdict(list)
@@ -125,6 +150,7 @@ SAVINGS: list[Rule] = [
     map_before_broadcast,
     matmul_before_broadcast,
     fold_dependent_parts,
+    fold_shared_factor,
     split_off_shared_parts,
     look_up_one_hot_parts,
     sum_parts_in_place_of_concat,

@@ -140,7 +140,9 @@ def _stage(
     target = code.target
     is_readable = b.strides[1] == 1 and blocking.multiplier.depth == 1
     whole_vectors = blocking.n % target.lanes == 0 and isinstance(blocking.n, int)
-    compact = isinstance(b.strides[0], int) and 0 <= b.strides[0] <= blocking.group
+    pitch, floats_in_l1 = b.strides[0], target.l1 // DType.F32.itemsize
+    is_small = isinstance(blocking.k, int) and less(2 * blocking.k * pitch, floats_in_l1) is True
+    compact = isinstance(pitch, int) and pitch >= 0 and (pitch <= blocking.group or is_small)
     if is_readable and whole_vectors and compact:
         return Panels(b.pointer(code), column, b.strides[0], target.nr)
     if not is_readable:
