@@ -17,7 +17,7 @@ from pengdnn.measure.shapes import BATCHES, ODD_LAYERS, RANKING_LAYERS
 from pengdnn.measure.timing import interleaved, looped
 from pengdnn.targets import host_target
 
-TARGETS = {1: 1.8, 8: 1.2, 32: 1.0, 256: 0.98}
+TARGETS = {1: 3.0, 8: 1.9, 32: 1.5, 256: 1.15}
 rng = np.random.default_rng(0)
 
 

@@ -139,8 +139,8 @@ def main() -> None:
         (
             "Numeric models over the best peer",
             [c.over_best for (n, _), c in cells.items() if n != "columns"],
-            2.0,
-            1.05,
+            2.7,
+            1.4,
         ),
         (
             "Bundles over the best peer",

@@ -16,7 +16,7 @@ from benchmarks.processes import with_onednn_off_and_on
 from pengdnn.measure.shapes import BATCHES, RANKING_LAYERS
 from pengdnn.measure.timing import interleaved, looped
 
-TARGETS = {"MatMul": 1.25, "Fused MatMul": 1.35}
+TARGETS = {"MatMul": 1.3, "Fused MatMul": 1.4}
 SIGNATURE = "serving_default"
 
 
@@ -68,3 +68,4 @@ if __name__ == "__main__":
     print()
     for kind, target in TARGETS.items():
         report.mean_verdict(kind, (r for key, r in worse.items() if key[0] == kind), target)
+    report.verdict("Worst shape", min(worse.values()), 1.0)

@@ -121,8 +121,8 @@ def mixed(server: Server, model: catalogue.Model):
 
 def verdicts(what: str, gains: dict[int, list[float]]) -> None:
     print()
-    report.mean_verdict(f"{what}, batch 256", gains[256], 1.7)
-    report.verdict(f"{what}, batch 1, worst", min(gains[1]), 0.95)
+    report.mean_verdict(f"{what}, batch 256", gains[256], 1.85)
+    report.verdict(f"{what}, batch 1, worst", min(gains[1]), 0.97)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,32 @@ def test_a_difference_folds_into_the_weights_of_its_operands(function, order):
     assert multiply_adds(graph) == ROWS * (12 + 7 * 24) * 10
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 0, 1), (1, 3)])
+def test_a_sequences_shared_factor_goes_into_its_weights(order):
+    q, k, w = floats(ROWS, 1, 12), floats(ROWS, 20, 12), floats(12 * len(order), 72)
+
+    def layer(b, q, k, w):
+        q, k = b.repeat(b.apply("tanh", q), 1, 20), b.apply("tanh", k)
+        parts = q, k, b.apply("sub", q, k), b.apply("mul", *(q, k)[:: 1 if order[0] else -1])
+        return [b.matmul(b.concat([parts[i] for i in order], 2), w)]
+
+    graph, result = traced(layer, [q, k], [w])
+    q, k = np.tanh(q.repeat(20, 1).astype(float)), np.tanh(k)
+    assert_close(result, np.concatenate([(q, k, q - k, q * k)[i] for i in order], 2) @ w)
+    assert multiply_adds(graph) == ROWS * (20 + (0 in order)) * 12 * 72
+
+
+def test_a_large_shared_factor_does_not_overflow_the_weights():
+    q, k, w = floats(ROWS, 1, 4) * np.float32(1e36), floats(ROWS, 20, 4), floats(8, 10) * 1e4
+    k *= np.float32(1e-36)
+
+    def layer(b, q, k, w):
+        return [b.matmul(b.concat([k, b.apply("mul", b.repeat(q, 1, 20), k)], 2), w)]
+
+    _, result = traced(layer, [q, k], [w])
+    assert_close(result / 1e4, np.concatenate([k, q * k], 2).astype(float) @ w / 1e4)
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -1,12 +1,13 @@
 // A value that many threads read on every request, and that is seldom replaced.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "runtime/cost.h"
 
 namespace pengdnn {
 
@@ -59,7 +60,7 @@ class Current {
     static std::atomic<size_t> threads{0};
     thread_local size_t place = threads++;
     for (size_t tries = 0; tries < slots_.size(); ++tries, ++place) {
-      Slot& slot = slots_[place % slots_.size()];
+      Slot& slot = slots_[place & (slots_.size() - 1)];
       if (!slot.is_taken.exchange(true, std::memory_order_acquire)) return &slot;
     }
     return nullptr;
@@ -70,7 +71,8 @@ class Current {
     slot.is_taken.store(false, std::memory_order_release);
   }
 
-  std::vector<Slot> slots_{2 * std::max(std::thread::hardware_concurrency(), 1u)};
+  // A power of two, which spares a division.
+  std::vector<Slot> slots_{size_t{4} << Magnitude(std::thread::hardware_concurrency())};
   std::atomic<uint64_t> version_{0};
   std::mutex mutex_;
   std::shared_ptr<const T> value_;

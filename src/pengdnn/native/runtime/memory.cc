@@ -13,9 +13,6 @@
 namespace pengdnn {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
-// From here on, TLB misses and uneven cache colouring cost more than a huge page's unused part.
-constexpr size_t kHugeFrom = 256 << 10;
 // One outsized request should not pin memory on every thread that served it.
 constexpr size_t kMostKept = 16 << 20;
 

@@ -9,6 +9,10 @@
 
 namespace pengdnn {
 
+constexpr size_t kHugePage = 2 << 20;
+// From here on, TLB misses and uneven cache colouring cost more than a huge page's unused part.
+constexpr size_t kHugeFrom = 256 << 10;
+
 // Mapped directly, so that it returns to the system when its model is unloaded.
 class Pages {
  public:

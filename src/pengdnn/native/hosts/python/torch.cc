@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "hosts/python/module.h"
+#include "runtime/huge_pages.h"
 
 namespace nb = nanobind;
 
@@ -46,6 +47,12 @@ DType TypeOf(const Tensor& tensor) {
 
 const char* BytesOf(const Tensor& tensor) {
   return static_cast<const char*>(tensor.data) + tensor.byte_offset;
+}
+
+size_t DenseBytes(const Tensor& tensor) {
+  size_t bytes = tensor.dtype.bits / 8;
+  for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
+  return bytes;
 }
 
 bool IsRowMajor(const Tensor& tensor) {
@@ -136,9 +143,7 @@ class Fingerprint {
   // statistics. Those rewrite whole tensors, so a few samples show them.
   void AddContents(const Tensor& tensor) {
     Mix(reinterpret_cast<uintptr_t>(BytesOf(tensor)));
-    size_t bytes = tensor.dtype.bits / 8;
-    for (int axis = 0; axis < tensor.ndim; ++axis) bytes *= tensor.shape[axis];
-    const size_t length = std::min(bytes, sizeof(Sample));
+    const size_t bytes = DenseBytes(tensor), length = std::min(bytes, sizeof(Sample));
     for (size_t i = 0; i < kSamples; ++i) {
       Sample sample = {};
       std::memcpy(sample, BytesOf(tensor) + (bytes - length) * i / (kSamples - 1), length);
@@ -202,6 +207,7 @@ class TorchProgram {
     std::vector<Tensor> tensors(arguments.size());
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Bind(run, i, arguments[i]);
     run.Plan();
+    if (!std::exchange(has_run_, true)) MoveTablesToHugePages(tensors);
 
     std::vector<std::shared_ptr<const Prepared>> prepared(uses_.size());
     for (size_t i = 0; i < prepared.size(); ++i) {
@@ -235,6 +241,16 @@ class TorchProgram {
     run.Bind(index, {BytesOf(tensor), dtype, static_cast<size_t>(tensor.ndim), tensor.shape,
                      IsRowMajor(tensor) ? nullptr : byte_strides});
     return tensor;
+  }
+
+  void MoveTablesToHugePages(const std::vector<Tensor>& tensors) const {
+    const HugePageBudget budget;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const auto& argument = program_.arguments[i];
+      if (argument.is_weight && argument.read_by_phases && IsRowMajor(tensors[i])) {
+        budget.Move(BytesOf(tensors[i]), DenseBytes(tensors[i]));
+      }
+    }
   }
 
   std::shared_ptr<const Prepared> Current(Run& run, size_t index, const nb::args& arguments,
@@ -282,6 +298,7 @@ class TorchProgram {
   const nb::callable state_of_;
   // By the sources' fingerprint, as layers or models may share a program. Guarded by the GIL.
   std::vector<std::unordered_map<uint64_t, Use>> uses_;
+  bool has_run_ = false;
 };
 
 }  // namespace

@@ -13,42 +13,32 @@ namespace pengdnn {
 // stay under shared locks for the whole run, so that a table is neither copied nor freed meanwhile.
 class Arguments {
  public:
-  struct Argument {
-    const tf::Tensor* tensor = nullptr;
-    const Vocabulary* vocabulary = nullptr;
-    tf::Var* variable = nullptr;  // Null for a plain tensor, and for a reference variable.
-    Source::Resource resource;
-  };
-
+  explicit Arguments(const Pins& pins) : pins_(pins) {}
   ~Arguments() TF_NO_THREAD_SAFETY_ANALYSIS {
     for (tf::mutex* mutex : locked_) mutex->unlock_shared();
   }
 
-  // The first `count` of the sources.
-  absl::Status Acquire(tf::OpKernelContext* context, std::deque<Source>& sources, const Pins& pins,
-                       size_t count) TF_NO_THREAD_SAFETY_ANALYSIS {
+  absl::Status Acquire(tf::OpKernelContext* context,
+                       std::deque<Source>& sources) TF_NO_THREAD_SAFETY_ANALYSIS {
     Mutexes mutexes;
     int next_input = 0;
-    arguments_.reserve(count);
-    for (auto source = sources.begin(); arguments_.size() < count; ++source) {
-      if (const Pins::Pin* pin = pins[arguments_.size()]) {
-        arguments_.push_back({&pin->tensor, pin->vocabulary, pin->variable});
-        continue;
-      }
-      Argument& argument = arguments_.emplace_back();
+    for (const size_t i : pins_.others()) {
+      Source& source = sources[i];
+      Argument& argument = unpinned_.emplace_back();
+      Source::Resource resource;
       const Source::Found* found = nullptr;
-      if (!source->is_input()) {
-        TF_RETURN_IF_ERROR(source->Find(context, argument.resource, found));
+      if (!source.is_input()) {
+        TF_RETURN_IF_ERROR(source.Find(context, resource, found));
       } else if (argument.tensor = &context->input(next_input++);
                  argument.tensor->dtype() == tf::DT_RESOURCE) {
-        TF_RETURN_IF_ERROR(Follow(context, *source, argument, found));
+        TF_RETURN_IF_ERROR(Follow(context, source, *argument.tensor, resource, found));
       }
-      if (!argument.resource) {
+      if (!resource) {
         if (argument.tensor->IsInitialized()) continue;
         return absl::FailedPreconditionError("uninitialized variable");
       }
-      if (source->kind() == Source::kVariable) {
-        argument.variable = static_cast<tf::Var*>(argument.resource.get());
+      if (source.kind() == Source::kVariable) {
+        argument.variable = static_cast<tf::Var*>(resource.get());
         argument.tensor = argument.variable->tensor();
         mutexes.push_back(argument.variable->mu());
       } else {
@@ -56,39 +46,43 @@ class Arguments {
         argument.vocabulary = found->vocabulary.get();
         if (found->mutex) mutexes.push_back(found->mutex);
       }
+      resources_.push_back(std::move(resource));
     }
+    if (mutexes.empty()) return absl::OkStatus();
     // Once each and in address order, as TensorFlow's writers lock, or the two could deadlock.
     std::sort(mutexes.begin(), mutexes.end());
     locked_.assign(mutexes.begin(), std::unique(mutexes.begin(), mutexes.end()));
     for (tf::mutex* mutex : locked_) mutex->lock_shared();
-    for (const Argument& argument : arguments_) {
-      if (argument.resource && argument.tensor && !argument.tensor->IsInitialized()) {
+    for (const Argument& argument : unpinned_) {
+      if (argument.tensor && !argument.tensor->IsInitialized()) {
         return absl::FailedPreconditionError("uninitialized variable");
       }
     }
     return absl::OkStatus();
   }
 
-  const Argument& operator[](size_t i) const { return arguments_[i]; }
+  const Argument& operator[](size_t i) const { return pins_.Of(i, unpinned_.data()); }
 
  private:
   static constexpr size_t kUsualCount = 128;  // So many take no heap allocation.
   using Mutexes = absl::InlinedVector<tf::mutex*, kUsualCount>;
 
-  static absl::Status Follow(tf::OpKernelContext* context, Source& source, Argument& argument,
-                             const Source::Found*& found) {
-    const auto handles = argument.tensor->flat<tf::ResourceHandle>();
+  static absl::Status Follow(tf::OpKernelContext* context, Source& source, const tf::Tensor& input,
+                             Source::Resource& resource, const Source::Found*& found) {
+    const auto handles = input.flat<tf::ResourceHandle>();
     if (handles.size() != 1) return absl::InvalidArgumentError("expected one handle");
     if (source.kind() == Source::kTable) {
-      return source.Follow(context, handles(0), argument.resource, found);
+      return source.Follow(context, handles(0), resource, found);
     }
     tf::core::RefCountPtr<tf::Var> variable;
     TF_RETURN_IF_ERROR(tf::LookupResource(context, handles(0), &variable));
-    argument.resource.reset(variable.release());
+    resource.reset(variable.release());
     return absl::OkStatus();
   }
 
-  absl::InlinedVector<Argument, kUsualCount> arguments_;
+  const Pins& pins_;
+  absl::InlinedVector<Argument, kUsualCount> unpinned_;
+  absl::InlinedVector<Source::Resource, kUsualCount> resources_;
   Mutexes locked_;
 };
 

@@ -146,6 +146,11 @@ class RegionOp : public tf::OpKernel {
 
  private:
   using Held = std::vector<std::shared_ptr<const Prepared>>;
+  // From one request to the next.
+  struct Kept {
+    std::shared_ptr<const Pins> pins;
+    Held prepared;
+  };
 
   static std::string Message(const std::exception& error) {
     return std::string("pengdnn: ") + error.what();
@@ -177,24 +182,20 @@ class RegionOp : public tf::OpKernel {
   }
 
   absl::Status Serve(tf::OpKernelContext* context) {
-    Current<Pins>::Lease pins(pins_);
-    if (!pins.get() || !pins->AreCurrent()) {
-      const auto fresh = std::make_shared<Pins>();
-      TF_RETURN_IF_ERROR(fresh->Acquire(context, sources_, *program_));
-      pins.Replace(fresh);
+    Current<Kept>::Lease kept(kept_);
+    if (!kept.get() || !kept->pins->AreCurrent()) {
+      const auto pins = std::make_shared<Pins>(*program_);
+      TF_RETURN_IF_ERROR(pins->Acquire(context, sources_));
+      kept.Replace(std::make_shared<Kept>(Kept{pins, kept.get() ? kept->prepared : Held()}));
     }
-    Arguments arguments;
-    TF_RETURN_IF_ERROR(
-        arguments.Acquire(context, sources_, *pins.get(), program_->arguments.size()));
+    const Pins& pins = *kept->pins;
+    Arguments arguments(pins);
+    TF_RETURN_IF_ERROR(arguments.Acquire(context, sources_));
     IntraOpThreads threads(context);
-    Run run(*program_, threads);
+    Run run(pins.bound(), threads, nullptr);
     int64_t dims[tf::TensorShape::MaxDimensions() + 1];
     FlatForms::Counts flat;
-    for (size_t i = 0; i < program_->arguments.size(); ++i) {
-      if (const Pins::Pin* pin = (*pins.get())[i]) {
-        run.Bind(i, pin->array);
-        continue;
-      }
+    for (const size_t i : pins.others()) {
       if (const Vocabulary* vocabulary = arguments[i].vocabulary) {
         run.Bind(i, {vocabulary, DType::kVocabulary, 0, dims, nullptr});
         continue;
@@ -221,9 +222,9 @@ class RegionOp : public tf::OpKernel {
     flat_forms_.RequireWholeGroups(flat);
     run.Plan();
 
-    Current<Held>::Lease held(held_);
-    Refresh(held, run, TensorWeights(arguments));
-    for (size_t i = 0; i < held->size(); ++i) run.SetPrepared(i, held->at(i)->pages.On());
+    Refresh(kept, run, TensorWeights(arguments));
+    size_t preparation = 0;
+    for (const auto& each : kept->prepared) run.SetPrepared(preparation++, each->pages.On());
     OutputStrings output_strings;
     const auto allocate = [&](size_t i) -> void* {
       tf::TensorShape shape;
@@ -246,16 +247,17 @@ class RegionOp : public tf::OpKernel {
     if (!status.ok()) throw status;
   }
 
-  void Refresh(Current<Held>::Lease& held, Run& run, const Weights& weights) {
-    if (held.get() && AreCurrent(*held.get(), weights)) return;
-    const auto fresh = std::make_shared<Held>();
+  void Refresh(Current<Kept>::Lease& kept, Run& run, const Weights& weights) {
+    if (AreCurrent(kept->prepared, weights)) return;
+    const auto fresh = std::make_shared<Kept>(Kept{kept->pins});
     for (size_t i = 0; i < program_->preparations.size(); ++i) {
-      fresh->push_back(FindOrPrepare(run, i, weights));
+      fresh->prepared.push_back(FindOrPrepare(run, i, weights));
     }
-    held.Replace(fresh);
+    kept.Replace(fresh);
   }
 
   bool AreCurrent(const Held& held, const Weights& weights) const {
+    if (held.size() != program_->preparations.size()) return false;
     for (size_t i = 0; i < held.size(); ++i) {
       if (!held[i]->IsCurrent(program_->preparations[i], weights)) return false;
     }
@@ -266,8 +268,7 @@ class RegionOp : public tf::OpKernel {
   // For the program's arguments, and then for the inputs that only the fallback reads.
   std::deque<Source> sources_;
   std::vector<size_t> string_arguments_;
-  Current<Pins> pins_;
-  Current<Held> held_;
+  Current<Kept> kept_;
   FlatForms flat_forms_;
   Fallback fallback_;
 };

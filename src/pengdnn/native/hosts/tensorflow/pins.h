@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hosts/tensorflow/sources.h"
+#include "runtime/huge_pages.h"
 #include "runtime/run.h"
 
 namespace pengdnn {
@@ -21,51 +22,42 @@ inline DType DTypeOf(tf::DataType type) {
   return found == std::end(kTypes) ? DType::kAny : static_cast<DType>(found - kTypes + 1);
 }
 
+struct Argument {
+  const tf::Tensor* tensor = nullptr;
+  const Vocabulary* vocabulary = nullptr;
+  tf::Var* variable = nullptr;  // Null for a plain tensor, and for a reference variable.
+};
+
 // A lock and a reference for each would be most of a small request, and would have all cores write
 // to the same lines. A pin keeps the tensor's memory alive instead, and a request only looks
 // whether the variable still has that tensor.
 class Pins {
  public:
-  struct Pin {
-    std::shared_ptr<tf::ResourceBase> resource;
-    const Vocabulary* vocabulary = nullptr;
-    tf::Var* variable = nullptr;
-    const tf::Tensor* live = nullptr;
-    char seen[sizeof(tf::Tensor)];  // The bytes of `live`: its shape, and its buffer's address.
-    tf::Tensor tensor;
-    std::vector<int64_t> dims;
-    Array array;
-  };
+  explicit Pins(const Program& program) : bound_(program, no_threads_) {}
 
-  absl::Status Acquire(tf::OpKernelContext* context, std::deque<Source>& sources,
-                       const Description& program) {
-    by_argument_.resize(program.arguments.size());
-    for (size_t i = 0; i < program.arguments.size(); ++i) {
-      Source& source = sources[i];
+  // Throws BadArgument if a weight does not fit the program.
+  absl::Status Acquire(tf::OpKernelContext* context, std::deque<Source>& sources) {
+    const auto& arguments = bound_.program().arguments;
+    HugePageBudget huge_pages;
+    for (size_t i = 0; i < arguments.size(); ++i) {
       // A write to a string may free its bytes, so a table of them is read under its lock.
-      const bool is_text = program.arguments[i].dtype == DType::kStringTable;
-      if (source.is_input() || !program.arguments[i].is_weight || is_text) continue;
-      Source::Resource resource;
-      const Source::Found* found;
-      TF_RETURN_IF_ERROR(source.Follow(context, source.Handle(context), resource, found));
-      Pin& pin = pins_.emplace_back();
-      by_argument_[i] = &pin;
-      pin.resource = Shared(std::move(resource));
-      pin.array = {pin.vocabulary = found->vocabulary.get(), DType::kVocabulary};
-      if (pin.vocabulary) continue;
-      if (source.kind() == Source::kVariable) {
-        pin.variable = static_cast<tf::Var*>(pin.resource.get());
-        if (program.arguments[i].read_by_phases) ReadyForLookups(*pin.variable);
+      const bool is_text = arguments[i].dtype == DType::kStringTable;
+      if (sources[i].is_input() || !arguments[i].is_weight || is_text) {
+        places_.push_back({nullptr, others_.size()});
+        others_.push_back(i);
+        continue;
       }
-      const tf::tf_shared_lock lock(*(pin.variable ? pin.variable->mu() : found->mutex));
-      pin.live = pin.variable ? pin.variable->tensor() : found->tensor;
-      if (!pin.live->IsInitialized())
-        return absl::FailedPreconditionError("uninitialized variable");
-      std::memcpy(pin.seen, pin.live, sizeof pin.seen);
-      pin.tensor = *pin.live;
-      for (const auto dim : pin.tensor.shape()) pin.dims.push_back(dim.size);
-      pin.array = {pin.tensor.data(), DTypeOf(pin.tensor.dtype()), pin.dims.size(),
-                   pin.dims.data()};
+      Pin& pin = pins_.emplace_back();
+      places_.push_back({&pin.argument, 0});
+      TF_RETURN_IF_ERROR(Fill(context, sources[i], arguments[i].read_by_phases, pin));
+      if (pin.argument.vocabulary) {
+        bound_.Bind(i, {pin.argument.vocabulary, DType::kVocabulary});
+        continue;
+      }
+      std::vector<int64_t> dims;
+      for (const auto dim : pin.tensor.shape()) dims.push_back(dim.size);
+      bound_.Bind(i, {pin.tensor.data(), DTypeOf(pin.tensor.dtype()), dims.size(), dims.data()});
+      if (arguments[i].read_by_phases) huge_pages.Move(pin.tensor.data(), pin.tensor.TotalBytes());
     }
     return absl::OkStatus();
   }
@@ -79,11 +71,46 @@ class Pins {
     return true;
   }
 
-  // Null for an argument that has none.
-  const Pin* operator[](size_t argument) const { return by_argument_[argument]; }
+  // A run that has the pinned arguments bound, for each request to copy.
+  const Run& bound() const { return bound_; }
+  // The numbers of the arguments that are not pinned.
+  const std::vector<size_t>& others() const { return others_; }
+  // `unpinned` has one for each of those.
+  const Argument& Of(size_t argument, const Argument* unpinned) const {
+    const auto [pinned, position] = places_[argument];
+    return pinned ? *pinned : unpinned[position];
+  }
 
  private:
   static constexpr size_t kLargeBytes = 64 << 20;
+
+  struct Pin {
+    std::shared_ptr<tf::ResourceBase> resource;
+    const tf::Tensor* live = nullptr;
+    char seen[sizeof(tf::Tensor)];  // The bytes of `live`: its shape, and its buffer's address.
+    tf::Tensor tensor;
+    Argument argument;
+  };
+
+  static absl::Status Fill(tf::OpKernelContext* context, Source& source, bool is_table, Pin& pin) {
+    Source::Resource resource;
+    const Source::Found* found;
+    TF_RETURN_IF_ERROR(source.Follow(context, source.Handle(context), resource, found));
+    pin.resource = Shared(std::move(resource));
+    pin.argument = {&pin.tensor, found->vocabulary.get()};
+    if (found->vocabulary) return absl::OkStatus();
+    tf::Var*& variable = pin.argument.variable;
+    if (source.kind() == Source::kVariable) {
+      variable = static_cast<tf::Var*>(pin.resource.get());
+      if (is_table) ReadyForLookups(*variable);
+    }
+    const tf::tf_shared_lock lock(*(variable ? variable->mu() : found->mutex));
+    pin.live = variable ? variable->tensor() : found->tensor;
+    if (!pin.live->IsInitialized()) return absl::FailedPreconditionError("uninitialized variable");
+    std::memcpy(pin.seen, pin.live, sizeof pin.seen);
+    pin.tensor = *pin.live;
+    return absl::OkStatus();
+  }
 
   // All ops share one reference, so that they can tell when it is the last.
   static std::shared_ptr<tf::ResourceBase> Shared(Source::Resource resource) {
@@ -109,7 +136,12 @@ class Pins {
   }
 
   std::deque<Pin> pins_;
-  std::vector<const Pin*> by_argument_;
+  std::vector<std::pair<const Argument*, size_t>> places_;
+  std::vector<size_t> others_;
+  struct : Threads {
+    int Count() const override { return 1; }
+  } no_threads_;
+  Run bound_;
 };
 
 }  // namespace pengdnn

@@ -14,7 +14,7 @@ namespace pengdnn {
 // assignment to a new buffer, so an unchanged address means unchanged values, with two exceptions.
 class TensorSnapshot {
  public:
-  explicit TensorSnapshot(const Arguments::Argument& weight) : tensor_(*weight.tensor) {
+  explicit TensorSnapshot(const Argument& weight) : tensor_(*weight.tensor) {
     const size_t size = tensor_.TotalBytes();
     if (!weight.variable) {
       // A TF1 reference variable is assigned in place, which a few samples show.
@@ -26,7 +26,7 @@ class TensorSnapshot {
     }
   }
 
-  bool Matches(const Arguments::Argument& weight) const {
+  bool Matches(const Argument& weight) const {
     return weight.tensor->data() == tensor_.data() &&
            std::all_of(kept_.begin(), kept_.end(), [&](const auto& piece) {
              return Bytes(piece.first, piece.second.size()) == piece.second;
