@@ -35,7 +35,7 @@ def onnx_runtime(file: Path) -> Peer:
     return bind
 
 
-def openvino(file: Path) -> Peer:
+def openvino(file: Path, precision: str = "f32") -> Peer:
     # Its tools then fall back on a stub that sends nothing.
     sys.modules["openvino_telemetry"] = None
     import openvino
@@ -44,7 +44,7 @@ def openvino(file: Path) -> Peer:
     settings = {
         "INFERENCE_NUM_THREADS": 1,
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "ENABLE_CPU_PINNING": False,
     }
     model = core.compile_model(core.read_model(file), "CPU", settings)

@@ -60,13 +60,13 @@ def test_a_sequences_shared_factor_goes_into_its_weights(order):
 
 def test_a_large_shared_factor_does_not_overflow_the_weights():
     q, k, w = floats(ROWS, 1, 4) * np.float32(1e36), floats(ROWS, 20, 4), floats(8, 10) * 1e4
-    k *= np.float32(1e-36)
+    k *= np.float32(1e-30)
 
     def layer(b, q, k, w):
         return [b.matmul(b.concat([k, b.apply("mul", b.repeat(q, 1, 20), k)], 2), w)]
 
     _, result = traced(layer, [q, k], [w])
-    assert_close(result / 1e4, np.concatenate([k, q * k], 2).astype(float) @ w / 1e4)
+    assert_close(result / 1e10, np.concatenate([k, q * k], 2).astype(float) @ w / 1e10)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,6 @@ void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); 
 // clang-format off
 PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16)
 ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
-LOCK(pthread_mutex_lock) LOCK(_ZN3tsl5mutex4lockEv) LOCK(_ZN3tsl5mutex11lock_sharedEv)
+LOCK(pthread_mutex_lock) TENSORFLOWS_LOCKS
 // clang-format on
 }

@@ -26,15 +26,19 @@ TABLES, REQUESTS = 26, 2000
 
 
 def counting_op(folder):
-    subprocess.run(
-        [*COMPILER, "-O2", "-fPIC", "-c", COUNTER, "-o", folder / "counter.o"], check=True
-    )
-    locks = re.findall(r"LOCK\((_ZN\w+|pthread\w+)\)", COUNTER.read_text())
+    framework = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
+    symbols = subprocess.check_output(["nm", "--dynamic", framework], text=True)
+    locks = re.findall(r"_ZN4absl\w+5Mutex(?:4Lock|10ReaderLock)Ev", symbols)
+    assert len(locks) == 2
+    wrappers = "-DTENSORFLOWS_LOCKS=" + " ".join(f"LOCK({name})" for name in locks)
+    flags = "-O2", "-fPIC", wrappers, "-o", folder / "counter.o"
+    subprocess.run([*COMPILER, *flags, "-c", COUNTER], check=True)
+    locks.append("pthread_mutex_lock")
     linked = shlex.join([str(folder / "counter.o"), *(f"-Wl,--wrap={name}" for name in locks)])
     compiler, library = shlex.join(COMPILER), folder / "counting.so"
     (script := folder / "compiler").write_text(f"""
         case " $* " in
-            *" -c "*) {compiler} -fsanitize=thread "$@";;
+            *" -c "*) {compiler} -fsanitize=thread -U__SANITIZE_THREAD__ "$@";;
             *" op.so "*) {compiler} {linked} "$@" && cp op.so {shlex.quote(str(library))};;
             *) {compiler} "$@";;
         esac
@@ -64,11 +68,11 @@ def handovers_in_a_request(path):
     count = ctypes.CDLL(os.environ["PENGDNN_OP_LIBRARY"]).Handovers
     with Server(Path(path), 1) as server, ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
         call = server.bind("serving_default", {"ids": np.zeros((4, TABLES), np.int64)})
-        for requests in 100, REQUESTS:
+        for _ in "warming up", "counting":
             before = count()
-            for client in [a, b] * (requests // 2):
+            for client in [a, b] * (REQUESTS // 2):
                 client.submit(call).result()
-    return (count() - before) / REQUESTS
+        return (count() - before) / REQUESTS
 
 
 def test_weights_that_no_signature_changes_cost_no_shared_write(tmp_path):
@@ -79,7 +83,7 @@ def test_weights_that_no_signature_changes_cost_no_shared_write(tmp_path):
     print(
         f"Lines handed over in a request: {fixed} with fixed weights, {trained} with trained ones"
     )
-    assert fixed < 0.01 and trained >= TABLES
+    assert fixed == 0 and trained >= TABLES
 
 
 if __name__ == "__main__":

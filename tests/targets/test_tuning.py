@@ -16,8 +16,8 @@ from support.cases.case import F32, B, K, weight_inputs
 from support.effort import IS_THOROUGH
 
 NUMBERS = [field.name for field in fields(Tuning) if field.name != "origins"]
-# The only CPUs on which anything has been timed. Both are x86.
-MEASURED_ON = {"AMD Zen 3", "AMD Zen 4"}
+# The only CPUs on which anything has been timed. All are x86.
+MEASURED_ON = {"AMD Zen 2", "AMD Zen 3", "AMD Zen 4"}
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -70,7 +70,7 @@ def test_later_compiles_use_the_record_and_give_the_same_scores(modelled, cli, t
 
 
 def test_noise_alone_changes_nothing(modelled):
-    choices = [{"elementwise_vectors": number} for number in (1, 2, 8, 16)]
+    choices = [{"elementwise_vectors": number} for number in (1, 2, 4, 8, 16)]
     finding = search.best_choice("", problems.dense_layers((8, 8)), STOCK, choices)
     assert finding.after == finding.before and len(finding.evidence) == 4
 

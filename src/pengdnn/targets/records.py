@@ -39,8 +39,6 @@ class Target:
     max_keeps_nan: bool
     """Whether the maximum instruction returns NaN for either operand."""
     fma_pipes: int = 2
-    converts_beside_fma: bool = False
-    """Whether widening a narrow vector runs on other pipes than FMA, and so costs a tile little."""
 
     tuning: Tuning
 
@@ -61,6 +59,7 @@ class Target:
         return self.tuning.nr
 
 
+_ZEN_2 = Origin("measured", "AMD Zen 2")
 _ZEN_3 = Origin("measured", "AMD Zen 3")
 _ZEN_4 = Origin("measured", "AMD Zen 4")
 _MODELLED = Origin("modelled", "LLVM's scheduling models")
@@ -81,7 +80,6 @@ _AVX2_TUNING = Tuning.of(
             "least_skipping_depth": 64,
             "convolution_block_tiles": 10,
             "window_vectors": 4,
-            "least_prefetched_l2s": 2,
             "transpose_band": 32,
             "bag_ids_ahead": 32,
             "least_micro_tiles": 8,
@@ -89,11 +87,11 @@ _AVX2_TUNING = Tuning.of(
             "short_tiles_in_share": 10,
             "least_shared_cycles": 6000,  # On two cores.
         },
+        _ZEN_2: {"least_prefetched_l2s": 8, "skips_zeros_below": 65},
         _GUESS: {
             "one_row_vectors": 8,
             "thin_rows": 4,
             "longest_serial_post_ops": 8,
-            "skips_zeros_below": 60,
             "most_skipping_rows": 120,
             "least_skipped_channels": 16,
             "one_pixel_vectors": 8,
@@ -130,7 +128,6 @@ _AVX2 = Target(
     lanes=8,
     registers=16,
     masks="slow",
-    converts_beside_fma=True,
     max_keeps_nan=False,
     tuning=_AVX2_TUNING,
 )
@@ -147,7 +144,6 @@ _AVX512 = replace(
     lanes=16,
     registers=32,
     masks="fast",
-    converts_beside_fma=False,
     tuning=(
         _AVX2_TUNING.revised(_PUBLISHED, l2=1024 * KIB)
         .revised(_MODELLED, mr=6, nr=64)

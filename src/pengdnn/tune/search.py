@@ -44,10 +44,12 @@ def best_choice(
         if problem.results(rival) != problem.results(target):
             raise AssertionError(f"{choice} changes the results of {problem.name!r}")
     found = dict(zip(rivals, speeds(problem, target, [*rivals], _FIRST_TURNS), strict=True))
+    # A number from outside the choices may only seem harmless beside other poor ones.
+    least = _LEAST_GAIN if before in choices else 1 / _LEAST_GAIN
     bar = _WITHIN_REACH * max(1, *found.values())
     finalists = [rival for rival in rivals if found[rival] >= bar]
     found |= zip(finalists, speeds(problem, target, finalists, _FINAL_TURNS), strict=True)
-    winners = [rival for rival in finalists if found[rival] >= _LEAST_GAIN]
+    winners = [rival for rival in finalists if found[rival] >= least]
     after = rivals[max(winners, key=found.__getitem__)] if winners else before
     evidence = {spelled(rivals[rival]): speed for rival, speed in found.items()}
     return Finding(setting, before, after, evidence)

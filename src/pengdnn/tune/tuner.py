@@ -98,11 +98,13 @@ class _Tuner:
         return [name for name in ALLOWED if any(name in each.after for each in self.findings)]
 
     def tune_products(self, dense: Problem) -> None:
-        sizes = (size * KIB for size in (256, 512, 1024, 2048))
+        sizes = (size * KIB for size in (256, 512, 1024, 1280, 2048))
         self.choose("Bytes of L2 to fill", dense, _each("l2", *sizes))
         self.choose("Panels in L2", dense, _each("panels_in_l2", 4, 8, 16, 32))
+        # A layer that skips zeros keeps as many sums in registers.
+        vectors = (count for count in (4, 8, 16) if count < self.target.registers)
+        self.choose("Vectors for a lone row", dense, _each("one_row_vectors", *vectors))
         self.choose("Tile, rows x columns", dense, tile_shapes(self.target))
-        self.choose("Vectors for a lone row", dense, _each("one_row_vectors", 4, 8, 16))
         depths = _each("least_prefetched_depth", 64, 256, 100_000)
         self.choose("Least depth to prefetch", dense, depths)
 

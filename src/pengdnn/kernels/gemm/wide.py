@@ -60,7 +60,7 @@ class Gemm(Divisible):
         return (
             blocking.mc * blocking.pitch * (self.a.dtype is not DType.F32),
             blocking.kc * blocking.group * size // DType.F32.itemsize * (not self.is_packed),
-            blocking.kc * target.nr * (is_narrow and not target.converts_beside_fma),
+            blocking.kc * target.nr * is_narrow,
         )
 
     def units(self, target: Target) -> Size:

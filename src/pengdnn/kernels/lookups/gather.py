@@ -38,7 +38,11 @@ class Gather(Kernel):
                 Elementwise(self.out.at(place), (self.table.at([*outer, row]),)).emit(code)
 
     def _prefetch(self, code: Code) -> None:
-        """Prefetches the rows first, which keeps many more cache misses in flight than copying."""
+        """Prefetches the rows first, which keeps many more cache misses in flight than copying.
+
+        Fetching the next tile's rows from inside a product's loop was 12% slower on Zen 2: each
+        prefetch misses the TLB and stalls the arithmetic, and the later copy misses it again.
+        """
         per_line = CACHE_LINE // self.table.dtype.itemsize
         reach = min(
             typical(product(self.table.shape[1:])),
