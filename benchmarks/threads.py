@@ -21,8 +21,8 @@ import numpy as np
 import pengdnn
 from benchmarks import catalogue, report
 from benchmarks.catalogue import BATCHES, SIGNATURE
-from pengdnn.bridges.tensorflow.measure.bench import measure_under_load
 from pengdnn.bridges.tensorflow.model.serving import Server
+from pengdnn.measure.load import measure_under_load
 from pengdnn.measure.shapes import RANKING_LAYERS
 from pengdnn.measure.timing import by_turn, looped, speed_up
 

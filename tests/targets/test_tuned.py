@@ -57,6 +57,13 @@ def test_a_record_that_this_cpu_cannot_run_is_refused(tmp_path, monkeypatch):
         host_target()
 
 
+def test_a_model_takes_one_record_for_each_cpu():
+    first, again, other = (Record("neon", "", 7, (), {"mr": n}).as_target() for n in (3, 3, 4))
+    assert with_baselines([first, again]) == [first, TARGETS["neon"]]
+    with pytest.raises(PengDNNError, match="both neon-tuned-7"):
+        with_baselines([first, other])
+
+
 def edited(**changes):
     return json.dumps(json.loads(STORED.read_text()) | changes).encode()
 

@@ -69,7 +69,10 @@ def runnable(target: Target, chosen_by: str) -> Target:
 
 def with_baselines(targets: Iterable[Target]) -> list[Target]:
     """These, or else this CPU's, and for each the one that any CPU of its architecture runs."""
-    targets = list(targets) or [host_target()]
+    targets = list(dict.fromkeys(targets)) or [host_target()]
+    names = [target.name for target in targets if target.name not in TARGETS]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise PengDNNError(f"two different records are both {repeated[0]}; pass only one for a CPU")
     return list(dict.fromkeys([*targets, *map(baseline_of, targets)]))
 
 

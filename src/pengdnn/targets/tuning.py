@@ -67,8 +67,8 @@ class Tuning:
     most_unrolled_taps: int
     """The most taps along the last axis whose loop is unrolled."""
     least_prefetched_l2s: int
-    """A depthwise layer prefetches if its input is this many times larger than L2. That is up to 1.6x
-    as fast out of cache, and a fifth slower for an input that L3 holds."""
+    """A depthwise layer prefetches if its input is this many times larger than L2. That is up to
+    1.6x as fast out of cache, and a fifth slower for an input that L3 holds."""
     depthwise_bytes_ahead: int
     """How far ahead it prefetches."""
     longest_prefetched_stride: int

@@ -186,6 +186,7 @@ class RegionOp : public tf::OpKernel {
     if (!kept.get() || !kept->pins->AreCurrent()) {
       const auto pins = std::make_shared<Pins>(*program_);
       TF_RETURN_IF_ERROR(pins->Acquire(context, sources_));
+      if (!kept.get()) pins->MoveTablesToHugePages();  // Too slow for any but the first request.
       kept.Replace(std::make_shared<Kept>(Kept{pins, kept.get() ? kept->prepared : Held()}));
     }
     const Pins& pins = *kept->pins;

@@ -38,7 +38,6 @@ class Pins {
   // Throws BadArgument if a weight does not fit the program.
   absl::Status Acquire(tf::OpKernelContext* context, std::deque<Source>& sources) {
     const auto& arguments = bound_.program().arguments;
-    HugePageBudget huge_pages;
     for (size_t i = 0; i < arguments.size(); ++i) {
       // A write to a string may free its bytes, so a table of them is read under its lock.
       const bool is_text = arguments[i].dtype == DType::kStringTable;
@@ -57,9 +56,18 @@ class Pins {
       std::vector<int64_t> dims;
       for (const auto dim : pin.tensor.shape()) dims.push_back(dim.size);
       bound_.Bind(i, {pin.tensor.data(), DTypeOf(pin.tensor.dtype()), dims.size(), dims.data()});
-      if (arguments[i].read_by_phases) huge_pages.Move(pin.tensor.data(), pin.tensor.TotalBytes());
     }
     return absl::OkStatus();
+  }
+
+  void MoveTablesToHugePages() const {
+    const HugePageBudget budget;
+    for (size_t i = 0; i < places_.size(); ++i) {
+      const Argument* const pinned = places_[i].first;
+      if (pinned && !pinned->vocabulary && bound_.program().arguments[i].read_by_phases) {
+        budget.Move(pinned->tensor->data(), pinned->tensor->TotalBytes());
+      }
+    }
   }
 
   // A session that is reset drops its own reference to each resource.
