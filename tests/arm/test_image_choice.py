@@ -54,6 +54,6 @@ def test_midr_permits_no_instruction(actual):
     [(cpu, image) for cpu in GENERIC for image in [*GENERIC[1:], "avx2", "avx512"] if image != cpu],
 )
 def test_refuses_an_image_for_another_cpu_and_names_both(cpu, image):
-    has = "neon" if cpu == "neon" else f"neon, {cpu}"
+    has = "neon" if cpu == "neon" else f"neon, {cpu}, fullfp16"
     with pytest.raises(ProgramError, match=rf"compiled for {image} .* features are: {has}\."):
         chosen(CPUS[cpu], [image])
