@@ -13,7 +13,8 @@ project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 
 # pip would evaluate the markers for this machine, whatever --platform says.
 # The TensorFlow is the one that the other tests use. pyarrow is not needed to serve a model.
-pinned = [each for each in project["optional-dependencies"]["dev"] if each.startswith("tensorflow")]
+for_tests = project["optional-dependencies"]["dev"]
+pinned = [each for each in for_tests if each.startswith(("tensorflow", "scipy"))]
 listed = map(Requirement, project["dependencies"] + pinned)
 requirements = [
     f"{each.name}{each.specifier}"
