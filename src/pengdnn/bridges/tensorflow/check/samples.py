@@ -14,6 +14,7 @@ from pengdnn.requests.fitting import Request
 
 _SAMPLE_BATCH = 32
 _SAMPLE_LENGTH = 5
+_MOST_ITEMS = 1 << 22  # In all lists of one input of a resized request.
 
 
 def sample_request(
@@ -51,10 +52,51 @@ def with_rows(request: Request, signature: Any, rows: int) -> Request | None:
     free = [
         key for key, x in request.items() if x.ndim and (not dims[key] or dims[key][0].size < 0)
     ]
+    if lists := _lists({key: request[key] for key in free}):
+        return _with_lists(request, free, lists, rows)
     if not (batch := max((len(request[key]) for key in free), default=0)):
         return None
     picks = np.arange(rows) % batch
     return {k: x[picks] if k in free and len(x) == batch else x for k, x in request.items()}
+
+
+def _lists(inputs: Request) -> dict[str, NDArray[Any]]:
+    """The rows' lengths, for each input that cuts another into rows by offsets or by lengths."""
+    found = {}
+    for key, x in inputs.items():
+        counts = {len(other) for name, other in inputs.items() if name != key}
+        if x.ndim != 1 or x.dtype.kind != "i" or not x.size or x.min() < 0:
+            continue
+        if len(x) > 1 and x[0] == 0 and x[-1] in counts and (np.diff(x) >= 0).all():
+            found[key] = np.diff(x)
+        elif x.sum() in counts - {1, len(x)}:
+            found[key] = x
+    return found
+
+
+def _with_lists(
+    request: Request, free: list[str], lists: Mapping[str, NDArray[Any]], rows: int
+) -> Request | None:
+    """Values stay with their rows, since TensorFlow's ragged kernels trust the offsets, and read
+    past the values' end. None where it is unclear which inputs go together."""
+    batches = {len(lengths) for lengths in lists.values()}
+    if len(batches) > 1:
+        return None
+    picks, resized = np.arange(rows) % max(batches), dict(request)
+    items = {max(batches): picks}
+    for key, lengths in lists.items():
+        new, starts = lengths[picks], np.cumsum(lengths) - lengths
+        if new.sum() > _MOST_ITEMS:
+            return None
+        offsets = np.append(0, np.cumsum(new))
+        own = np.repeat(starts[picks] - offsets[:-1], new) + np.arange(offsets[-1])
+        if not np.array_equal(items.setdefault(int(lengths.sum()), own), own):
+            return None
+        resized[key] = (new if len(request[key]) == len(lengths) else offsets).astype(lengths.dtype)
+    for key in free:
+        if key not in lists and len(request[key]) in items:
+            resized[key] = request[key][items[len(request[key])]]
+    return resized
 
 
 def _sample(
