@@ -74,21 +74,26 @@ def speed(folder: Path, name: str, scratch: Path) -> None:
         peers = peers_by_precision(model.stock)
         columns = [f"{p} over f32" for p in PRECISIONS] + [f"{p} over {peer}" for p, peer in peers]
         report.header(f"{name}, batch", "f32, µs", *columns)
+        over_f32 = {}
         for batch, request in model.requests.items():
             calls = {key: s.bind(catalogue.SIGNATURE, request) for key, s in servers.items()}
             calls |= {key: peer(request) for key, peer in peers.items()}
             seconds = interleaved({key: looped(call) for key, call in calls.items()})
-            over_f32 = {each: seconds["f32"] / seconds[each] for each in PRECISIONS}
+            over_f32[batch] = {each: seconds["f32"] / seconds[each] for each in PRECISIONS}
             over_peer = {key: seconds[key] / seconds[key[0]] for key in peers}
-            ratios = (f"{ratio:.2f}x" for ratio in (over_f32 | over_peer).values())
+            ratios = (f"{ratio:.2f}x" for ratio in (over_f32[batch] | over_peer).values())
             report.row(batch, report.micros(seconds["f32"]), *ratios)
         for key in peers:
             change = abs(calls[key]()[0] - calls["f32"]()[0]).max()
             notes.append(f"{key[1]} in {key[0]}: largest change {change:.2g}")
     print("", *notes, sep="\n")
+    if name == "wdl":
+        best = max(PRECISIONS, key=over_f32[1].__getitem__)
+        report.verdict(f"{best} on wdl at batch 1", over_f32[1][best], 1.5)
+        report.verdict(f"{best} on wdl at batch 256", over_f32[256][best], 1.0)
     for precision in filter(is_native, TARGETS):
         what = f"{precision} on {name} at batch {batch}"
-        report.verdict(what, over_f32[precision], TARGETS[precision])
+        report.verdict(what, over_f32[batch][precision], TARGETS[precision])
         least = min(ratio for (kind, _), ratio in over_peer.items() if kind == precision)
         report.verdict(f"{what}, over the best peer", least, TARGET_OVER_PEERS)
 

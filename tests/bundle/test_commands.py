@@ -79,7 +79,8 @@ def test_refresh_refuses_a_changed_graph(cli, bundle, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("precision", "stored", "limit"), [("bf16", "bfloat16", 0.01), ("int4", "uint8", 0.02)]
+    ("precision", "stored", "limit"),
+    [("bf16", "bfloat16", 0.01), ("int8", "int8", 0.01), ("int4", "uint8", 0.02)],
 )
 def test_lower_precision_is_gated_and_refreshed(cli, tmp_path, precision, stored, limit):
     old, new = (ranker(tmp_path, seed, width=128) for seed in (0, 1))

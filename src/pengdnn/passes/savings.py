@@ -18,7 +18,7 @@ _LEAST_SHARED_COLUMNS = 8
 # A one-hot code needs this many classes to repay a lookup, since copying a row of weights and
 # adding it can cost as much as multiplying by sixteen rows.
 _LEAST_CLASSES = 32
-# Making a sequence its own weights costs as much as multiplying by about five of its positions.
+# The positions that repay making a sequence its own weights. Estimated, not measured.
 _LEAST_SHARERS = 12
 
 

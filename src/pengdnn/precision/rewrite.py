@@ -23,7 +23,7 @@ from pengdnn.targets import Target
 # Rounding a row costs about as much as 32 columns of its product. Estimated, not measured.
 _LEAST_ROUNDED_COLUMNS, _LEAST_ROUNDED_DEPTH = 128, 64
 _MOST_INTEGER_DEPTH = 2**31 // BYTE_LIMIT**2  # Beyond it, a sum could overflow.
-_GAIN_FROM_SKIPPING = 1.45  # Where half of the activations are zeros, on Zen 2 and 5.
+_GAIN_FROM_SKIPPING = 1.45  # Measured on Zen 2, with 55% of the activations zero.
 _HALF_LIMIT = 16.0  # Of both factors, so that no run of sums in f16 can overflow.
 _TINY = 1e-30
 

@@ -1,4 +1,4 @@
-"""Converts a table's rows to a narrow type and back. `rewrite` reads the same layout.
+"""Converts a table's rows to a narrow type and back. `readings` reads the same layout.
 
 The stored type tells the layout. A 16-bit table is only rounded. An int8 row ends in one more
 byte, e, and its scale is exp(e * SCALE_STEP). That costs an eighth of a bit against a float, and

@@ -40,8 +40,9 @@ def best_choice(
 ) -> Finding:
     before = {name: getattr(target.tuning, name) for name in choices[0]}
     rivals = {with_numbers(target, choice): choice for choice in choices if choice != before}
+    usual = problem.results(target)
     for rival, choice in rivals.items():
-        if problem.results(rival) != problem.results(target):
+        if problem.results(rival) != usual:
             raise AssertionError(f"{choice} changes the results of {problem.name!r}")
     found = dict(zip(rivals, speeds(problem, target, [*rivals], _FIRST_TURNS), strict=True))
     # A number from outside the choices may only seem harmless beside other poor ones.

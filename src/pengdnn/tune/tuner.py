@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import prod
 
 from pengdnn.measure.peak import fma_loop
 from pengdnn.measure.timing import interleaved
@@ -75,7 +76,7 @@ def tune(base: str, start: Target, progress: Callable[[str], None]) -> Outcome:
 
 def tile_shapes(target: Target) -> list[Numbers]:
     """For each width, the tallest tiles that leave registers for A and B."""
-    shapes = []
+    shapes: list[Numbers] = []
     for vectors in 2, 4:
         fitting = [
             rows
@@ -84,14 +85,17 @@ def tile_shapes(target: Target) -> list[Numbers]:
         ]
         heights = fitting[-3:] if fitting[-1] < 10 else fitting[-1:-8:-3]
         shapes += [{"mr": rows, "nr": vectors * target.lanes} for rows in heights]
-    return [shape for shape in shapes if shape["nr"] in ALLOWED["nr"]]
+    return shapes
 
 
 class _Tuner:
     def __init__(self, start: Target, progress: Callable[[str], None]) -> None:
         self.target, self._progress = start, progress
         self.findings: list[Finding] = []
-        self.gain = 1.0
+
+    @property
+    def gain(self) -> float:
+        return prod(max([1, *finding.evidence.values()]) for finding in self.findings)
 
     @property
     def measured(self) -> list[str]:
@@ -110,9 +114,7 @@ class _Tuner:
 
     def choose(self, setting: str, problem: Problem, choices: Sequence[Numbers]) -> None:
         self._progress(f"Measuring: {setting}")
-        finding = best_choice(setting, problem, self.target, choices)
-        self.gain *= max(1, *finding.evidence.values())
-        self.adopt(finding)
+        self.adopt(best_choice(setting, problem, self.target, choices))
 
     def adopt(self, finding: Finding) -> None:
         self.findings.append(finding)

@@ -40,8 +40,8 @@ class Gather(Kernel):
     def _prefetch(self, code: Code) -> None:
         """Prefetches the rows first, which keeps many more cache misses in flight than copying.
 
-        Fetching the next tile's rows from inside a product's loop was 12% slower on Zen 2: each
-        prefetch misses the TLB and stalls the arithmetic, and the later copy misses it again.
+        Fetching the next tile's rows from inside a product's loop was 12% slower on Zen 2: the
+        product slowed down and the copy gained nothing, probably as both miss the TLB.
         """
         per_line = CACHE_LINE // self.table.dtype.itemsize
         reach = min(
