@@ -12,8 +12,9 @@ from pengdnn.threads import set_num_threads
 
 if TYPE_CHECKING:
     from pengdnn.ops.attention import attention
+    from pengdnn.ops.channels import local_response_norm, shuffle
     from pengdnn.ops.concat import concat
-    from pengdnn.ops.convolution import Convolution
+    from pengdnn.ops.convolution import Convolution, Deconvolution
     from pengdnn.ops.elementwise import elementwise, sigmoid
     from pengdnn.ops.embedding import embedding, embedding_bag, quantize_rows, sparse_matmul
     from pengdnn.ops.linear import Linear
@@ -23,11 +24,13 @@ if TYPE_CHECKING:
     from pengdnn.ops.ranking import top_k
     from pengdnn.ops.reduce import reduce
     from pengdnn.ops.reorder import reorder
+    from pengdnn.ops.resampling import resample
     from pengdnn.ops.softmax import log_softmax, softmax
 
 __version__ = "0.1.0"
 __all__ = [
     "Convolution",
+    "Deconvolution",
     "Linear",
     "PengDNNError",
     "attention",
@@ -40,14 +43,17 @@ __all__ = [
     "group_norm",
     "layer_norm",
     "load",
+    "local_response_norm",
     "log_softmax",
     "matmul",
     "max_pool",
     "quantize_rows",
     "reduce",
     "reorder",
+    "resample",
     "rms_norm",
     "set_num_threads",
+    "shuffle",
     "sigmoid",
     "softmax",
     "sparse_matmul",
@@ -56,8 +62,9 @@ __all__ = [
 
 _OPERATORS = {
     "attention": ("attention",),
+    "channels": ("local_response_norm", "shuffle"),
     "concat": ("concat",),
-    "convolution": ("Convolution",),
+    "convolution": ("Convolution", "Deconvolution"),
     "elementwise": ("elementwise", "sigmoid"),
     "embedding": ("embedding", "embedding_bag", "quantize_rows", "sparse_matmul"),
     "linear": ("Linear",),
@@ -67,6 +74,7 @@ _OPERATORS = {
     "ranking": ("top_k",),
     "reduce": ("reduce",),
     "reorder": ("reorder",),
+    "resampling": ("resample",),
     "softmax": ("log_softmax", "softmax"),
 }
 

@@ -1,4 +1,4 @@
-"""Convolution and pooling by their definitions, in float64, with the channels last."""
+"""The operators on images by their definitions, in float64, with the channels last."""
 
 from itertools import product
 from typing import NamedTuple
@@ -101,3 +101,56 @@ def last(x):
 def outputs_first(weights):
     """From TensorFlow's order to PyTorch's."""
     return np.ascontiguousarray(np.moveaxis(weights, (-1, -2), (0, 1)))
+
+
+def deconvolve(x, weights, geometry, groups=1, extra=0):
+    """Each input adds itself times each tap to an output. The weights are [*taps, outputs, C]."""
+    *taps, width, channels = weights.shape
+    axes = list(zip(x.shape[1:-1], taps, geometry.strides, geometry.dilations, strict=True))
+    overlaps = [(t - 1) * d + 1 - s for _, t, s, d in axes]
+    padding = geometry.padding
+    if padding == "same":
+        padding = [(max(n, 0) // 2, n - max(n, 0) // 2) for n in overlaps]
+    y = np.zeros((len(x), *(n * s + t * d + extra + s for n, t, s, d in axes), groups, width))
+    inputs = x.astype(float).reshape(*x.shape[:-1], groups, channels // groups)
+    for tap in product(*map(range, taps)):
+        filters = weights[tap].astype(float).reshape(width, groups, channels // groups)
+        reached = (
+            slice(t * d, t * d + n * s, s) for t, (n, _, s, d) in zip(tap, axes, strict=True)
+        )
+        y[:, *reached] += np.einsum("...gc,ogc->...go", inputs, filters)
+    kept = [
+        slice(before, max(n * s + overlap - after + extra, before))
+        for (n, _, s, _), overlap, (before, after) in zip(axes, overlaps, padding, strict=True)
+    ]
+    y = y[:, *kept]
+    return y.reshape(*y.shape[:-2], groups * width)
+
+
+def resampled(x, space, is_linear, align="centres"):
+    """In exact fractions, an axis at a time."""
+    y = x.astype(float)
+    for axis, new in enumerate(space, 1):
+        old, outputs = y.shape[axis], np.arange(new)
+        above, below = {
+            "centres": ((2 * outputs + 1) * old - new * is_linear, 2 * new),
+            "corners": (2 * outputs * (old - 1) + (new - 1) * (not is_linear), max(2 * new - 2, 1)),
+            "starts": (outputs * old, new),
+        }[align]
+        low, rest = np.divmod(np.maximum(above, 0), below)
+        sides = [y.take(low + step, axis, mode="clip") for step in (0, 1)]
+        share = (rest / below).reshape(-1, *[1] * (y.ndim - axis - 1))
+        y = sides[0] * (1 - share) + sides[1] * share if is_linear else sides[0]
+    return y
+
+
+def response_normalised(x, axis, before, after, alpha, beta, bias):
+    squares = np.moveaxis(x.astype(float) ** 2, axis, 0)
+    sums = np.array(
+        [squares[max(i - before, 0) : i + after + 1].sum(0) for i in range(len(squares))]
+    )
+    return x / (bias + alpha * np.moveaxis(sums.reshape(squares.shape), 0, axis)) ** beta
+
+
+def shuffled(x, axis, groups):
+    return x.take(np.arange(x.shape[axis]).reshape(groups, x.shape[axis] // groups).T.ravel(), axis)

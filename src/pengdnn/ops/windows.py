@@ -11,7 +11,7 @@ from pengdnn.ir.ops.windows import (
     image_shape,
     place_window,
 )
-from pengdnn.jit.size import if_less
+from pengdnn.jit.size import Shape, if_less, maximum
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = Literal["same", "valid"] | int | Sequence[int | tuple[int, int]]
@@ -48,8 +48,8 @@ def parse_placement(
     return Placement(taps, *steps, _padding(padding, rank), bool(channels_first), bool(round_up))
 
 
-def per_axis(given: PerAxis, name: str, rank: int) -> tuple[int, ...]:
-    return tuple([integer(each, name, 1) for each in _spread(given, name, rank)])
+def per_axis(given: PerAxis, name: str, rank: int, least: int = 1) -> tuple[int, ...]:
+    return tuple([integer(each, name, least) for each in _spread(given, name, rank)])
 
 
 def integer(given: object, name: str, least: int) -> int:
@@ -70,6 +70,18 @@ def result_shape(shape: tuple[int, ...], at: Placement, channels: int) -> tuple[
             f"for a window of {at.taps} with dilation {at.dilations}"
         )
     return image_shape(batch, space, channels, at.channels_first)
+
+
+def spread_sizes(lengths: Shape, at: Placement, extra: Sequence[int]) -> tuple[Shape, Shape]:
+    """A deconvolution's spatial sizes, and the outputs that are left out before them."""
+    sizes, cropped = [], []
+    for axis, (length, stride) in enumerate(zip(lengths, at.strides, strict=True)):
+        overlap = (at.taps[axis] - 1) * at.dilations[axis] + 1 - stride
+        before = max(overlap, 0) // 2 if at.padding == "same" else at.padding[axis][0]
+        after = overlap - before if at.padding == "same" else at.padding[axis][1]
+        sizes.append(maximum(length * stride + overlap - before - after + extra[axis], 0))
+        cropped.append(before)
+    return tuple(sizes), tuple(cropped)
 
 
 def require_room(build: Builder, x: Value, result: Value, at: Placement) -> None:

@@ -37,6 +37,7 @@ def _hoisted(build: Rewriter, op: Loop, step: Graph, operands: list[Value]) -> V
             inside[value] = body.remake(value, list(map(inner, value.operands)))
         elif not isinstance(value.op, ir.Input):
             outside[value] = build.remake(value, [outside[x] for x in value.operands])
-    inputs = (*step.inputs[: op.first_shared], *shared)
+    kept = [x for x in step.inputs if not x.is_static]
+    inputs = (*kept, *shared)
     op = replace(op, body=Body(replace(step.remade(inside), inputs=inputs)))
-    return build.make(op, *operands[: 1 + op.first_shared], *shared.values())
+    return build.make(op, operands[0], *map(outside.__getitem__, kept), *shared.values())

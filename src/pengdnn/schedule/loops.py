@@ -7,7 +7,7 @@ from typing import Protocol
 from pengdnn import ir
 from pengdnn.ir import Value
 from pengdnn.ir.ops.loops import Loop
-from pengdnn.jit.size import Size, maximum, product, round_up, typical
+from pengdnn.jit.size import Size, maximum, product, round_up
 from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.kernel import Kernel, rewrite, undivided, with_sizes
 from pengdnn.kernels.sequences.steps import MOST_ROWS, RUNNING, Link, Steps
@@ -62,7 +62,7 @@ def _placer(
     """Moves the loop's own buffers into the workspace, after what its kernels take of that."""
     buffers = {buffer for moment in moments for buffer in moment if isinstance(buffer, Buffer)}
     full = {
-        buffer: replace(buffer, bytes=typical(with_sizes(buffer.bytes, {RUNNING: MOST_ROWS})))
+        buffer: replace(buffer, bytes=with_sizes(buffer.bytes, {RUNNING: MOST_ROWS}))
         for buffer in buffers
         if buffer.kind == "step"
     }

@@ -9,7 +9,8 @@ from pengdnn.kernels.sequences.steps import RUNNING
 
 
 class Body:
-    """One step, on `RUNNING` rows. It has no other symbol, so passes over sizes leave it alone."""
+    """One step, on `RUNNING` rows. Passes over sizes leave it alone, so it has no other symbol
+    unless the graph around it has no checks."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

@@ -8,6 +8,7 @@ from pengdnn.kernels.windows.dense import Dense, PackFilters
 from pengdnn.kernels.windows.depthwise import Depthwise
 from pengdnn.kernels.windows.geometry import Slide, Window, Windowed
 from pengdnn.kernels.windows.pools import AveragePool, MaxPool
+from pengdnn.kernels.windows.resample import Resample
 
 __all__ = [
     "AveragePool",
@@ -15,6 +16,7 @@ __all__ = [
     "Depthwise",
     "MaxPool",
     "PackFilters",
+    "Resample",
     "Slide",
     "Window",
     "Windowed",

@@ -5,16 +5,18 @@ each tap's channels where they lie in the input.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from operator import mul
 
 from pengdnn.jit.code import Code, Comparison, Condition, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape, Size, ceil_div, maximum, minimum, product, round_up
+from pengdnn.jit.size import Shape, Size, ceil_div, maximum, minimum, product, round_up, total
 from pengdnn.kernels.gemm import Blocking, Pack
 from pengdnn.kernels.gemm.cover import tiles
 from pengdnn.kernels.gemm.tile import KBlock, Panels, Result, Stretch
 from pengdnn.kernels.kernel import Kernel
+from pengdnn.kernels.loops import indices
 from pengdnn.kernels.view import CACHE_LINE, View, collapse
 from pengdnn.kernels.windows.geometry import Range, Windowed, unravel
 from pengdnn.kernels.windows.table import Table
@@ -39,6 +41,17 @@ class PackFilters(Kernel):
 
 
 @dataclass(frozen=True)
+class SomeTaps:
+    """Which of the filters' taps a window has, where that is not all of them in order."""
+
+    count: Size
+    """Of the filters'."""
+    first: Size
+    steps: Shape
+    """From one tap to the next, along each axis."""
+
+
+@dataclass(frozen=True)
 class Dense(Windowed):
     filters: View
     """As PackFilters leaves them."""
@@ -49,6 +62,7 @@ class Dense(Windowed):
     space: Shape = ()
     """The spatial sizes, if `out` is a matrix that holds only the pixels from `first_pixel` on."""
     first_pixel: Size = 0
+    some_taps: SomeTaps | None = None
 
     @property
     def groups(self) -> Size:
@@ -77,6 +91,10 @@ class Dense(Windowed):
         assert self.workspace is not None
         table, room = self.table(code.target), self.workspace.pointer(code)
         table.clear(code, room)
+        if some := self.some_taps:
+            for tap in indices(code, self.taps):
+                place = some.first + total(map(mul, tap, some.steps))
+                code.store_integer(table.note(room, self.tap_number(tap)), place)
 
         # All pixels are one matrix, unless an operand that broadcasts over some cuts it short.
         merged = collapse([self.out, *self.operands], keep_last=1)
@@ -115,9 +133,14 @@ class Dense(Windowed):
                 c, *operands = (view.slice(1, group * blocking.n, blocking.n) for view in views)
                 a = self.x.slice(self.x.rank - 1, group * self.channels, self.channels)
                 panels = Panels.packed(self.filters.pointer(code, [group]), blocking, k)
+                if self.some_taps:
+                    depth = self.some_taps.count * self.channels
+                    panels = replace(panels, panel_stride=depth * code.target.nr)
                 result = Result(c, self.formula, tuple(operands))
                 common = code, a, panels, result, *ends, blocking.is_one_chain
-                block = _Pixels(*common, table=table, room=room, depths=depths)
+                block = _Pixels(
+                    *common, table=table, room=room, depths=depths, is_sparse=bool(self.some_taps)
+                )
                 column = code.let((strip - group * blocking.groups) * blocking.group)
                 column_end = code.let(minimum(column + blocking.group, blocking.n))
                 tiles(block, blocking, 0, c.shape[0], column, column_end)
@@ -131,6 +154,8 @@ class _Pixels(KBlock):
     room: Pointer
     depths: Range | None
     """The block's part of K, unless it is all of it."""
+    is_sparse: bool
+    """Whether the table's notes say where the filters have each tap."""
 
     def tile(self, row: Size, rows: int, column: Size, columns: Size) -> None:
         """Fetches the next tile's results early: a CPU does not foresee stores so far apart."""
@@ -151,7 +176,10 @@ class _Pixels(KBlock):
             for _ in code.when(self._reads_input(entries), likely=True):
                 start = code.pin(self.room + self.a.offset + first * stride)
                 starts = [code.pin(start + entry) for entry in entries]
-                k = tap * self.a.shape[-1] + first - (self.depths[0] if self.depths else 0)
+                place = (
+                    code.load_integer(self.table.note(self.room, tap)) if self.is_sparse else tap
+                )
+                k = place * self.a.shape[-1] + first - (self.depths[0] if self.depths else 0)
                 yield Stretch(starts, k, code.let(last - first), stride)
 
     def _reads_input(self, entries: Sequence[Size]) -> Condition:

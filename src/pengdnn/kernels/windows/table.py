@@ -54,6 +54,10 @@ class Table:
             self._zeros // _FLOATS_PER_ENTRY + tap * self._pitch + pixel
         )
 
+    def note(self, start: Pointer, tap: Size) -> Pointer:
+        """A word for each tap that `fill` never reaches."""
+        return self.entry(start, tap, self._pitch - 1)
+
     def clear(self, code: Code, start: Pointer) -> None:
         for offset in code.loop(0, self._zeros, code.target.lanes):
             memory.store(start + offset, constant(code, 0))

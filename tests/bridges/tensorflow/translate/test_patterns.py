@@ -179,6 +179,16 @@ PATTERNS = {
         nn.max_pool2d(y, [2, 3], 2, "SAME"),
         nn.avg_pool2d(y, 2, [1, 2], "SAME"),
     ],
+    "deconvolution, resizing and LRN": lambda x, ids: [
+        nn.conv2d_transpose(y := tf.reshape(x, [-1, 3, 3, 4]), TAPS, [tf.shape(y)[0], 6, 5, 2], 2),
+        nn.conv2d_transpose(y, TAPS, [tf.shape(y)[0], 9, 5, 2], [3, 1], "VALID") + BIAS[:2],
+        tf.image.resize(y, [7, 2]),
+        tf.image.resize(y, [41, 2], "nearest"),
+        tf.compat.v1.image.resize_bilinear(y, [5, 4], align_corners=True),
+        tf.compat.v1.image.resize_nearest_neighbor(y, [5, 13], align_corners=True),
+        tf.compat.v1.image.resize_nearest_neighbor(y, [82, 7]),
+        nn.local_response_normalization(y, 1, 2.0, 0.3, 0.75),
+    ],
     "narrow tables": lambda x, ids: [
         *(tf.cast(tf.gather(table, ids), "float32") @ W for table in NARROW),
         tf.cast(tf.concat([tf.cast(x, "half")] * 2, 1), "float32"),
@@ -209,6 +219,10 @@ ANY_LENGTH = {
     ],
     "one step": lambda x: [x[:, -1], x[:, 1], tf.slice(x, [0, 2, 0], [-1, -1, 5])],
     "shares": lambda x: [*tf.split(x, 2, 1), *tf.split(x, [1, -1], 1), tf.reshape(x, [-1, 72])],
+    "deconvolution": lambda x: nn.conv1d_transpose(
+        x, tf.reshape(TABLE[:9], [3, 3, 12]), [tf.shape(x)[0], 2 * tf.shape(x)[1], 3], 2
+    ),
+    "resizing": lambda x: tf.image.resize(x[:, None], [2, 3 * tf.shape(x)[1]]),
     "window": lambda x: nn.conv1d(x, tf.reshape(TABLE[:9], [3, 12, 3]), 1, "VALID"),
 }
 

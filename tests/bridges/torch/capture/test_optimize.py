@@ -34,6 +34,23 @@ def test_no_batch_compiles_anything(ranker, log):
     assert log.programs == 0
 
 
+def test_resampling_is_one_op_for_any_size(log):
+    def doubled(x, _):
+        modes = "nearest", "bilinear"
+        return [nn.functional.interpolate(x, scale_factor=2, mode=mode) for mode in modes]
+
+    model = Function(doubled)
+    fast = optimize(model, (torch.randn(2, 3, 4, 5),))
+    assert_like_eager(fast, model, torch.randn(3, 3, 4, 5))
+    assert not log.left_to_pytorch
+
+
+def test_resampling_by_a_fraction_stays_with_pytorch(log):
+    model = Function(lambda x, _: nn.functional.interpolate(x.relu() * 2, scale_factor=1.5))
+    assert_like_eager(optimize(model, (torch.randn(2, 3, 4, 5),)), model, torch.randn(3, 3, 4, 5))
+    assert list(log.left_to_pytorch) == ["upsample_nearest2d.vec"]
+
+
 def test_strided_inputs_keywords_and_modes(ranker):
     fast, model = ranker
     request = {"item": torch.randint(50, (5, 3))[:, 1], "dense": torch.randn(4, 5).T}

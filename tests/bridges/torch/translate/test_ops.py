@@ -117,6 +117,11 @@ def windows(x, w):
         F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
         F.avg_pool2d(x[0], 3, 2, 1, count_include_pad=False),
         F.adaptive_avg_pool2d(x, (2, 3)),
+        F.conv_transpose2d(x, w[:4], w[0, :, 0, 0].repeat(2), (2, 1), 1, (1, 0), groups=2),
+        F.interpolate(x, scale_factor=3),
+        F.interpolate(x, (5, 7), mode="bilinear"),
+        F.interpolate(x[:, :, 0], 4, mode="linear", align_corners=True),
+        F.channel_shuffle(x, 2),
     )
 
 
@@ -184,6 +189,24 @@ def test_a_convolution_block_keeps_its_memory_format(log):
     x = floats(2, 3, 10, 12).contiguous(memory_format=torch.channels_last)
     assert_like_eager(compiled(block), block, x)
     assert not log.left_to_pytorch
+
+
+def test_resampling_picks_the_pixels_that_pytorch_does(log):
+    def resized(x, like):
+        return F.interpolate(x, like.shape), F.interpolate(x, like.shape, mode="bilinear")
+
+    fast = compiled(resized, dynamic=True)
+    for old, new in ((14, 26), (46, 22)), ((6, 30), (74, 58)), ((22, 10), (26, 82)):
+        assert_like_eager(fast, resized, floats(2, 3, *old), floats(*new))
+    assert not log.left_to_pytorch
+
+
+def test_a_fractional_scale_stays_with_pytorch(log):
+    def resized(x):
+        return F.interpolate(x.relu() * 2, scale_factor=1.7)
+
+    assert_like_eager(compiled(resized), resized, floats(2, 3, 5, 4))
+    assert log.left_to_pytorch
 
 
 def test_what_has_no_kernel_stays_with_its_reason(log):

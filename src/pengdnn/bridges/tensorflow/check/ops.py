@@ -11,6 +11,7 @@ from pengdnn.bridges.tensorflow.model.body import Node
 SUMS = {
     *("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"),
     *("Conv2D", "Conv3D", "DepthwiseConv2dNative", "SparseTensorDenseMatMul"),
+    *("Conv2DBackpropInput", "Conv3DBackpropInputV2"),
     *("Sum", "Cumsum", "AddN", "SegmentSum", "UnsortedSegmentSum", "Bincount", "DenseBincount"),
     *("SparseSegmentSum", "SparseSegmentSumWithNumSegments"),
 }
@@ -24,9 +25,10 @@ MEANS = {
     "SparseSegmentSqrtNWithNumSegments": "SparseSegmentSumWithNumSegments",
     "AvgPool": "AvgPool",
     "AvgPool3D": "AvgPool3D",
+    "ResizeBilinear": "ResizeBilinear",
 }
 # Their terms cannot cancel, so their errors go with the size of the result.
-OTHER_REDUCTIONS = {"Softmax", "LogSoftmax", "Prod", "Cumprod", "EuclideanNorm", "L2Loss"}
+OTHER_REDUCTIONS = {"Softmax", "LogSoftmax", "Prod", "Cumprod", "EuclideanNorm", "L2Loss", "LRN"}
 NORMS = {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
 REDUCTIONS = {*SUMS, *MEANS, *OTHER_REDUCTIONS, *NORMS}
 

@@ -13,6 +13,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.compilers import nop
 
 from pengdnn.bridges.torch.model.recurrence import layers, substitute_for
+from pengdnn.bridges.torch.model.resampling import interpolate
 from pengdnn.bridges.torch.model.tensors import is_plain
 from pengdnn.bridges.torch.run.states import watch
 from pengdnn.bridges.torch.write.rewrite import Plan
@@ -24,7 +25,7 @@ def compile_traced(module: Any, examples: Sequence[Any]) -> Any:
     if _needs_gradients(module):
         warn_of_gradients()
         return module.forward
-    _substitute_recurrence(module)
+    _substitute_our_ops(module)
     weights = _weights_among(module, examples)
     is_plain_mode = not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled())
     unwrapped = []
@@ -48,11 +49,13 @@ def warn_of_gradients() -> None:
     )
 
 
-def _substitute_recurrence(module: Any) -> None:
-    for node in module.graph.nodes:
-        if node.op == "call_function" and (substitute := substitute_for(node.target, node.args)):
+def _substitute_our_ops(module: Any) -> None:
+    for node in (node for node in module.graph.nodes if node.op == "call_function"):
+        if substitute := substitute_for(node.target, node.args):
             node.target, node.args = layers, (*substitute.args, *node.args)
-            module.recompile()
+        elif node.target is torch.nn.functional.interpolate:
+            node.target = interpolate
+    module.recompile()
 
 
 def _needs_gradients(module: Any) -> bool:

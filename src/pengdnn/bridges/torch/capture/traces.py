@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 
 from pengdnn.bridges.torch.capture.dynamo import ignore_causality
 from pengdnn.bridges.torch.capture.packing import traceable_recurrence
+from pengdnn.bridges.torch.model.resampling import export_rules
 from pengdnn.bridges.torch.translate.ops.call import op_name
 
 Shapes = list[tuple[int, ...]]
@@ -58,7 +59,7 @@ class Trace:
         }
         with _for_all_sizes(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's own code.
-            return self._program.run_decompositions(rules)
+            return self._program.run_decompositions(rules | export_rules())
 
     def holds_for(self, shapes: Shapes) -> bool:
         """Whether tracing would have given the same graph. Ask only once no guard is to come."""

@@ -1,12 +1,16 @@
-"""Convolution and pooling."""
+"""The ops on images."""
 
 from collections.abc import Sequence
+from typing import Any, Final
 
-from pengdnn.bridges.torch.translate.ops.call import Call, Translator
+from pengdnn.bridges.torch.translate.ops.call import Call, Translator, whole_number
 from pengdnn.bridges.translation import registrar
 from pengdnn.ir import Unsupported, Value
+from pengdnn.ir.composites.deconvolution import deconvolution
+from pengdnn.ir.composites.movement import shuffled
 from pengdnn.ir.ops.convolution import convolution
 from pengdnn.ir.ops.pooling import Kind, pool
+from pengdnn.ir.ops.resampling import resample
 from pengdnn.jit.size import Shape, Size, exact_quotient
 
 OPS: dict[str, Translator] = {}
@@ -26,20 +30,28 @@ def _convolution(
     output_padding: object,
     groups: Size,
 ) -> Value:
-    if transposed:
-        raise Unsupported("it is transposed")
     build, axes = call.build, x.rank - 2
-    y = convolution(
-        build,
-        x,
-        weights,
-        strides=_each(stride, axes),
-        padding=[(size, size) for size in _each(padding, axes)],
-        dilations=_each(dilation, axes),
-        groups=groups,
-        channels_first=True,
-    )
+    margins = _each(padding, axes)
+    options: dict[str, Any] = {"strides": _each(stride, axes), "dilations": _each(dilation, axes)}
+    options |= {"groups": groups, "channels_first": True}
+    if transposed:
+        y = deconvolution(build, x, weights, call.shape[2:], cropped=margins, **options)
+    else:
+        y = convolution(build, x, weights, padding=[(size, size) for size in margins], **options)
     return call.apply("add", y, build.reshape(bias, (*bias.shape, *[1] * axes))) if bias else y
+
+
+@translates("pengdnn.resample")
+def _resample(call: Call, x: Value, size: object, is_linear: bool, by_corners: bool) -> Value:
+    alignment: Final = "corners" if by_corners else "centres" if is_linear else "starts"
+    return resample(
+        call.build, x, call.shape[2:], is_linear=is_linear, alignment=alignment, channels_first=True
+    )
+
+
+@translates("channel_shuffle")
+def _shuffle(call: Call, x: Value, groups: Size) -> Value:
+    return shuffled(call.build, x, 1, whole_number(groups))
 
 
 @translates("max_pool2d_with_indices", "max_pool3d_with_indices")
