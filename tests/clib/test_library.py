@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 from pengdnn.clib import build_library
 from pengdnn.errors import PengDNNError
 from pengdnn.targets import TARGETS, host_target
-from support.clib.binding import Output, StatusError, Tensor, Window, address, sizes
+from support.clib.binding import Cell, Output, StatusError, Tensor, Window, address, sizes
 from support.clib.checks import CHECKS
 
 EXAMPLE = Path(__file__).parents[2] / "examples/dense_layer.c"
@@ -114,11 +114,24 @@ REFUSALS = [
     ("INVALID: strides", "convolution", [_IMAGE, zeros(4, 4, 1), _window(stride=0)], _IMAGE),
     ("INVALID: the window", "convolution", [_IMAGE, zeros(4, 4, 1), Window(1)], _IMAGE),
     (
-        "UNSUPPORTED: the channels",
-        "convolution",
-        [zeros(1, 4, 5), zeros(4, 4, 1), _window()],
-        _IMAGE,
+        "UNSUPPORTED: a deconv",
+        "deconvolution",
+        [*[zeros(1, 1, 1, dtype=np.int8)] * 2, _window()],
+        zeros(1, 1, 1),
     ),
+    ("INVALID: the kind of pool", "pool", [_IMAGE, 0, sizes([1]), _window()], _IMAGE),
+    ("INVALID: the window", "pool", [_IMAGE, 1, None, _window()], _IMAGE),
+    ("INVALID: .* the channels of x", "resampling", [_IMAGE, 1], zeros(1, 3, 5)),
+    ("INVALID: an empty image", "resampling", [zeros(1, 4, 0), 1], _IMAGE),
+    ("INVALID: the reducer", "reduction", [_X, 6], _X),
+    ("INVALID: the sizes of the output", "reduction", [_X, 1], zeros(2, 2)),
+    ("INVALID: a statistic", "batch_norm", [_X, zeros(2), zeros(3), 1, ctypes.c_float(1)], _X),
+    ("INVALID: the radius", "lrn", [_X, 1, ctypes.c_int64(-1), *[ctypes.c_float(1)] * 3], _X),
+    ("INVALID: the groups", "shuffle", [_X, 1, ctypes.c_int64(2)], _X),
+    ("INVALID: the kind of cell", "recurrence", [_X, _X, _X, Cell(0)], _X),
+    ("INVALID: gates is not", "recurrence", [zeros(1, 2, 3, 3), _X, _X, Cell(2)], _X),
+    ("INVALID: the weights", "recurrence", [zeros(1, 2, 3, 3), _X, zeros(3, 2, 3), Cell(3)], _X),
+    ("INVALID: the output", "recurrence", [zeros(1, 2, 3, 3), _X, zeros(3, 3, 3), Cell(3)], _X),
 ]
 
 
@@ -136,7 +149,7 @@ def test_bad_post_ops_and_threads(library):
     with pytest.raises(StatusError, match="INVALID: threads"):
         library.create("elementwise", _X, out=_X, threads=0)
     x, handle, unknown = library.tensor(_X), ctypes.c_void_p(1), library.output(_X, [("RELU",)])
-    unknown.post_ops[0].function = 22
+    unknown.post_ops[0].function = 63
     for output, message in (unknown, "unknown function"), (Output(x, None, 1), "post_ops is NULL"):
         with pytest.raises(StatusError, match=message):
             library.call("create_elementwise", x, output, 1, ctypes.byref(handle))

@@ -1,4 +1,4 @@
-"""Builds the C library: `programs` compiled ahead of time, and `native/hosts/clib` to call them."""
+"""Builds the C library: programs compiled ahead of time, and `native/hosts/clib` to call them."""
 
 from pengdnn.clib.build import build_bundle_library, build_library
 

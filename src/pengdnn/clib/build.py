@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pengdnn import native
-from pengdnn.clib.programs import programs
+from pengdnn.clib import cells, images, lines, products
 from pengdnn.clib.routines import routines
 from pengdnn.compiler import compile_graph
 from pengdnn.errors import PengDNNError
@@ -93,9 +93,10 @@ def _store_programs(
 
 def _compiled(target: Target) -> Iterator[tuple[str, bytes]]:
     yield "routines#0", routines(target)
-    for name, forms, variant in programs(target):
-        for number, describe in enumerate(forms):
-            yield f"{name}#{number}", compile_graph(describe(), variant)
+    for family in lines, products, images, cells:
+        for name, forms, variant in family.programs(target):
+            for number, describe in enumerate(forms):
+                yield f"{name}#{number}", compile_graph(describe(), variant)
 
 
 def _compiler_for(arch: str) -> list[str]:

@@ -21,16 +21,18 @@ from pengdnn.kernels.kernel import Kernel
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
-# The words of Op::Call, Jobs::Job, Jobs::Step and Jobs::Place, in that order.
+# The words of Call, Jobs::Job, Jobs::Step and Jobs::Place, in that order.
 _AXES = 14
-_INPUTS, _OUT, _MATRIX, _JOBS, _STEPS, CALL_WORDS = range(6)
+_INPUTS, _MATRIX, _JOBS, _STEPS, _OWN = range(5)
 _FIRST_STEP, _END_STEP, _RANK, _ROWS, _CUTS_ROWS, _DIMS = range(6)
 _ROUTINE, _NUMBERS, _PLACES = range(3)
 _SOURCE, _ITEM_BYTES, _OFFSET, _STRIDES = range(4)
 _JOB_WORDS, _PLACE_WORDS = _DIMS + _AXES, _STRIDES + _AXES
 _STEP_WORDS = _PLACES + 3 * _PLACE_WORDS
-# Sources other than the inputs, as in tensor.h. Those below the tile are rooms.
-_OUTPUT, _TILE, _FIRST_ROOM = -1, -2, -3
+# Sources other than the inputs, as in tensor.h. Those above the tile have their addresses at the
+# end of the call, and those below it are rooms.
+_TILE, _FIRST_ROOM = -4, -5
+CALL_WORDS = _OWN - _TILE - 1
 _FINISHING, _FETCHING = range(2)
 # The floats in a block. Two rooms of this size, and the block's operands, stay in L1.
 _ROOM = 2048
@@ -254,7 +256,7 @@ class _Block:
         def address(pointer: Pointer) -> Size:
             return code.named(code.ir.ptrtoint(code.address(pointer), I64))
 
-        for is_ours in code.branch(less(source, _OUTPUT)):
+        for is_ours in code.branch(less(source, _TILE + 1)):
             if is_ours:
                 settle(address(self.rooms + (_FIRST_ROOM - source) * _ROOM), self.shape[1], 1)
                 for _ in code.when(bool(unused) and equal(load(place + _ITEM_BYTES), 0)):
@@ -268,6 +270,6 @@ class _Block:
             for axis in code.loop(2, walk.field(_RANK)):
                 settle(load(found) + load(self.index + axis) * load(place + _STRIDES + axis))
             given = load(walk.follow(walk.call + _INPUTS) + maximum(source, 0))
-            start = if_less(source, 0, load(walk.call + _OUT), given)
+            start = if_less(source, 0, load(walk.call + CALL_WORDS + minimum(source, -1)), given)
             settle(start + load(found) * load(place + _ITEM_BYTES), pitch, stride)
         return load(found), load(found + 1), load(found + 2)

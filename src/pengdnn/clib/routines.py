@@ -16,7 +16,7 @@ from pengdnn.ir import Builder, Value
 from pengdnn.jit import program
 from pengdnn.jit.code import I64, POINTER, Code, Module, equal
 from pengdnn.jit.dtypes import DType
-from pengdnn.jit.size import Shape
+from pengdnn.jit.size import Shape, if_less, minimum
 from pengdnn.kernels.elementwise.bytes import runs_of
 from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.formula import Formula
@@ -47,6 +47,10 @@ def _softplus(f: Apply, x: Value, alpha: Value, beta: Value) -> Value:
     return f("select", f("greater", scaled, 20.0), x, f("div", f("softplus", scaled), alpha))
 
 
+def _comparison(name: str, f: Apply, x: Value, y: Value, *_: Value) -> Value:
+    return f("to_f32", f(name, x, y))
+
+
 # An enumerator of pengdnn_function stands for the function of the same name in `kernels.formula`,
 # unless it is here. Each takes the builder's `apply`, x, any operand, alpha and beta.
 _SPELLED_OUT: dict[str, Apply] = {
@@ -59,6 +63,15 @@ _SPELLED_OUT: dict[str, Apply] = {
     "linear": lambda f, *arguments: f("fma", *arguments),
     "clip": lambda f, *arguments: f("clip", *arguments),
     "sum": lambda f, x, y, alpha, *_: f("fma", y, alpha, x),
+    "add_scaled": lambda f, x, y, alpha, *_: f("fma", y, alpha, x),
+    "pow": lambda f, x, alpha, beta: f("mul", f("pow", x, beta), alpha),
+    "prelu": lambda f, x, y, *_: f("prelu", x, y),
+    "if": lambda f, x, y, *_: f("select", f("equal", y, 0.0), -0.0, x),
+    "unless": lambda f, x, y, *_: f("select", f("equal", y, 0.0), x, -0.0),
+    **{
+        name: partial(_comparison, name)
+        for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+    },
     "max": lambda f, x, y, *_: f("maximum", x, y),
     "min": lambda f, x, y, *_: f("minimum", x, y),
 }
@@ -160,17 +173,30 @@ def _move(dtype: DType, block: _Block) -> None:
 def _by_layout(block: _Block, out: View, x: View) -> Iterator[tuple[View, View]]:
     """The two views in each arm of a branch, with the strides that the arm knows as constants."""
     code = block.code
+    out, x = [_along_columns_of(code, view, out) for view in (out, x)]
     for is_dense in code.branch(equal(out.strides[1], 1)):
         if not is_dense:
             yield out, x
             continue
-        for has_rows in code.branch(equal(x.strides[1], 1)):
-            if has_rows:
-                yield _stepped(out, 1), _stepped(x, 1)
+        for step in code.switch(minimum(x.strides[1], 2), (0, 1, 2)):
+            if step < 2:
+                yield _stepped(out, 1), _stepped(x, step)
                 continue
             for is_turned in code.branch(x.dtype is out.dtype is F32 and equal(x.strides[0], 1)):
                 strides: Shape = (1, x.strides[1]) if is_turned else x.strides
                 yield _stepped(out, 1), replace(x, strides=strides)
+
+
+def _along_columns_of(code: Code, view: View, out: View) -> View:
+    """Transposed, if that makes `out` contiguous along its rows."""
+    turns = if_less(
+        1, out.strides[1], if_less(0, out.strides[0], if_less(out.strides[0], 2, 1, 0), 0), 0
+    )
+
+    def ordered(pair: Shape) -> Shape:
+        return tuple(code.let(if_less(0, turns, pair[1 - i], pair[i])) for i in range(2))
+
+    return replace(view, shape=ordered(view.shape), strides=ordered(view.strides))
 
 
 def _stepped(view: View, step: int) -> View:

@@ -32,6 +32,13 @@ PostOp = _structure(function=c.c_int, alpha=c.c_float, beta=c.c_float, operand=T
 Output = _structure(tensor=Tensor, post_ops=c.POINTER(PostOp), post_op_count=c.c_int)
 Window = _structure(groups=c.c_int64, strides=Sizes, dilations=Sizes, padding_before=Sizes)
 Packing = _structure(bytes=c.c_size_t, panel_columns=c.c_int64, depth_group=c.c_int64)
+Cell = _structure(
+    kind=c.c_int,
+    activation=c.c_int,
+    alpha=c.c_float,
+    is_reversed=c.c_int,
+    **dict.fromkeys(("peepholes", "projection", "attention", "bias"), c.POINTER(Tensor)),
+)
 Threads = _structure(run=Parallel, context=c.c_void_p)
 
 
@@ -57,6 +64,7 @@ class Library:
             name: {key: int(value) for key, value in re.findall(r"PENGDNN_(\w+) = (\d+)", body)}
             for body, name in re.findall(r"enum \{(.*?)\} pengdnn_(\w+);", header, re.S)
         }
+        self.enums = enums
         self.statuses, self.types, self.functions = map(enums.get, ("status", "type", "function"))
 
     def call(self, name, *arguments):
@@ -71,14 +79,14 @@ class Library:
         return Tensor(self.types[name], array.ndim, sizes(array.shape), sizes(strides))
 
     def output(self, out, post_ops=()):
-        """A post-op is (name, operand), or (name, alpha, beta) with either left off."""
+        """A post-op is (name, operand, alpha, beta), without those that it does not need."""
         described = (PostOp * len(post_ops))()
         for slot, (name, *rest) in zip(described, post_ops, strict=True):
             slot.function = self.functions[name]
             if rest and isinstance(rest[0], np.ndarray):
                 slot.operand = self.tensor(rest[0])
-            else:
-                slot.alpha, slot.beta = (*rest, 0, 0)[:2]
+                rest = rest[1:]
+            slot.alpha, slot.beta = (*rest, 0, 0)[:2]
         return Output(self.tensor(out), described, len(post_ops))
 
     def create(self, name, *arguments, out, post_ops=(), threads=1):
@@ -108,6 +116,10 @@ class Operation:
         packed = guarded(np.full(self.packing().bytes, 0xFF, np.uint8), edge)
         self.library.call("pack", self.handle, address(weights), address(packed))
         return packed
+
+    def packer(self, threads):
+        self.library.call("create_packer", self.handle, threads, c.byref(handle := c.c_void_p()))
+        return Operation(self.library, handle, [])
 
     def run(self, inputs, out):
         """With scratch that is full of NaN, and ends at a guard page."""

@@ -11,65 +11,10 @@ from itertools import product
 import numpy as np
 
 from support import functions
-from support.arrays import EDGES, assert_close, floats, guarded
-from support.clib import oracle
-from support.clib.binding import TYPES, Library, Tensor, Window, sizes
-
-F32, BF16, F16, S32, S8, U8 = TYPES.values()
-PRODUCTS = ((F32, F32), (F32, F32), (BF16, BF16), (F16, F16), (U8, S8), (S8, S8))
-_UNUSED = 0x55
-
-
-class Maker:
-    """Arrays under random strides, against guard pages."""
-
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-
-    def pick(self, *choices):
-        return choices[self.rng.integers(len(choices))]
-
-    def array(self, shape, dtype=F32, order=None, limit=8):
-        """`order` has the axes from the outermost in memory."""
-        rank, rng = len(shape), self.rng
-        if order is None:
-            order = self.pick(*[range(rank)] * 3, rng.permutation(rank))
-        pads = self.pick(*[[0] * rank] * 2, rng.integers(0, 3, rank))
-        whole = np.empty([shape[axis] + pads[axis] for axis in order], dtype)
-        whole.reshape(-1).view(np.uint8)[...] = _UNUSED
-        whole = guarded(whole, self.pick(*EDGES)).transpose(np.argsort(order))
-        array = whole[(*(slice(pad, None) for pad in pads), ...)]
-        array[...] = rng.integers(0 if dtype is U8 else -limit, limit, shape)
-        return array
-
-    def operand(self, shape):
-        kept = self.pick([-1], [-1], [], [0], [-2], range(len(shape)))
-        shape = [n if {a, a - len(shape)} & {*kept} else 1 for a, n in enumerate(shape)]
-        return self.array(shape, self.pick(F32, F32, *TYPES.values()), limit=3)
-
-    def post_ops(self, shape):
-        """Chains that start like those that kernels take in, and go on at random."""
-        start = self.pick([], ["ADD"], ["ADD", "RELU"], ["MUL", "MUL", "ADD", "RELU"], ["RELU"])
-        more = ("ADD", "SUB", "MAX", "MIN", "SUM", "SUM", "LEAKY_RELU", "ABS")
-        names = [*start, *(self.pick(*more) for _ in range(self.pick(0, 0, 1, 3)))]
-        return [(name, self.operand(shape) if name in oracle.BINARY else 0.5) for name in names]
-
-    def output(self, shape, **options):
-        return self.array(shape, self.pick(F32, F32, F32, *TYPES.values()), **options)
-
-
-def run_and_compare(operation, inputs, out, ideal, post_ops, tolerance=0):
-    """Also checks the bytes between the output's elements."""
-    wanted = oracle.finished(ideal, post_ops, out)
-    reach = sum((n - 1) * stride for n, stride in zip(out.shape, out.strides, strict=True))
-    span = (ctypes.c_uint8 * (reach + out.itemsize if out.size else 0)).from_address(
-        out.ctypes.data
-    )
-    before, memory = out.copy(), np.array(span)
-    operation.run(inputs, out)
-    assert_close(out.astype(float), wanted.astype(float), tolerance)
-    out[...] = before
-    assert (np.array(span) == memory).all()
+from support.arrays import EDGES, assert_close, floats
+from support.clib import image_checks, oracle
+from support.clib.binding import TYPES, Cell, Library, Tensor, Window, sizes
+from support.clib.making import F32, PRODUCTS, S8, S32, U8, Maker, run_and_compare
 
 
 def check_matmul(library, cases=300):
@@ -145,6 +90,8 @@ def check_packed_layout_is_as_documented(library):
         padded = np.pad(b, [(0, 0), (0, -13 % g), (0, -37 % p)])
         blocks = padded.reshape(2, -1, g, padded.shape[2] // p, p).transpose(0, 3, 1, 4, 2)
         assert operation.pack(b).tobytes() == blocks.tobytes()
+        operation.packer(threads=3).run([b], packed := np.ones(blocks.shape, b_type))
+        assert packed.tobytes() == blocks.tobytes()
 
 
 def check_a_row_is_the_same_in_any_batch(library):
@@ -197,7 +144,7 @@ def check_convolution(library, cases=120):
         result = [(n + p + q - (t - 1) * d - 1) // s + 1 for n, t, s, d, p, q in axes]
         a_type, b_type = make.pick(*PRODUCTS)
         last = [0, *range(2, rank + 2), 1]
-        x = make.array((batch, groups * channels, *space), a_type, last)
+        x = make.array((batch, groups * channels, *space), a_type, make.pick(last, last, None))
         weights = make.array((filters, channels, *taps), b_type)
         shape = (batch, filters, *result)
         out, post_ops = make.output(shape, order=make.pick(last, last, None)), make.post_ops(shape)
@@ -247,7 +194,8 @@ def check_every_function(library):
     assert {*library.functions} == {*oracle.UNARY, *oracle.BINARY, "SUM"}
     x = np.concatenate([4 * floats(100), [np.nan, 0, 0.5, 1.5, -30, 30, 80, np.nan]], dtype=F32)
     for name in library.functions:
-        operands = [(floats(108),), (floats(1),)] if name in oracle.BINARY else [(0.3, 0.6)]
+        y, alpha = np.where(floats(108) > 0, x, floats(108).round()), [0.3] * (name == "ADD_SCALED")
+        operands = [(y, *alpha), (floats(1), *alpha)] if name in oracle.BINARY else [(0.3, 0.6)]
         for rest in operands:
             out, post_ops = np.ones_like(x), [(name, *rest)]
             operation = library.create("elementwise", x, out=out, post_ops=post_ops)
@@ -295,6 +243,76 @@ def check_softmax_and_layer_norm(library, cases=100):
         operation = library.create("layer_norm", x, ctypes.c_float(0.25), **options)
         ideal = oracle.layer_norm(x.astype(float), 0.25)
         run_and_compare(operation, [x], out, ideal, post_ops, 1e-5)
+        operation = library.create("rms_norm", x, ctypes.c_float(0.25), **options)
+        ideal = x / np.sqrt((x.astype(float) ** 2).mean(-1, keepdims=True) + 0.25)
+        run_and_compare(operation, [x], out, ideal, post_ops, 1e-5)
+        operation = library.create("log_softmax", x, axis, **options)
+        ideal = np.log(oracle.softmax(x.astype(float), axis))
+        run_and_compare(operation, [x], out, ideal, post_ops, 1e-5)
+
+
+def check_batch_norm(library, cases=80):
+    for seed in range(cases):
+        make = Maker(seed)
+        shape = _shape(make)
+        axis = make.pick(*range(len(shape)))
+        spread = (shape[axis], *[1] * (len(shape) - axis - 1))
+        mean, variance = make.output(spread[:1]), make.pick(0, 3, 15) + np.zeros(spread[:1], F32)
+        start = [(name, make.array(spread)) for name in ("MUL", "ADD")][make.pick(0, 0, 1, 2) :]
+        x, out, post_ops = make.output(shape), make.output(shape), start + make.post_ops(shape)
+        options = {"out": out, "post_ops": post_ops, "threads": 3}
+        operation = library.create(
+            "batch_norm", x, mean, variance, axis, ctypes.c_float(1), **options
+        )
+        ideal = (x.astype(float) - mean.astype(float).reshape(spread)) / np.sqrt(
+            variance.reshape(spread) + 1
+        )
+        run_and_compare(operation, [x, mean, variance], out, ideal, post_ops)
+
+
+def check_reduction(library, cases=200):
+    for seed in range(cases):
+        make = Maker(seed)
+        shape = make.pick(
+            tuple(max(size, 1) for size in _shape(make)), (3, 4, 2, 5, 17), (9, 300, 40)
+        )
+        axes = tuple(axis for axis in range(len(shape)) if make.pick(True, False))
+        name = make.pick("SUM", "MEAN", "PRODUCT", "MAX", "MIN")
+        x = make.output(shape, limit=1 if name == "PRODUCT" else 8)
+        x[...] = np.where(x == 0, 1, x)
+        reduce = np.prod if name == "PRODUCT" else getattr(np, name.lower())
+        ideal = reduce(x.astype(float), axes, keepdims=True)
+        out = make.array(ideal.shape) if name == "MEAN" else make.output(ideal.shape)
+        post_ops, reducer = make.post_ops(ideal.shape), library.enums["reducer"][f"REDUCE_{name}"]
+        operation = library.create("reduction", x, reducer, out=out, post_ops=post_ops, threads=3)
+        run_and_compare(operation, [x], out, ideal, post_ops, 1e-6)
+
+
+def check_recurrence(library, cases=80):
+    for seed in range(cases):
+        make = Maker(seed)
+        kind, count = make.pick(("PLAIN", 1), ("LSTM", 4), ("GRU", 3), ("GRU_LINEAR_FIRST", 3))
+        steps, rows, width = make.pick(1, 4), make.pick(1, 7, 70), make.pick(1, 5, 16, 37)
+        shapes = (
+            {"peepholes": (3, width), "projection": (width, make.pick(3, 20))} if count == 4 else {}
+        )
+        shapes |= {"attention": (steps, rows)} if count == 3 else {}
+        shapes |= {"bias": (width,)} if "FIRST" in kind else {}
+        more = {name: make.array(shape) for name, shape in shapes.items() if make.pick(True, False)}
+        size = more["projection"].shape[1] if "projection" in more else width
+        gates, weights = make.array((steps, rows, count, width)), make.array((count, size, width))
+        first = make.array((rows, size + width * (count == 4)))
+        for array in gates, weights, first, *more.values():
+            array /= 8 + width
+        activation, way = make.pick("LEAKY_RELU", "TANH", "SIGMOID"), make.pick(1, -1)
+        tensors = {name: ctypes.pointer(library.tensor(array)) for name, array in more.items()}
+        numbers = library.enums["cell_kind"][f"CELL_{kind}"], library.functions[activation]
+        cell, out = Cell(*numbers, 0.25, way < 0, **tensors), make.array((steps, *first.shape))
+        operation = library.create("recurrence", gates, first, weights, cell, out=out, threads=3)
+        inputs = [gates, first, operation.pack(weights), *more.values()]
+        more |= {"attention": more["attention"][::way]} if "attention" in more else {}
+        ideal = oracle.recurrence(kind, gates[::way], first, weights, activation, more)[::way]
+        run_and_compare(operation, inputs, out, ideal, [], 1e-5)
 
 
 def check_concat(library, cases=60):
@@ -312,7 +330,11 @@ def check_concat(library, cases=60):
         run_and_compare(operation, parts, out, ideal, [])
 
 
-CHECKS = {name[6:]: check for name, check in globals().items() if name.startswith("check_")}
+CHECKS = {
+    name[6:]: check
+    for name, check in (globals() | vars(image_checks)).items()
+    if name.startswith("check_")
+}
 
 if __name__ == "__main__":
     loaded = Library(sys.argv[1])

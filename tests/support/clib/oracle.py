@@ -33,6 +33,7 @@ UNARY = {
     "ROUND": lambda x, a, b: np.rint(x),
     "LINEAR": lambda x, a, b: a * x + b,
     "CLIP": lambda x, a, b: np.clip(x, a, b),
+    "POW": lambda x, a, b: a * x**b,
 }
 BINARY = {
     "ADD": np.add,
@@ -41,6 +42,14 @@ BINARY = {
     "DIV": np.divide,
     "MAX": np.maximum,
     "MIN": np.minimum,
+    "PRELU": lambda x, y: np.where(x < 0, x * y, x),
+    "ADD_SCALED": lambda x, y, a=0: x + a * y,
+    **{
+        name: lambda x, y, name=name: 1.0 * getattr(np, name.lower())(x, y)
+        for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+    },
+    "IF": lambda x, y: np.where(y != 0, x, -0.0),
+    "UNLESS": lambda x, y: np.where(y == 0, x, -0.0),
 }
 
 
@@ -49,7 +58,7 @@ def finished(x, post_ops, out):
     with np.errstate(all="ignore"):
         for name, *rest in post_ops:
             if name in BINARY:
-                x = BINARY[name](x, rest[0].astype(float))
+                x = BINARY[name](x, rest[0].astype(float), *rest[1:])
             elif name == "SUM":
                 x = x + rest[0] * out.astype(float)
             else:
@@ -79,3 +88,44 @@ def convolution(x, weights, groups, strides, dilations, padding, space):
         seen = x[(..., *(slice(t * d, t * d + n * s, s) for t, d, s, n in axes))]
         total = total + np.einsum("ngc...,goc->ngo...", seen, weights[(..., *tap)])
     return total.reshape(len(x), -1, *space)
+
+
+def deconvolution(x, weights, groups, strides, dilations, padding, space):
+    reach = [n * s + 16 for n, s in zip(x.shape[2:], strides, strict=True)]
+    x = x.astype(float).reshape(len(x), groups, -1, *x.shape[2:])
+    weights = weights.astype(float).reshape(groups, -1, *weights.shape[1:])
+    y = np.zeros((*x.shape[:2], weights.shape[1], *reach))
+    for tap in itertools.product(*map(range, weights.shape[3:])):
+        axes = zip(tap, dilations, strides, x.shape[3:], strict=True)
+        reached = (slice(t * d, t * d + n * s, s) for t, d, s, n in axes)
+        y[..., *reached] += np.einsum("ngc...,goc->ngo...", x, weights[..., *tap])
+    kept = (slice(before, before + n) for before, n in zip(padding, space, strict=True))
+    return y[..., *kept].reshape(len(x), -1, *space)
+
+
+def recurrence(kind, gates, state, weights, activation, more):
+    """The state after each step. `more` has the cell's tensors by name."""
+    states, width = [], gates.shape[-1]
+    for step, given in enumerate(gates.astype(float)):
+        h = state[:, : weights.shape[1]]
+        own = np.einsum("ns,gsw->gnw", h, weights.astype(float))
+        total = given.swapaxes(0, 1) + own
+        if kind == "PLAIN":
+            state = UNARY[activation](total[0], 0.25, 0)
+        elif kind == "LSTM":
+            c, peepholes = state[:, -width:], more.get("peepholes", np.zeros((3, width)))
+            entering, keeping = (_sigmoid(total[i] + peepholes[i] * c) for i in range(2))
+            c = keeping * c + entering * np.tanh(total[2])
+            h = _sigmoid(total[3] + peepholes[2] * c) * np.tanh(c)
+            state = np.hstack([h @ more.get("projection", np.eye(width)), c])
+        else:
+            update, reset = _sigmoid(total[:2])
+            last = (
+                (reset * h) @ weights[2]
+                if kind == "GRU"
+                else reset * (own[2] + more.get("bias", 0))
+            )
+            update = update * (1 - more["attention"][step, :, None] if "attention" in more else 1)
+            state = update * h + (1 - update) * np.tanh(given[:, 2] + last)
+        states.append(state)
+    return np.array(states)

@@ -1,4 +1,4 @@
-// The C functions that take any operation. lines.cc and products.cc have those that create one.
+// The C functions that take any operation. Those that create one are in files by their kind.
 #include "hosts/clib/api.h"
 
 #include <cstdio>
@@ -72,7 +72,15 @@ pengdnn_status pengdnn_get_packing(const pengdnn_op* op, pengdnn_packing* packin
 }
 
 pengdnn_status pengdnn_pack(const pengdnn_op* op, const void* weights, void* packed) {
-  return Attempt([&] { PackingOf(op).Pack(weights, packed); });
+  return Attempt([&] {
+    const clib::Op packer = PackingOf(op).Packer(1);
+    clib::Require((weights && packed) || op->packing->bytes == 0, "weights or packed is NULL");
+    packer.Run(&weights, packed, std::vector<char>(packer.ScratchBytes()).data(), nullptr);
+  });
+}
+
+pengdnn_status pengdnn_create_packer(const pengdnn_op* of, int threads, pengdnn_op** op) {
+  return clib::Create(op, [&] { return PackingOf(of).Packer(threads); });
 }
 
 pengdnn_status pengdnn_run(const pengdnn_op* op, const void* const* inputs, void* out,

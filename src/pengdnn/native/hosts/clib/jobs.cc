@@ -17,14 +17,13 @@ Jobs::Place PlaceOf(const Tensor& tensor) {
   return place;
 }
 
-bool IsRowOfFloats(const Tensor& tensor) {
-  return tensor.dtype == DType::kF32 && (tensor.stride(-1) == 1 || tensor.dim(-1) == 1);
-}
+bool IsRowOfFloats(const Tensor& tensor) { return tensor.IsFloatsAlong(-1); }
 
 }  // namespace
 
 void Jobs::Add(std::vector<Tensor> tensors, size_t x, const std::deque<PostOp>& post_ops) {
   Collapse(tensors, 1);
+  most_post_ops = std::max<int64_t>(most_post_ops, post_ops.size());
   const Tensor &out = tensors[0], *result = &tensors[x];
   const Tensor result_room{kResultRoom, DType::kF32, {}, {}};
   const Tensor operand_room{kOperandRoom, DType::kF32, {}, {}};

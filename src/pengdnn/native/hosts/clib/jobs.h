@@ -7,7 +7,7 @@
 namespace pengdnn::clib {
 
 struct Jobs {
-  // A convolution's groups and a product's rows can each add an axis.
+  // Groups and a product's rows can each add an axis.
   static constexpr int kAxes = kMostAxes + 2;
 
   // Sizes and strides start with the last axis.
@@ -30,6 +30,7 @@ struct Jobs {
 
   std::vector<Job> jobs;
   std::vector<Step> steps;
+  int64_t most_post_ops = 0;
 };
 
 // A program's own tile of a tensor of this shape.

@@ -2,172 +2,96 @@
 
 #include <algorithm>
 
-#include "hosts/clib/catalogue.h"
-
 namespace pengdnn::clib {
 namespace {
 
-// With so many matrices for each thread, an uneven share costs less than cutting every matrix.
-constexpr int64_t kEnoughMatrices = 4;
-constexpr size_t kMostBuffers = 24;
 // Threads share elementwise work in items of so many elements, and no more items than this.
 constexpr int64_t kItem = 16, kMostItems = 1 << 30;
+constexpr int64_t kAlignment = 64;
 
-class CallersThreads final : public Threads {
- public:
-  CallersThreads(const pengdnn_threads* threads = nullptr, int count = 1)
-      : threads_(threads), count_(threads ? count : 1) {}
-
-  int Count() const override { return count_; }
-  Style style() const override { return Style::kFixedShares; }
-  void ForkAndJoin(int count, void (*work)(void*, int), void* job) override {
-    threads_->run(threads_->context, count, work, job);
-  }
-
- private:
-  const pengdnn_threads* const threads_;
-  const int count_;
-} one_thread;
-
-// Whether the type, and the sizes and strides that a program has as constants, are the tensor's.
-bool Fits(const Description::Argument& wanted, const Arguments& arguments) {
-  const auto found = arguments.find(wanted.name);
-  if (found == arguments.end()) return false;
-  const Tensor& tensor = found->second;
-  const auto may_be = [](Size size, int64_t n) { return !size.is_constant() || size.word == n; };
-  for (int rank = wanted.dims.size(), axis = 0; axis < rank; ++axis) {
-    const int64_t dim = tensor.dim(axis - rank), stride = tensor.stride(axis - rank);
-    const bool is_stepped = !wanted.strides.empty() && dim > 1 && !tensor.IsEmpty();
-    if (!may_be(wanted.dims[axis], dim)) return false;
-    if (is_stepped && !may_be(wanted.strides[axis], stride)) return false;
-  }
-  return wanted.dtype == DType::kAny || wanted.dtype == tensor.dtype;
-}
-
-const Program& FormThatFits(const std::string& name, const Arguments& arguments) {
-  for (size_t form = 0;; ++form) {
-    const Program& program = ProgramNamed(name, form);
-    const auto fits = [&](const auto& wanted) { return Fits(wanted, arguments); };
-    if (std::all_of(program.arguments.begin(), program.arguments.end(), fits)) return program;
-  }
+// A routine turns squares of its last two axes, so the source's contiguous axis should be one.
+void PairForTransposing(std::vector<Tensor>& tensors) {
+  const Sizes strides = tensors[1].strides;
+  const size_t axis = std::find(strides.begin(), strides.end(), 1) - strides.begin();
+  if (axis + 2 >= strides.size() || strides.back() <= 1) return;
+  for (Tensor& tensor : tensors) tensor.MoveAxis(axis, tensor.rank() - 2);
 }
 
 }  // namespace
 
-// Every program's first argument. clib/post_ops.py reads it.
-struct Op::Call {
-  const void* const* inputs;
-  void* out;
-  int64_t matrix;
-  const Jobs::Job* jobs;
-  const Jobs::Step* steps;
-};
-
-Op::Op(const std::string& name, Arguments arguments, Sizes stack, Signature signature, Jobs jobs,
-       int threads)
-    : stack_(std::move(stack)),
-      signature_(std::move(signature)),
-      jobs_(std::move(jobs)),
-      threads_(threads) {
+Op::Op(Signature signature, int threads) : signature(std::move(signature)), threads_(threads) {
   Require(threads >= 1, "threads must be at least 1");
-  for (const int64_t size : stack_) matrices_ = Times(matrices_, size);
-  arguments["call"] = {kConstants, DType::kI64, {sizeof(Call) / sizeof(int64_t)}, {1}};
-  arguments["post_ops"] = Numbers({static_cast<int64_t>(signature_.post_ops.size())});
-  const Program& program = FormThatFits(name, arguments);
-  planned_ = std::make_unique<pengdnn::Run>(program, one_thread);
-  for (size_t i = 0; i < program.arguments.size(); ++i) {
-    const auto& wanted = program.arguments[i];
-    Tensor& tensor = arguments.at(wanted.name);
-    const size_t rank = wanted.dims.size(), outer = tensor.rank() - rank;
-    Sizes bytes(tensor.strides.begin() + outer, tensor.strides.end());
-    for (int64_t& stride : bytes) stride *= ItemSize(tensor.dtype);
-    const bool has_strides = !wanted.strides.empty();
-    planned_->Bind(i, {nullptr, tensor.dtype, rank, tensor.dims.data() + outer,
-                       has_strides ? bytes.data() : nullptr});
-    tensor.strides.resize(outer);
-    if (wanted.name == "out") placed_.emplace_back(program.arguments.size(), tensor);
-    if (wanted.read_by_phases && i > 0) placed_.emplace_back(i, tensor);
-  }
-  planned_->Plan();
-  Require(program.arguments.size() + 2 <= kMostBuffers, "a program has too many arguments");
-  if (planned_->Work() * matrices_ < program.sharing.never_shared_work) threads = threads_ = 1;
-
-  shares_matrices_ =
-      threads > 1 && (matrices_ % threads == 0 || matrices_ >= kEnoughMatrices * threads);
-  bytes_for_one_thread_ = planned_->ScratchBytes(1);
-  scratch_bytes_ =
-      shares_matrices_ ? threads * bytes_for_one_thread_ : planned_->ScratchBytes(threads);
-  if (signature_.tensors[0].IsEmpty()) scratch_bytes_ = 0;
 }
 
-Op Op::Elementwise(Signature signature, int threads, std::vector<std::vector<Tensor>> parts) {
-  if (parts.empty()) parts = {signature.tensors};
+void Op::Add(const std::string& program, Arguments arguments, Sizes stack, Jobs jobs) {
+  passes_.emplace_back(program, std::move(arguments), std::move(stack), std::move(jobs), threads_);
+  pass_bytes_ = std::max(pass_bytes_, passes_.back().ScratchBytes());
+}
+
+void Op::Compute(std::vector<std::vector<Tensor>> parts, const std::deque<PostOp>& post_ops) {
   Jobs jobs;
+  int64_t elements = 0;
   for (auto& tensors : parts) {
+    if (tensors[0].IsEmpty()) continue;
     SortAxes(tensors, 0);
     Collapse(tensors, 0);
-    if (!tensors[0].IsEmpty()) jobs.Add(std::move(tensors), 1, signature.post_ops);
+    PairForTransposing(tensors);
+    elements += tensors[0].Count(0, tensors[0].rank());
+    jobs.Add(std::move(tensors), 1, post_ops);
   }
-  const Tensor& out = signature.tensors[0];
-  const int64_t items = std::min(CeilDiv(out.Count(0, out.rank()), kItem), kMostItems);
+  const int64_t items = std::min(CeilDiv(elements, kItem), kMostItems);
   const Tensor shape = Numbers({items, static_cast<int64_t>(jobs.jobs.size())});
-  return Op("jobs", {{"shape", shape}}, {}, std::move(signature), std::move(jobs), threads);
+  Add("jobs", {{"shape", shape}}, {}, std::move(jobs));
+}
+
+void Op::Finish(const Tensor& result) {
+  std::vector<Tensor> tensors = signature.tensors;
+  std::fill_n(tensors.begin() + 1, signature.inputs, result);
+  Compute({tensors}, signature.post_ops);
+}
+
+Tensor Op::Temporary(DType dtype, const Tensor& like, int innermost) {
+  std::vector<int> order = like.AxesByStride(like.rank());
+  innermost += innermost < 0 ? like.rank() : 0;
+  std::stable_partition(order.begin(), order.end(), [&](int axis) { return axis != innermost; });
+  Tensor tensor{kTemporaries, dtype, like.dims, like.dims, temporary_bytes_ / ItemSize(dtype)};
+  int64_t count = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    tensor.strides[*axis] = like.dims[*axis] > 1 ? count : 0;
+    count = Times(count, like.dims[*axis]);
+  }
+  temporary_bytes_ += RoundUp(count * ItemSize(dtype), kAlignment);
+  return tensor;
+}
+
+Tensor Op::AsFloats(const Tensor& tensor, int axis) {
+  if (tensor.IsFloatsAlong(axis)) return tensor;
+  const Tensor copy = Temporary(DType::kF32, tensor, axis);
+  Copy(copy, tensor);
+  return copy;
+}
+
+size_t Op::ScratchBytes() const {
+  if (signature.tensors[0].IsEmpty()) return 0;
+  return pass_bytes_ + (temporary_bytes_ ? temporary_bytes_ + kAlignment : 0);
 }
 
 void Op::Run(const void* const* inputs, void* out, void* scratch,
              const pengdnn_threads* threads) const {
-  if (signature_.tensors[0].IsEmpty()) return;
+  if (signature.tensors[0].IsEmpty()) return;
   Require(inputs, "inputs is NULL");
-  for (size_t i = 1; i < signature_.tensors.size(); ++i) {
-    Require(inputs[i - 1] || signature_.tensors[i].IsEmpty(), "an input is NULL");
+  for (const Tensor& tensor : signature.tensors) {
+    Require(tensor.source < 0 || inputs[tensor.source] || tensor.IsEmpty(), "an input is NULL");
   }
   Require(out, "out is NULL");
-  Require(scratch || scratch_bytes_ == 0, "scratch is NULL");
+  Require(scratch || pass_bytes_ + temporary_bytes_ == 0, "scratch is NULL");
   Require(!threads || threads->run, "threads->run is NULL");
 
-  Call call{inputs, out, 0, jobs_.jobs.data(), jobs_.steps.data()};
-  CallersThreads team(threads, threads_);
   // A null scratch would have the runtime allocate its own.
-  char* const memory = static_cast<char*>(scratch ? scratch : out);
-  if (!shares_matrices_ || !threads) return RunMatrices(call, 0, matrices_, team, memory);
-
-  const Task task = [](void* const* both, const int64_t* count, int64_t i, void* own, Fault*) {
-    const Op& op = *static_cast<const Op*>(both[0]);
-    const int64_t first = op.matrices_ * i / *count, end = op.matrices_ * (i + 1) / *count;
-    op.RunMatrices(*static_cast<Call*>(both[1]), first, end, one_thread, static_cast<char*>(own));
-  };
-  void* const both[] = {const_cast<Op*>(this), &call};
-  const int64_t count = std::min<int64_t>(matrices_, kEnoughMatrices * threads_);
-  RunPhase({task, both, &count, count, bytes_for_one_thread_, memory}, matrices_ * planned_->Work(),
-           *cost_, team, planned_->program().sharing);
-}
-
-void Op::RunMatrices(Call call, int64_t first, int64_t end, Threads& threads, char* scratch) const {
-  int64_t index[Jobs::kAxes];
-  const auto address = [&](const Tensor& tensor) {
-    int64_t offset = tensor.offset;
-    for (size_t a = 0; a < tensor.strides.size(); ++a) offset += index[a] * tensor.strides[a];
-    const void* start = tensor.source >= 0         ? call.inputs[tensor.source]
-                        : tensor.source == kOutput ? call.out
-                                                   : signature_.constants.data();
-    return static_cast<char*>(const_cast<void*>(start)) + offset * ItemSize(tensor.dtype);
-  };
-  for (call.matrix = first; call.matrix < end; ++call.matrix) {
-    for (int64_t a = stack_.size(), rest = call.matrix; a-- > 0; rest /= stack_[a]) {
-      index[a] = rest % stack_[a];
-    }
-    void* buffers[kMostBuffers];
-    buffers[0] = &call;
-    for (const auto& [number, tensor] : placed_) buffers[number] = address(tensor);
-    if (threads.Count() == 1) {
-      planned_->Replay(buffers, scratch);
-      continue;
-    }
-    pengdnn::Run run(*planned_, threads, scratch);
-    run.SetBuffer(0, &call);
-    for (const auto& [number, tensor] : placed_) run.SetBuffer(number, buffers[number]);
-    run.Execute();
-  }
+  char* memory = static_cast<char*>(scratch ? scratch : out);
+  if (temporary_bytes_) memory += -reinterpret_cast<uintptr_t>(memory) % kAlignment;
+  Call call{inputs, 0, nullptr, nullptr, {signature.constants.data(), memory, out}};
+  for (const Pass& pass : passes_) pass.Run(call, memory + temporary_bytes_, threads);
 }
 
 }  // namespace pengdnn::clib

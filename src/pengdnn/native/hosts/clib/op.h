@@ -1,55 +1,49 @@
-// An operation: one program, planned ahead, and where its arguments are in the caller's memory.
+// An operation: passes in order, and the temporaries between them. Most have one pass and none.
 #pragma once
 
-#include <map>
 #include <optional>
 
-#include "hosts/clib/jobs.h"
 #include "hosts/clib/packing.h"
+#include "hosts/clib/pass.h"
 
 namespace pengdnn::clib {
 
-// By the names that programs give them. Those with more axes than the program takes are stacks of
-// matrices, and the program runs once for each matrix.
-using Arguments = std::map<std::string, Tensor>;
-
-// An argument that only tells a program some sizes.
-inline Tensor Numbers(const Sizes& sizes) {
-  return {kConstants, DType::kAny, sizes, Sizes(sizes.size(), 0)};
-}
-
 class Op {
  public:
-  // It takes the first form of the program that the arguments fit.
-  Op(const std::string& program, Arguments arguments, Sizes stack, Signature signature, Jobs jobs,
-     int threads);
+  Op(Signature signature, int threads);
 
-  // Computes the first tensor of each part from its second, by the post-ops. By default the one
-  // part is all of the signature's tensors.
-  static Op Elementwise(Signature signature, int threads,
-                        std::vector<std::vector<Tensor>> parts = {});
+  void Add(const std::string& program, Arguments arguments, Sizes stack = {}, Jobs jobs = {});
+  // One pass, which computes the first tensor of each part from its second.
+  void Compute(std::vector<std::vector<Tensor>> parts, const std::deque<PostOp>& post_ops = {});
+  void Copy(const Tensor& to, const Tensor& from) { Compute({{to, from}}); }
+  // Computes the output from a tensor of its shape, by the signature's post-ops.
+  void Finish(const Tensor& result);
 
-  size_t ScratchBytes() const { return scratch_bytes_; }
+  // Dense, with its axes in the order of `like`'s, except that `innermost` is so.
+  Tensor Temporary(DType dtype, const Tensor& like, int innermost);
+  // The tensor, or a copy, as f32 that is contiguous along an axis.
+  Tensor AsFloats(const Tensor& tensor, int axis);
+  // Has `write` add the passes that leave the result in such a tensor, and finishes it.
+  template <class Write>
+  void Produce(int axis, Write write) {
+    const Tensor out = signature.tensors[0];
+    if (out.IsFloatsAlong(axis) && signature.post_ops.empty()) return write(out);
+    const Tensor result = Temporary(DType::kF32, out, axis);
+    write(result);
+    Finish(result);
+  }
+
+  size_t ScratchBytes() const;
   void Run(const void* const* inputs, void* out, void* scratch,
            const pengdnn_threads* threads) const;
 
+  Signature signature;
   std::optional<Packing> packing;
 
  private:
-  struct Call;
-
-  void RunMatrices(Call call, int64_t first, int64_t end, Threads& threads, char* scratch) const;
-
-  const Sizes stack_;
-  const Signature signature_;
-  const Jobs jobs_;
-  int threads_;
-  int64_t matrices_ = 1, scratch_bytes_, bytes_for_one_thread_;
-  bool shares_matrices_;
-  // What the program reads or writes, by the number of its buffer. The strides are the stack's.
-  std::vector<std::pair<size_t, Tensor>> placed_;
-  std::unique_ptr<pengdnn::Run> planned_;
-  std::unique_ptr<CostEstimate> cost_ = std::make_unique<CostEstimate>();
+  const int threads_;
+  std::vector<Pass> passes_;
+  int64_t temporary_bytes_ = 0, pass_bytes_ = 0;
 };
 
 }  // namespace pengdnn::clib

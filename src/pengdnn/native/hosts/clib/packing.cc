@@ -18,29 +18,34 @@ Packing::Packing(const Tensor& plain, int tap_axes, int64_t panel_columns, int64
   for (int axis = 0; axis < packed.rank(); ++axis) packed.strides[axis] *= packed.dims[axis] > 1;
 }
 
+// Such a program says so in its last argument.
+Packing Packing::For(const std::string& types, const Tensor& plain, int tap_axes) {
+  const auto& sizes = ProgramNamed("packed." + types).arguments.back().dims;
+  return {plain, tap_axes, sizes[0].word, sizes[1].word};
+}
+
 // The weights are first padded with zeros, and so become plain matrices of whole panels.
-void Packing::Pack(const void* weights, void* packed) const {
-  if (plain.IsEmpty()) return;
-  Require(weights && packed, "weights or packed is NULL");
+Op Packing::Packer(int threads) const {
   Tensor from = plain;
   from.source = 0;
-  if (panel_columns == 1) from.Transpose();
-  Sizes padded = from.dims;
-  if (panel_columns > 1) padded.end()[-2] = tap_depth, padded.end()[-1] = columns;
-  const Tensor to{kOutput, plain.dtype, from.dims, RowMajor(padded)};
-  const Op copy = Op::Elementwise(Signature({to, from}), 1);
-  if (panel_columns == 1) return copy.Run(&weights, packed, nullptr, nullptr);
-
-  std::vector<char> room(bytes);
-  copy.Run(&weights, room.data(), nullptr, nullptr);
-  const Sizes dims{matrices, depth, columns};
-  const Tensor w{0, plain.dtype, dims, RowMajor(dims)};
   const Tensor out{kOutput, plain.dtype, {matrices, depth * columns}, {depth * columns, 1}};
+  Op op(Signature({out, from}), threads);
+  if (panel_columns == 1) {
+    from.Transpose();
+    op.Copy({kOutput, plain.dtype, from.dims, RowMajor(from.dims)}, from);
+    return op;
+  }
+
+  const Sizes dims{matrices, depth, columns};
+  const Tensor w = op.Temporary(plain.dtype, {kOutput, plain.dtype, dims, RowMajor(dims)}, -1);
+  Sizes padded = from.dims;
+  padded.end()[-2] = tap_depth, padded.end()[-1] = columns;
+  if (padded != from.dims) op.Copy(w, op.signature.Constant(dims, {0}));
+  op.Copy({w.source, w.dtype, from.dims, RowMajor(padded), w.offset}, from);
   const std::string name = "pack." + NameOf(plain.dtype) + "." + std::to_string(panel_columns) +
                            "x" + std::to_string(depth_group);
-  const void* const inputs[] = {room.data()};
-  Op(name, {{"w", w}, {"out", out}}, {matrices}, Signature({out, w}), {}, 1)
-      .Run(inputs, packed, nullptr, nullptr);
+  op.Add(name, {{"w", w}, {"out", out}}, {matrices});
+  return op;
 }
 
 }  // namespace pengdnn::clib

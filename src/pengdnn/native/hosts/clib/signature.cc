@@ -7,7 +7,7 @@
 namespace pengdnn::clib {
 
 Signature::Signature(const pengdnn_output* output, std::vector<Tensor> inputs)
-    : tensors(std::move(inputs)) {
+    : tensors(std::move(inputs)), inputs(tensors.size()) {
   Require(output, "output is NULL");
   const Tensor out = Tensor::Checked(&output->tensor, kOutput, "the output");
   Require(!out.OverlapsItself(), "the output's strides make its elements overlap");
@@ -36,9 +36,16 @@ Tensor Signature::TakeFloor() {
   return Number(is_relu ? 0 : -std::numeric_limits<float>::infinity());
 }
 
-Tensor Signature::Number(float value) {
-  constants.push_back(value);
-  return {kConstants, DType::kF32, {1, 1}, {0, 0}, static_cast<int64_t>(constants.size()) - 1};
+void Signature::Prepend(pengdnn_function function, const Tensor& operand) {
+  post_ops.push_front({function, 0, 0, tensors.size()});
+  tensors.push_back(operand);
+}
+
+Tensor Signature::Constant(const Sizes& dims, const std::vector<float>& values) {
+  const int64_t start = constants.size();
+  constants.insert(constants.end(), values.begin(), values.end());
+  const Sizes strides = values.size() == 1 ? Sizes(dims.size(), 0) : RowMajor(dims);
+  return {kConstants, DType::kF32, dims, strides, start};
 }
 
 Tensor Signature::Take(pengdnn_function function, int axis) {

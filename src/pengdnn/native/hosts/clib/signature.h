@@ -17,7 +17,8 @@ struct PostOp {
 struct Signature {
   Signature(const pengdnn_output* output, std::vector<Tensor> inputs);
   // For the library's own use of a program.
-  explicit Signature(std::vector<Tensor> tensors) : tensors(std::move(tensors)) {}
+  explicit Signature(std::vector<Tensor> tensors)
+      : tensors(std::move(tensors)), inputs(this->tensors.size() - 1) {}
 
   // A program applies some post-ops itself. This drops the first if it is an ADD or a MUL of a
   // vector along an axis, and gives its operand. Otherwise it gives one that changes nothing. With
@@ -25,11 +26,16 @@ struct Signature {
   Tensor Take(pengdnn_function function, int axis);
   // The same for a RELU, as the least value.
   Tensor TakeFloor();
+  // The operand is the library's own, and has the output's shape.
+  void Prepend(pengdnn_function function, const Tensor& operand);
   // Of shape [1, 1].
-  Tensor Number(float value);
+  Tensor Number(float value) { return Constant({1, 1}, {value}); }
+  // Row-major, or with one value for all elements.
+  Tensor Constant(const Sizes& dims, const std::vector<float>& values);
 
   // The output, the inputs, and the post-ops' operands, which have been broadcast.
   std::vector<Tensor> tensors;
+  size_t inputs;
   std::deque<PostOp> post_ops;
   std::vector<float> constants;
 };

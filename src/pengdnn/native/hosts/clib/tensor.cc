@@ -16,14 +16,6 @@ DType TypeOf(pengdnn_type type, const std::string& name) {
   throw BadArgument(name + " has the unknown type " + std::to_string(type));
 }
 
-std::vector<int> AxesByStride(const Tensor& tensor, int count) {
-  std::vector<int> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int a, int b) { return tensor.strides[a] > tensor.strides[b]; });
-  return order;
-}
-
 }  // namespace
 
 int64_t Times(int64_t a, int64_t b) {
@@ -68,8 +60,22 @@ int64_t Tensor::Count(int first, int end) const {
 
 bool Tensor::IsEmpty() const { return std::count(dims.begin(), dims.end(), 0) > 0; }
 
+std::vector<int> Tensor::AxesByStride(int count) const {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int a, int b) { return strides[a] > strides[b]; });
+  return order;
+}
+
+int Tensor::InnermostAxis() const {
+  int innermost = rank() - 1;
+  for (const int axis : AxesByStride(rank())) innermost = dims[axis] > 1 ? axis : innermost;
+  return innermost;
+}
+
 bool Tensor::OverlapsItself() const {
-  const std::vector<int> order = AxesByStride(*this, rank());
+  const std::vector<int> order = AxesByStride(rank());
   int64_t extent = 1;
   for (auto axis = order.rbegin(); axis != order.rend() && !IsEmpty(); ++axis) {
     if (dims[*axis] > 1 && strides[*axis] < extent) return true;
@@ -112,6 +118,12 @@ void Tensor::MoveAxis(int from, int to) {
   }
 }
 
+void Tensor::Slice(int axis, int64_t start, int64_t length, int64_t step) {
+  offset += start * strides[axis];
+  dims[axis] = length;
+  strides[axis] *= length > 1 ? step : 0;
+}
+
 void Tensor::SplitAxis(int axis, int64_t count) {
   InsertAxis(axis);
   dims[axis] = count;
@@ -120,7 +132,7 @@ void Tensor::SplitAxis(int axis, int64_t count) {
 }
 
 void SortAxes(std::vector<Tensor>& tensors, int kept) {
-  const std::vector<int> order = AxesByStride(tensors[0], tensors[0].rank() - kept);
+  const std::vector<int> order = tensors[0].AxesByStride(tensors[0].rank() - kept);
   for (Tensor& tensor : tensors) {
     const Tensor before = tensor;
     for (size_t axis = 0; axis < order.size(); ++axis) {

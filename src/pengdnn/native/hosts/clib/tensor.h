@@ -28,10 +28,11 @@ Sizes RowMajor(const Sizes& dims);
 // same numbers.
 enum Source : int64_t {
   kOutput = -1,
-  kTile = -2,
-  kResultRoom = -3,
-  kOperandRoom = -4,
-  kConstants = -5
+  kTemporaries = -2,
+  kConstants = -3,
+  kTile = -4,
+  kResultRoom = -5,
+  kOperandRoom = -6
 };
 
 struct Tensor {
@@ -50,6 +51,13 @@ struct Tensor {
   int64_t Count(int first, int end) const;
   bool IsEmpty() const;
   bool OverlapsItself() const;
+  bool IsFloatsAlong(int axis) const {
+    return dtype == DType::kF32 && (stride(axis) == 1 || dim(axis) <= 1 || IsEmpty());
+  }
+  // From the outermost in memory.
+  std::vector<int> AxesByStride(int count) const;
+  // Of those with several entries, if there are any.
+  int InnermostAxis() const;
 
   void Broadcast(const Sizes& shape, const std::string& name);
   void InsertAxis(int axis);
@@ -61,6 +69,7 @@ struct Tensor {
   // it.
   bool MergeAxes(int first, int end);
   void MoveAxis(int from, int to);
+  void Slice(int axis, int64_t start, int64_t length, int64_t step = 1);
   void Transpose() { MoveAxis(rank() - 1, rank() - 2); }
   // Into [count, the rest].
   void SplitAxis(int axis, int64_t count);

@@ -9,6 +9,7 @@ from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Shape, Size
 from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Kernel
 from pengdnn.kernels.windows import Dense, Window
+from pengdnn.kernels.windows.dense import SomeTaps
 from pengdnn.kernels.windows.patches import Patches
 
 
@@ -19,6 +20,7 @@ class ConvolutionRows(TakesPostOps):
     window: Window
     space: Shape
     shape: Shape
+    taps: SomeTaps
 
     own_operands = 2
 
@@ -31,7 +33,7 @@ class ConvolutionRows(TakesPostOps):
     def lower(self, tile: Tile) -> Iterator[Kernel]:
         x, filters, *rest = tile.operands
         common = tile.out, x, tuple(rest), self.formula, self.window, FIRST_UNIT, LAST_UNIT
-        kernel = Dense(*common, filters, x.shape[-1], None, self.space, tile.first)
+        kernel = Dense(*common, filters, x.shape[-1], None, self.space, tile.first, self.taps)
         yield replace(kernel, workspace=tile.workspace(kernel.table(tile.target).floats))
 
 
