@@ -4,42 +4,18 @@ from benchmarks.peers import onednn  # isort: skip
 
 import ctypes
 import os
-from collections import defaultdict
+import sys
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
 from benchmarks import report
-from pengdnn.measure.shapes import RANKING_LAYERS
+from benchmarks.onednn_problems import OTHERS, PRODUCTS
 from pengdnn.measure.timing import interleaved
 
-TARGETS = {1: 1.3, 256: 0.95}
-# A kind's words and its sizes are read by peers/onednn_primitives.cc.
-OTHERS = [
-    *(
-        (kind, (rows, 512, 256))
-        for kind in (
-            *("matmul, plain", "matmul, transposed", "matmul, sum", "matmul, gelu", "matmul, int8"),
-            *("inner product", "inner product, plain", "inner product, int8"),
-        )
-        for rows in (1, 8, 256)
-    ),
-    *(
-        ("convolution", sizes)
-        for sizes in (
-            *((3, 64, 112, 7, 2, 1), (16, 16, 56, 3, 1, 1), (32, 32, 28, 3, 1, 1)),
-            *((64, 64, 56, 3, 1, 1), (256, 256, 14, 3, 1, 1), (256, 64, 56, 1, 1, 1)),
-            *((256, 512, 28, 1, 2, 1), (128, 128, 28, 3, 1, 32), (64, 64, 28, 3, 1, 64)),
-        )
-    ),
-    *(
-        (kind, sizes)
-        for kind in ("eltwise, relu", "eltwise, sigmoid", "eltwise, gelu", "softmax", "layer norm")
-        for sizes in ((1, 256), (1024, 16), (256, 1024))
-    ),
-    *(("softmax", sizes) for sizes in ((2, 256), (1, 1000))),
-    *(("concat", sizes) for sizes in ((1, 16, 26), (256, 16, 26), (256, 512, 2))),
-]
+PRODUCTS_TARGET, LEAST = 1.3, 1.0
+TURNS = 7
 
 
 def load(**place: object) -> ctypes.CDLL:
@@ -51,7 +27,10 @@ def load(**place: object) -> ctypes.CDLL:
 class Case:
     def __init__(self, library: ctypes.CDLL, kind: str, sizes: tuple[int, ...]) -> None:
         numbers = (ctypes.c_long * len(sizes))(*sizes)
-        self.library, self.handle = library, ctypes.c_void_p(library.create(kind.encode(), numbers))
+        self.library, self.handle = (
+            library,
+            ctypes.c_void_p(library.create(kind.encode(), numbers, ctypes.c_long(len(sizes)))),
+        )
         self.name = library.name(self.handle).decode()
 
     def __del__(self) -> None:
@@ -69,7 +48,7 @@ class Case:
 
 def compare(ours: Case, stock: Case, *labels: object) -> float:
     np.testing.assert_allclose(ours.result(), stock.result(), rtol=1e-4, atol=1e-4)
-    seconds = interleaved({"ours": ours, "stock": stock})
+    seconds = interleaved({"ours": ours, "stock": stock}, TURNS)
     ratio = seconds["stock"] / seconds["ours"]
     report.row(*labels, *map(report.micros, seconds.values()), f"{ratio:.2f}x", stock.name)
     return ratio
@@ -82,26 +61,24 @@ def main() -> None:
         includes=[cache / "source/include", cache / "build/include"],
         library=cache / "build/src/libdnnl_pengdnn.so",
     )
-    columns = "adapter, µs", "stock, µs", "speed-up", "stock's choice"
+    classes = {k: v for k, v in (PRODUCTS | OTHERS).items() if all(w in k for w in sys.argv[1:])}
 
-    ratios = defaultdict(list)
-    report.header("Matmul, bias, ReLU", "batch", *columns)
-    for rows in TARGETS:
-        for k, n in RANKING_LAYERS:
-            cases = [Case(library, "matmul", (rows, k, n)) for library in (adapted, stock)]
-            assert cases[0].name.startswith("pengdnn:"), cases[0].name
-            ratios[rows].append(compare(*cases, f"{k}x{n}", rows))
+    ratios: dict[str, list[float]] = {kind: [] for kind in classes}
+    report.header("Problem", "sizes", "adapter, µs", "stock, µs", "speed-up", "stock's choice")
+    for kind, problems in classes.items():
+        for sizes in problems:
+            if (ours := Case(adapted, kind, sizes)).name.startswith("pengdnn:"):
+                ratios[kind].append(compare(ours, Case(stock, kind, sizes), kind, sizes))
+
+    report.header("Class", "taken", "geometric mean", "worst")
+    for kind, own in ratios.items():
+        figures = [f"{each(own):.2f}x" if own else "" for each in (geometric_mean, min)]
+        report.row(kind, f"{len(own)} of {len(classes[kind])}", *figures)
     print()
-    for rows, target in TARGETS.items():
-        report.mean_verdict(f"Batch {rows}", ratios[rows], target)
-
-    report.header("Problem", "sizes", *columns)
-    for kind, sizes in OTHERS:
-        ours = Case(adapted, kind, sizes)
-        if ours.name.startswith("pengdnn:"):
-            compare(ours, Case(stock, kind, sizes), kind, sizes)
-        else:
-            report.row(kind, sizes, "declined", "", "", "")
+    for kind in PRODUCTS.keys() & ratios:
+        report.mean_verdict(kind, ratios[kind], PRODUCTS_TARGET)
+    mean, kind = min((geometric_mean(own), kind) for kind, own in ratios.items() if own)
+    report.verdict(f"The slowest class, {kind}", mean, LEAST)
 
 
 if __name__ == "__main__":

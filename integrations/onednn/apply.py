@@ -7,21 +7,43 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ADAPTER = Path(__file__).with_name("adapter")
-KNOWN_VERSIONS = ("3.4", "3.7")
+KNOWN_VERSIONS = ("3.4", "3.7", "3.12")
 
 _INCLUDE = '#include "cpu/pengdnn/lists.hpp"\n'
 _CMAKE = "include(pengdnn/adapter.cmake)\n"
-_FORWARD = r"^ *\{\{forward\}, \{\n"
-_TYPED = r"^ *\{\{forward, (?:f32, f32|bf16, bf16|f16, f16|[su]8, s8), \w+\}, \{\n"
+_FORWARD = r"^ *\{\{forward(?:, \w+)*\}, \{\n"
+# Ours goes first, as the reorders' header brings in names that clash with other primitives'.
+_FIRST_INCLUDE = r'^(?=#include "cpu/(?:cpu_engine|reorder/cpu_reorder).hpp"\n)'
+_BY_DIRECTION = (
+    *("batch_normalization", "convolution", "deconvolution", "eltwise", "inner_product"),
+    *("layer_normalization", "lrn", "pooling", "prelu", "resampling", "rnn", "softmax"),
+)
+_REORDERED = "bf16 f16 f32_bf16 f32_f16 f32_f32 f32_s32 f32_s8 f32_u8 s32 s8 u8"
 # For each file of src/cpu: what opens a list that we head, and our entry.
 _LISTS = {
     "matmul/cpu_matmul_list.cpp": (r"REG_MATMUL_P\(\{\n", "CPU_INSTANCE(pengdnn::matmul_t)"),
-    "cpu_inner_product_list.cpp": (_TYPED, "CPU_INSTANCE(pengdnn::inner_product_t)"),
-    "cpu_convolution_list.cpp": (_TYPED, "CPU_INSTANCE(pengdnn::convolution_t)"),
-    "cpu_eltwise_list.cpp": (_FORWARD, "CPU_INSTANCE(pengdnn::eltwise_t)"),
-    "cpu_softmax_list.cpp": (_FORWARD, "CPU_INSTANCE(pengdnn::softmax_t)"),
-    "cpu_layer_normalization_list.cpp": (_FORWARD, "CPU_INSTANCE(pengdnn::layer_normalization_t)"),
-    "cpu_concat.cpp": (r"REG_CONCAT_P\(\{\n", "INSTANCE(pengdnn::concat_t)"),
+    **{
+        f"cpu_{name}_list.cpp": (_FORWARD, f"CPU_INSTANCE(pengdnn::{name}_t)")
+        for name in _BY_DIRECTION
+    },
+    **{
+        f"cpu_{name}_list.cpp": (
+            rf"REG_{name.upper()}_P\(\{{\n",
+            f"CPU_INSTANCE(pengdnn::{name}_t)",
+        )
+        for name in ("binary", "reduction", "shuffle")
+    },
+    **{
+        f"cpu_{name}.cpp": (rf"REG_{name.upper()}_P\(\{{\n", f"INSTANCE(pengdnn::{name}_t)")
+        for name in ("concat", "sum")
+    },
+    **{
+        f"reorder/cpu_reorder_regular_{types}.cpp": (
+            r"^ *\{\{\w+, [\w:]+, \d\}, \{\n",
+            "CPU_REORDER_INSTANCE(pengdnn::reorder_t)",
+        )
+        for types in _REORDERED.split()
+    },
 }
 
 
@@ -33,7 +55,7 @@ def apply(root: Path) -> list[Path]:
     """Gives the files that changed. Nothing is written unless every edit finds its place."""
     version = _version(root)
     if ".".join(version.split(".")[:2]) not in KNOWN_VERSIONS:
-        known = " and ".join(KNOWN_VERSIONS)
+        known = ", ".join(KNOWN_VERSIONS)
         raise Refused(f"{root} is oneDNN {version}, and the adapter knows only {known}")
     wanted = {root / name: content for name, content in _contents(root)}
     # An unchanged file keeps its time, and so is not compiled again.
@@ -43,7 +65,11 @@ def apply(root: Path) -> list[Path]:
         partial = path.with_name(f"{path.name}.partial")
         partial.write_bytes(wanted[path])
         partial.replace(path)
-    return changed
+    # The build would compile what an earlier release left there.
+    stale = [path for path in (root / "src/cpu/pengdnn").glob("*.?pp") if path not in wanted]
+    for path in stale:
+        path.unlink()
+    return changed + stale
 
 
 def _version(root: Path) -> str:
@@ -67,7 +93,7 @@ def _contents(root: Path) -> Iterator[tuple[Path, bytes]]:
         name = Path("src/cpu", file)
         text = (root / name).read_text("utf-8")
         if _INCLUDE not in text:
-            text = _inserted(text, r'^#include "cpu/cpu_engine.hpp"\n', _INCLUDE, name)
+            text = _inserted(text, _FIRST_INCLUDE, _INCLUDE, name)
             text = _inserted(text, opening, f"{' ' * 12}DNNL_PENGDNN_ONLY({entry})\n", name)
         yield name, text.encode()
 

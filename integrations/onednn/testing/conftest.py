@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from integrations.onednn.testing.benchdnn import Benchdnn
+
 
 @pytest.fixture(scope="session")
 def cache():
@@ -26,3 +28,8 @@ def run():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def benchdnn(run, cache, tmp_path_factory):
+    return Benchdnn(run, cache, tmp_path_factory.mktemp("batches"))

@@ -15,7 +15,6 @@ target_include_directories(dnnl_cpu_pengdnn PRIVATE ${PengDNN_INCLUDE_DIR})
 set_property(GLOBAL APPEND PROPERTY DNNL_LIB_DEPS $<TARGET_OBJECTS:dnnl_cpu_pengdnn>)
 set_property(GLOBAL APPEND PROPERTY DNNL_SUBDIR_EXTRA_SHARED_LIBS ${PengDNN_LIBRARY})
 
-set_property(SOURCE
-  cpu_concat.cpp cpu_convolution_list.cpp cpu_eltwise_list.cpp cpu_inner_product_list.cpp
-  cpu_layer_normalization_list.cpp cpu_softmax_list.cpp matmul/cpu_matmul_list.cpp
-  APPEND PROPERTY COMPILE_DEFINITIONS DNNL_USE_PENGDNN)
+file(GLOB pengdnn_lists
+  cpu_*_list.cpp cpu_concat.cpp cpu_sum.cpp matmul/cpu_matmul_list.cpp reorder/cpu_reorder_*.cpp)
+set_property(SOURCE ${pengdnn_lists} APPEND PROPERTY COMPILE_DEFINITIONS DNNL_USE_PENGDNN)

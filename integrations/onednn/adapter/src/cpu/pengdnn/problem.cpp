@@ -1,12 +1,9 @@
 #include "cpu/pengdnn/problem.hpp"
 
-#include <algorithm>
 #include <map>
-#include <numeric>
 
+#include "common/dnnl_thread.hpp"
 #include "common/memory_desc_wrapper.hpp"
-#include "cpu/pengdnn/threads.hpp"
-#include "cpu/pengdnn/versions.hpp"
 
 namespace dnnl {
 namespace impl {
@@ -14,210 +11,156 @@ namespace cpu {
 namespace pengdnn {
 namespace {
 
-using namespace alg_kind;
+constexpr size_t cache_line = 64;
 
 const std::map<data_type_t, pengdnn_type> type_table = {
     {data_type::f32, PENGDNN_F32}, {data_type::bf16, PENGDNN_BF16}, {data_type::f16, PENGDNN_F16},
     {data_type::s32, PENGDNN_S32}, {data_type::s8, PENGDNN_S8},     {data_type::u8, PENGDNN_U8}};
 
-// Alpha and beta mean the same on both sides.
-const std::map<alg_kind_t, pengdnn_function> function_table = {
-    {eltwise_relu, PENGDNN_LEAKY_RELU},
-    {eltwise_elu, PENGDNN_ELU},
-    {eltwise_logistic, PENGDNN_SIGMOID},
-    {eltwise_tanh, PENGDNN_TANH},
-    {eltwise_gelu_erf, PENGDNN_GELU},
-    {eltwise_gelu_tanh, PENGDNN_GELU_TANH},
-    {eltwise_swish, PENGDNN_SWISH},
-    {eltwise_soft_relu, PENGDNN_SOFTPLUS},
-    {eltwise_mish, PENGDNN_MISH},
-    {eltwise_hardsigmoid, PENGDNN_HARD_SIGMOID},
-    {eltwise_hardswish, PENGDNN_HARD_SWISH},
-    {eltwise_exp, PENGDNN_EXP},
-    {eltwise_log, PENGDNN_LOG},
-    {eltwise_sqrt, PENGDNN_SQRT},
-    {eltwise_square, PENGDNN_SQUARE},
-    {eltwise_abs, PENGDNN_ABS},
-    {eltwise_round, PENGDNN_ROUND},
-    {eltwise_linear, PENGDNN_LINEAR},
-    {eltwise_clip, PENGDNN_CLIP},
-    {eltwise_clip_v2, PENGDNN_CLIP},
-    {binary_add, PENGDNN_ADD},
-    {binary_sub, PENGDNN_SUB},
-    {binary_mul, PENGDNN_MUL},
-    {binary_div, PENGDNN_DIV},
-    {binary_max, PENGDNN_MAX},
-    {binary_min, PENGDNN_MIN}};
-
-sizes_t dims_of(const memory_desc_t& md) { return {md.dims, md.dims + md.ndims}; }
-
-kernel_t::argument_t argument(int arg, const memory_desc_t& md) {
-  return {arg, md.offset0 * static_cast<dim_t>(types::data_type_size(md.data_type))};
-}
-
 }  // namespace
 
-status_t status_of(pengdnn_status status) {
-  switch (status) {
-    case PENGDNN_OK:
-      return status::success;
-    case PENGDNN_INVALID:
-      return status::invalid_arguments;
-    case PENGDNN_UNSUPPORTED:
-      return status::unimplemented;
-    case PENGDNN_OUT_OF_MEMORY:
-      return status::out_of_memory;
-    default:
-      return status::runtime_error;
-  }
-}
-
-std::vector<int> axes_by_stride(const memory_desc_t& md) {
-  const dims_t& strides = md.format_desc.blocking.strides;
-  std::vector<int> order(md.ndims);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int a, int b) { return strides[a] > strides[b]; });
-  return order;
+problem_t::problem_t(primitive_desc_t& pd, engine_t* engine)
+    : pd(pd), engine(engine), threads_(dnnl_get_max_threads()) {
+  require(pengdnn_api_version() >= PENGDNN_API_VERSION, "libpengdnn is older than its header");
 }
 
 bool problem_t::require(bool condition, const char* otherwise) {
-  if (!condition && status_ == status::success) {
-    status_ = status::unimplemented;
-    reason_ = otherwise;
-  }
-  return status_ == status::success;
+  if (!condition && is_ours()) refusal = otherwise;
+  return is_ours();
 }
 
-status_t problem_t::conclude(engine_t* engine) {
-  if (status_ == status::success) {
-    kernel_.book_scratchpad(pd_);
-  } else {
-    PENGDNN_LOG_REFUSAL(pd_.info(engine), reason_);
-  }
-  return status_;
+void problem_t::default_to(memory_desc_t& md, format_tag_t tag) {
+  if (is_any(md)) require(memory_desc_init_by_tag(md, tag) == status::success, no_default_layout);
 }
 
-int problem_t::threads() { return most_threads(); }
+void problem_t::flatten_if_blocked(const memory_desc_t& md) {
+  const memory_desc_wrapper layout(md);
+  if (layout.is_blocking_desc() && !layout.is_plain() && layout.is_dense()) flat_ = &md;
+}
 
-void problem_t::adopt(pengdnn_status status, pengdnn_op* op) {
-  kernel_.op.reset(op, pengdnn_destroy);
+// What is refused still has its sizes, so that views of it can be made.
+tensor_t problem_t::tensor(int arg, const memory_desc_t& md) {
+  const memory_desc_wrapper layout(md);
+  tensor_t result = {arg, 0, data_type::f32, dims_of(md), sizes_t(md.ndims, 0)};
+  require(type_table.count(md.data_type), "unsupported data type");
+  require(md.extra.flags == 0, "memory with compensation");
+  require(layout.is_blocking_desc(), not_plain);
+  if (flat_) result.dims = {layout.nelems()}, result.strides = {1};
+  if (!is_ours()) return result;
+
+  result.type = md.data_type;
+  result.offset = md.offset0 * static_cast<dim_t>(layout.data_type_size());
+  if (flat_) {
+    require(layout.nelems() == 1 || layout.similar_to(*flat_, true, false), not_plain);
+  } else if (require(layout.is_plain(), not_plain)) {
+    require(utils::array_cmp(md.dims, md.padded_dims, md.ndims), "padded layout");
+    result.strides.assign(layout.strides(), layout.strides() + md.ndims);
+  }
+  return result;
+}
+
+dim_t problem_t::reserve(size_t bytes) {
+  const dim_t start = plan->temporary_bytes;
+  plan->temporary_bytes += utils::rnd_up(bytes, cache_line);
+  return start;
+}
+
+tensor_t problem_t::temporary(const sizes_t& dims) {
+  const dim_t start = reserve(utils::array_product(dims) * sizeof(float));
+  return {temporaries_arg, start, data_type::f32, dims, row_major(dims)};
+}
+
+tensor_t problem_t::temporary_like(const tensor_t& tensor) {
+  const std::vector<int> order = tensor.axes_by_stride();
+  std::vector<int> back(order.size());
+  for (int i = 0; i < tensor.rank(); ++i) back[order[i]] = i;
+  return temporary(tensor.transposed(order).dims).transposed(back);
+}
+
+tensor_t problem_t::zeros(const sizes_t& dims) {
+  const dim_t start = utils::rnd_up(plan->constants.size(), sizeof(float));
+  plan->constants.resize(start + sizeof(float), 0);
+  return {constants_arg, start, data_type::f32, dims, sizes_t(dims.size(), 0)};
+}
+
+tensor_t problem_t::byte_ones(data_type_t type, const sizes_t& dims, int axis) {
+  const dim_t start = plan->constants.size();
+  plan->constants.resize(start + dims[axis], 1);
+  sizes_t strides(dims.size(), 0);
+  strides[axis] = 1;
+  return {constants_arg, start, type, dims, strides};
+}
+
+tensor_t problem_t::merged(const tensor_t& tensor, int first, int end) {
+  tensor_t result = tensor;
+  if (result.merge(first, end)) return result;
+  result = temporary(tensor.dims);
+  result.type = tensor.type;
+  compute(result, tensor);
+  result.merge(first, end);
+  return result;
+}
+
+tensor_t problem_t::as_floats(const tensor_t& tensor) {
+  if (tensor.type == data_type::f32) return tensor;
+  const tensor_t copy = temporary_like(tensor);
+  compute(copy, tensor);
+  return copy;
+}
+
+const pengdnn_tensor* problem_t::in_c(const tensor_t& tensor) {
+  described_.emplace_back(tensor, pengdnn_tensor());
+  const tensor_t& kept = described_.back().first;
+  const auto type = type_table.find(kept.type);
+  if (require(type != type_table.end(), "unsupported data type")) {
+    described_.back().second = {type->second, kept.rank(), kept.dims.data(), kept.strides.data()};
+  }
+  return &described_.back().second;
+}
+
+pengdnn_output problem_t::note_output(plan_t::step_t& step, const output_t& output) {
+  post_ops_.clear();
+  for (const post_op_t& post_op : output.post_ops) {
+    post_ops_.push_back({post_op.function, post_op.alpha, post_op.beta, {}});
+    if (post_op.function < PENGDNN_ADD) continue;
+    post_ops_.back().operand = *in_c(post_op.operand);
+    note_inputs(step, post_op.operand);
+  }
+  step.output = plan->place_of(output.tensor);
+  return {*in_c(output.tensor), post_ops_.data(), static_cast<int>(post_ops_.size())};
+}
+
+// Whatever stopped us, another implementation may still work.
+void problem_t::adopt(pengdnn_status status, pengdnn_op* op, plan_t::step_t step) {
+  step.op.reset(op, pengdnn_destroy);
   require(status == PENGDNN_OK, pengdnn_last_error());
-  // Whatever else stopped us, another implementation may still work.
-  if (status == PENGDNN_OUT_OF_MEMORY) status_ = status_of(status);
+  require(std::max(step.inputs.size(), plan->args.size()) <= plan_t::most_tensors,
+          "too many inputs");
+  plan->op_bytes = std::max(plan->op_bytes, pengdnn_scratch_bytes(op));
+  plan->steps.push_back(std::move(step));
 }
 
-pengdnn_tensor problem_t::tensor(const memory_desc_t& md, sizes_t dims, sizes_t strides) {
-  const memory_desc_wrapper wrapper(md);
-  const auto type = type_table.find(md.data_type);
-  require(pengdnn_api_version() >= PENGDNN_API_VERSION, "libpengdnn is older than its header");
-  require(type != type_table.end(), "unsupported data type");
-  require(!wrapper.has_runtime_dims_or_strides(), "run-time sizes or strides");
-  require(!wrapper.has_zero_dim(), "empty tensor");
-  if (!require(md.extra.flags == 0, "memory with compensation")) return {};
-  sizes_.push_back(std::move(dims));
-  const sizes_t& kept_dims = sizes_.back();
-  sizes_.push_back(std::move(strides));
-  return {type->second, static_cast<int>(kept_dims.size()), kept_dims.data(),
-          sizes_.back().empty() ? nullptr : sizes_.back().data()};
-}
-
-pengdnn_tensor problem_t::plain_tensor(const memory_desc_t& md) {
-  if (!require(memory_desc_wrapper(md).is_plain(), "layout is not plain strides")) return {};
-  require(utils::array_cmp(md.dims, md.padded_dims, md.ndims), "padded layout");
-  const dims_t& strides = md.format_desc.blocking.strides;
-  return tensor(md, dims_of(md), {strides, strides + md.ndims});
-}
-
-pengdnn_tensor problem_t::input(int arg, const memory_desc_t& md) {
-  kernel_.inputs.push_back(argument(arg, md));
-  return plain_tensor(md);
-}
-
-pengdnn_tensor problem_t::input(int arg, const memory_desc_t& md, sizes_t dims, sizes_t strides) {
-  kernel_.inputs.push_back(argument(arg, md));
-  return tensor(md, std::move(dims), std::move(strides));
-}
-
-void problem_t::apply(pengdnn_function function, float alpha, float beta) {
-  post_ops_.push_back({function, alpha, beta, {}});
-}
-
-void problem_t::apply_eltwise(alg_kind_t algorithm, float alpha, float beta) {
-  const auto function = function_table.find(algorithm);
-  if (!require(function != function_table.end(), "unsupported eltwise algorithm")) return;
-  apply(algorithm == eltwise_relu && alpha == 0 ? PENGDNN_RELU : function->second, alpha, beta);
-}
-
-void problem_t::apply_tensor(pengdnn_function function, int arg, const memory_desc_t& md) {
-  post_ops_.push_back({function, 0, 0, input(arg, md)});
-}
-
-void problem_t::apply_vector(pengdnn_function function, int arg, const memory_desc_t& md,
-                             int axis) {
-  if (!require(memory_desc_wrapper(md).is_plain(), "layout is not plain strides")) return;
-  sizes_t dims(pd_.dst_md()->ndims - axis, 1), strides(dims.size(), 0);
-  dims[0] = md.dims[0];
-  strides[0] = md.format_desc.blocking.strides[0];
-  post_ops_.push_back({function, 0, 0, input(arg, md, dims, strides)});
-}
-
-void problem_t::apply_scale(int arg, int mask, int axis) {
-  scaled_args_.push_back(arg);
-  if (!has_scale(attr_, arg) || status_ != status::success) return;
-  const int actual = scale_mask(attr_, arg);
-  require(actual == 0 || actual == mask, "unsupported scale mask");
-  memory_desc_t md = types::zero_md();
-  const dims_t length = {actual ? pd_.dst_md()->dims[axis] : 1};
-  require(memory_desc_init_by_tag(md, 1, length, data_type::f32, format_tag::a) == status::success,
-          "unsupported scale");
-  apply_vector(arg == DNNL_ARG_DST ? PENGDNN_DIV : PENGDNN_MUL, DNNL_ARG_ATTR_SCALES | arg, md,
-               axis);
-}
-
-void problem_t::apply_post_ops() {
-  const memory_desc_t& dst = *pd_.dst_md();
-  require(has_only_scales_and_post_ops(attr_, dst.data_type), "unsupported attribute");
-  if (!require(memory_desc_wrapper(dst).is_blocking_desc(), "layout is not plain strides")) return;
-  require(attr_.set_default_formats(&dst) == status::success, "unsupported post-op layout");
-  for (int i = 0; i < attr_.post_ops_.len(); ++i) {
-    const auto& entry = attr_.post_ops_.entry_[i];
-    if (entry.is_eltwise(/* with a scale of 1 */ true)) {
-      apply_eltwise(entry.eltwise.alg, entry.eltwise.alpha, entry.eltwise.beta);
-    } else if (entry.is_sum(/* with any scale */ false)) {
-      require(utils::one_of(entry.sum.dt, data_type::undef, dst.data_type), "sum of another type");
-      apply(PENGDNN_SUM, entry.sum.scale);
-    } else if (require(entry.is_binary() && function_table.count(entry.binary.alg),
-                       "unsupported post-op")) {
-      require(entry.binary.src1_desc.ndims == dst.ndims, "post-op operand of another rank");
-      apply_tensor(function_table.at(entry.binary.alg),
-                   DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1, entry.binary.src1_desc);
-    }
-  }
-  apply_scale(DNNL_ARG_DST);
-  require(attr_.scales_.has_default_values(scaled_args_), "unsupported scale");
-  require(kernel_.inputs.size() <= kernel_t::most_inputs, "too many inputs");
-}
-
-pengdnn_output problem_t::output_as(const pengdnn_tensor& tensor) {
-  apply_post_ops();
-  kernel_.output = argument(DNNL_ARG_DST, *pd_.dst_md());
-  return {tensor, post_ops_.data(), static_cast<int>(post_ops_.size())};
-}
-
-pengdnn_output problem_t::output() { return output_as(plain_tensor(*pd_.dst_md())); }
-
-pengdnn_output problem_t::flat_output() {
-  const memory_desc_t& dst = *pd_.dst_md();
-  require(attr_.post_ops_.find(primitive_kind::binary) < 0, "binary post-op on a blocked layout");
-  return output_as(tensor(dst, {memory_desc_wrapper(dst).nelems()}, {}));
+void problem_t::pack_first(size_t input) {
+  if (!is_ours()) return;
+  plan_t::step_t user = plan->steps.back(), packer;
+  plan->steps.pop_back();
+  pengdnn_packing packing = {};
+  pengdnn_get_packing(user.op.get(), &packing);
+  packer.inputs = {user.inputs[input]};
+  packer.output = user.inputs[input] =
+      plan->place_of({temporaries_arg, reserve(packing.bytes), {}, {}, {}});
+  pengdnn_op* op = nullptr;
+  const pengdnn_status status = pengdnn_create_packer(user.op.get(), threads_, &op);
+  adopt(status, op, packer);
+  plan->steps.push_back(user);
 }
 
 pengdnn_packing problem_t::settle_packed(memory_desc_t& weights, const std::vector<int>& order,
-                                         int n_axis) {
+                                         int n_axis, dim_t count) {
   pengdnn_packing packing = {0, 1, 1};
-  if (status_ != status::success) return packing;
-  require(pengdnn_get_packing(kernel_.op.get(), &packing) == PENGDNN_OK, pengdnn_last_error());
+  if (!is_ours()) return packing;
+  require(pengdnn_get_packing(plan->steps.back().op.get(), &packing) == PENGDNN_OK,
+          pengdnn_last_error());
 
   blocking_desc_t blocking = {};
   for (int i = 0; i < weights.ndims; ++i) blocking.strides[order[i]] = weights.ndims - i;
@@ -230,9 +173,8 @@ pengdnn_packing problem_t::settle_packed(memory_desc_t& weights, const std::vect
   }
   memory_desc_t packed = weights;
   const bool is_described =
-      status_ == status::success &&
-      memory_desc_init_by_blocking_desc(packed, blocking) == status::success &&
-      memory_desc_wrapper(packed).size() == packing.bytes;
+      is_ours() && memory_desc_init_by_blocking_desc(packed, blocking) == status::success &&
+      memory_desc_wrapper(packed).size() == count * packing.bytes;
   if (!require(is_described, "no descriptor fits the packed weights")) return packing;
   if (weights.format_kind == format_kind::any) weights = packed;
   require(weights == packed, "weights have another layout than the packed one");

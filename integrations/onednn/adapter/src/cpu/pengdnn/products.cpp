@@ -1,9 +1,5 @@
-// Matmul, inner product and convolution.
-#include <algorithm>
-#include <numeric>
-
-#include "cpu/pengdnn/primitives.hpp"
-#include "cpu/pengdnn/problem.hpp"
+// Matmul and inner product.
+#include "cpu/pengdnn/quantized.hpp"
 #include "cpu/pengdnn/rivals.hpp"
 
 namespace dnnl {
@@ -12,139 +8,117 @@ namespace cpu {
 namespace pengdnn {
 namespace {
 
-bool is_any(const memory_desc_t& md) { return md.format_kind == format_kind::any; }
-
-bool is_plain(const memory_desc_t& md) { return memory_desc_wrapper(md).is_plain(); }
-
-std::vector<int> in_order(int count) {
-  std::vector<int> axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-// Gives `md` a layout if it has none.
-void default_to(problem_t& problem, memory_desc_t& md, format_tag_t tag) {
-  if (!is_any(md)) return;
-  problem.require(memory_desc_init_by_tag(md, tag) == status::success, "no default layout");
-}
-
-// The stride of all the axes but the first, taken as one in `order`. 0 if they do not run on.
-dim_t stride_of_rest(const memory_desc_t& md, const std::vector<int>& order) {
-  const dims_t& strides = md.format_desc.blocking.strides;
-  dim_t innermost = 1, count = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (md.dims[*axis] == 1) continue;
-    if (count == 1) innermost = strides[*axis];
-    if (strides[*axis] != innermost * count) return 0;
-    count *= md.dims[*axis];
+// (a - za) @ (b - zb) is a @ b - za * (1 @ b) - zb * ((a - za) @ 1).
+void subtract_zero_points(problem_t& problem, attributes_t& attributes, output_t& output,
+                          const tensor_t& a, const tensor_t& b, bool is_packed) {
+  const int last = a.rank() - 1;
+  const bool shifts_a = attributes.has_zero_point(DNNL_ARG_SRC);
+  if (shifts_a) {
+    sizes_t row(a.rank(), 1), dims = b.dims;
+    row[last] = a.dims[last], dims[last - 1] = 1;
+    const tensor_t excess = problem.temporary(dims);
+    problem.add(pengdnn_create_matmul,
+                output_t(excess).then(PENGDNN_MUL, attributes.zero_point(DNNL_ARG_SRC)),
+                problem.byte_ones(a.type, row, last), b, is_packed);
+    output.then(PENGDNN_SUB, excess);
   }
-  return innermost;
+  if (attributes.has_zero_point(DNNL_ARG_WEIGHTS)) {
+    output_t excess = problem.temporary(a.slice(last, 0, 1).dims);
+    if (shifts_a) {
+      excess.then(PENGDNN_ADD_SCALED, attributes.zero_point(DNNL_ARG_SRC),
+                  -static_cast<float>(a.dims[last]));
+    }
+    excess.then(PENGDNN_MUL, attributes.zero_point(DNNL_ARG_WEIGHTS));
+    problem.add(pengdnn_create_reduction, excess, a, PENGDNN_REDUCE_SUM);
+    output.then(PENGDNN_SUB, excess.tensor);
+  }
 }
 
 }  // namespace
 
-status_t matmul_t::pd_t::init(engine_t* engine) {
-  problem_t problem(*this, attr_, kernel);
-  problem.require(!has_faster_product(*this, M()), slower);
+void matmul_t::pd_t::describe(problem_t& problem) {
+  leave_to_faster(problem, is_slow_product(*this, M()));
+  attributes_t attributes(problem);
   const memory_desc_t asked = weights_md_;
-  if (!problem.require(set_default_formats(), "run-time sizes or strides")) {
-    return problem.conclude(engine);
-  }
+  if (!problem.require(set_default_formats(), no_default_layout)) return;
+  const bool is_direct =
+      has_kernel_for(src_md_.data_type, asked.data_type) &&
+      has_common_zero_point(attributes, DNNL_ARG_SRC) &&
+      has_common_zero_point(attributes, DNNL_ARG_WEIGHTS) &&
+      (asked.data_type == data_type::s8 || attr_.zero_points_.has_default_values());
   // Packing adds two axes, and oneDNN's JIT reorder overruns its stack on more than the maximum.
-  if (ndims() + 2 <= DNNL_MAX_NDIMS) weights_md_ = asked;
+  if (is_direct && ndims() + 2 <= DNNL_MAX_NDIMS && !has_zero_dim_memory()) weights_md_ = asked;
 
   const int n_axis = ndims() - 1;
-  const bool packed = !is_plain(weights_md_);
-  const auto a = problem.input(DNNL_ARG_SRC, src_md_);
-  const auto b = packed ? problem.input(DNNL_ARG_WEIGHTS, asked, {asked.dims, asked.dims + ndims()})
-                        : problem.input(DNNL_ARG_WEIGHTS, weights_md_);
-  problem.apply_scale(DNNL_ARG_SRC);
-  problem.apply_scale(DNNL_ARG_WEIGHTS, 1 << n_axis, n_axis);
-  if (with_bias()) problem.apply_tensor(PENGDNN_ADD, DNNL_ARG_BIAS, bias_md_);
-  const auto output = problem.output();
-  problem.create(pengdnn_create_matmul, &a, &b, packed, &output);
-  if (packed) {
+  const bool is_packed = is_direct && !is_plain(weights_md_);
+  const tensor_t a =
+      is_direct ? problem.tensor(DNNL_ARG_SRC) : widened(problem, attributes, DNNL_ARG_SRC);
+  const tensor_t b = is_packed   ? packed(DNNL_ARG_WEIGHTS, asked, dims_of(asked))
+                     : is_direct ? problem.tensor(DNNL_ARG_WEIGHTS)
+                                 : widened(problem, attributes, DNNL_ARG_WEIGHTS);
+  output_t output = problem.tensor(DNNL_ARG_DST);
+  if (is_direct) subtract_zero_points(problem, attributes, output, a, b, is_packed);
+  for (const int arg : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS}) {
+    if (!attributes.has_scale(arg)) continue;
+    const int k_axis = arg == DNNL_ARG_SRC ? n_axis : n_axis - 1;
+    problem.require(attributes.scale(arg).dims[k_axis] == 1, "unsupported scale");
+    attributes.apply_scale(output, arg);
+  }
+  if (with_bias()) output.then(PENGDNN_ADD, problem.tensor(DNNL_ARG_BIAS));
+  problem.add(pengdnn_create_matmul, attributes.finish(output), a, b, is_packed);
+  if (is_packed) {
     std::vector<int> order = in_order(ndims());
     std::swap(order[n_axis], order[n_axis - 1]);
     problem.settle_packed(weights_md_, order, n_axis);
   }
-  return problem.conclude(engine);
 }
 
-// A matmul whose K is all the axes but the first, in the order in which the source has them.
-status_t inner_product_t::pd_t::init(engine_t* engine) {
+// A matmul whose K is all the axes but the first, in the order in which the weights have them.
+void inner_product_t::pd_t::describe(problem_t& problem) {
   using namespace format_tag;
-  problem_t problem(*this, attr_, kernel);
-  problem.require(!has_faster_product(*this, MB()), slower);
+  leave_to_faster(problem, is_slow_product(*this, MB()));
+  attributes_t attributes(problem);
   if (is_any(src_md_) && is_plain(weights_md_)) {
     blocking_desc_t like_weights = weights_md_.format_desc.blocking;
     like_weights.strides[0] = memory_desc_wrapper(weights_md_).size();
     problem.require(memory_desc_init_by_blocking_desc(src_md_, like_weights) == status::success,
-                    "no default layout");
+                    no_default_layout);
   }
-  default_to(problem, src_md_, utils::pick(ndims() - 2, ab, acb, acdb, acdeb));
-  default_to(problem, dst_md_, ab);
-  default_to(problem, bias_md_, a);
-  if (!problem.require(is_plain(src_md_), "layout is not plain strides")) {
-    return problem.conclude(engine);
-  }
+  const format_tag_t channels_last = utils::pick(ndims() - 2, ab, acb, acdb, acdeb);
+  problem.default_to(src_md_, channels_last);
+  problem.default_to(dst_md_, ab);
+  problem.default_to(bias_md_, a);
+  const bool is_direct = has_kernel_for(src_md_.data_type, weights_md_.data_type);
+  tensor_t x = problem.tensor(DNNL_ARG_SRC);
+  if (!problem.is_ours()) return;
 
   // Axes of 1 go first, as the last one is where packing groups K.
-  std::vector<int> order = axes_by_stride(src_md_);
-  order.erase(std::find(order.begin(), order.end(), 0));
-  std::stable_partition(order.begin(), order.end(), [&](int i) { return src_md_.dims[i] == 1; });
-  const bool packed = !is_plain(weights_md_);
-  const dim_t src_stride = stride_of_rest(src_md_, order);
-  const dim_t weights_stride = packed ? 1 : stride_of_rest(weights_md_, order);
-  problem.require(src_stride && weights_stride, "source and weights have different layouts");
+  const auto order_of = [](const tensor_t& tensor) {
+    std::vector<int> order = tensor.axes_by_stride();
+    std::stable_partition(order.begin(), order.end(), [&](int i) { return tensor.dims[i] == 1; });
+    std::stable_partition(order.begin(), order.end(), [&](int i) { return i == 0; });
+    return order;
+  };
+  std::vector<int> order = order_of(x);
+  // Packing may pad the innermost axis, which must not leave gaps in K.
+  constexpr dim_t largest_group = 8;
+  const dim_t k = IC_total(), innermost = x.dims[order.back()];
+  const bool packs_whole =
+      x.type == data_type::f32 || innermost == k || innermost % largest_group == 0;
+  if (!is_direct || !packs_whole || has_zero_dim_memory())
+    problem.default_to(weights_md_, channels_last);
+  const bool is_packed = is_direct && packs_whole && !is_plain(weights_md_);
+  tensor_t w = is_packed ? packed(DNNL_ARG_WEIGHTS, weights_md_, {OC(), k})
+                         : problem.tensor(DNNL_ARG_WEIGHTS);
+  if (!is_direct) x = problem.as_floats(x), w = problem.as_floats(w);
+  if (!is_packed) order = order_of(w), w = problem.merged(w.transposed(order), 1, ndims());
+  x = problem.merged(x.transposed(order), 1, ndims());
 
-  const dim_t k = IC_total(), n_stride = packed ? k : weights_md_.format_desc.blocking.strides[0];
-  const auto x = problem.input(DNNL_ARG_SRC, src_md_, {MB(), k},
-                               {src_md_.format_desc.blocking.strides[0], src_stride});
-  const auto w =
-      problem.input(DNNL_ARG_WEIGHTS, weights_md_, {k, OC()}, {weights_stride, n_stride});
-  problem.apply_scale(DNNL_ARG_SRC);
-  problem.apply_scale(DNNL_ARG_WEIGHTS, 1, 1);
-  if (with_bias()) problem.apply_vector(PENGDNN_ADD, DNNL_ARG_BIAS, bias_md_, 1);
-  const auto output = problem.output();
-  problem.create(pengdnn_create_matmul, &x, &w, packed, &output);
-  if (packed) {
-    order.insert(order.begin(), 0);
-    const dim_t group = problem.settle_packed(weights_md_, order, 0).depth_group;
-    const dim_t innermost = src_md_.dims[order.back()];
-    problem.require(innermost == k || innermost % group == 0, "packing would pad inside K");
-  }
-  return problem.conclude(engine);
-}
-
-status_t convolution_t::pd_t::init(engine_t* engine) {
-  using namespace format_tag;
-  problem_t problem(*this, attr_, kernel);
-  problem.require(!has_faster_convolution(*this), slower);
-  problem.require(set_default_alg_kind(alg_kind::convolution_direct), "Winograd was asked for");
-  const int space = ndims() - 2, n_axis = with_groups();
-  const format_tag_t channels_last = utils::pick(space - 1, acb, acdb, acdeb);
-  default_to(problem, src_md_, channels_last);
-  default_to(problem, dst_md_, channels_last);
-  default_to(problem, bias_md_, a);
-
-  sizes_t filter(weights_md_.dims + n_axis, weights_md_.dims + weights_md_.ndims);
-  filter[0] = OC();
-  sizes_t dilations(desc()->dilates, desc()->dilates + space);
-  for (dim_t& dilation : dilations) ++dilation;
-  const pengdnn_window window = {G(), desc()->strides, dilations.data(), desc()->padding[0]};
-
-  const auto x = problem.input(DNNL_ARG_SRC, src_md_);
-  const auto w = problem.input(DNNL_ARG_WEIGHTS, weights_md_, filter);
-  problem.apply_scale(DNNL_ARG_SRC);
-  problem.apply_scale(DNNL_ARG_WEIGHTS, with_groups() ? 3 : 1, 1);
-  if (with_bias()) problem.apply_vector(PENGDNN_ADD, DNNL_ARG_BIAS, bias_md_, 1);
-  const auto output = problem.output();
-  problem.create(pengdnn_create_convolution, &x, &w, &window, &output);
-  std::vector<int> order = in_order(weights_md_.ndims);
-  std::rotate(order.begin() + n_axis + 1, order.begin() + n_axis + 2, order.end());
-  problem.settle_packed(weights_md_, order, n_axis);
-  return problem.conclude(engine);
+  output_t output = problem.tensor(DNNL_ARG_DST);
+  apply_layer_scales(problem, attributes, output, 0, 1, 1);
+  if (with_bias()) output.then(PENGDNN_ADD, problem.tensor(DNNL_ARG_BIAS));
+  problem.add(pengdnn_create_matmul, attributes.finish(output), x, w.transposed({1, 0}), is_packed);
+  if (is_packed) problem.settle_packed(weights_md_, order, 0);
 }
 
 }  // namespace pengdnn

@@ -4,13 +4,23 @@
 #include <algorithm>
 
 #include "common/dnnl_thread.hpp"
+#include "cpu/pengdnn/versions.hpp"
 
 namespace dnnl {
 namespace impl {
 namespace cpu {
 namespace pengdnn {
 
-inline int most_threads() { return dnnl_get_max_threads(); }
+// Whether earlier primitives may still be running, so that this one has to be a task after them.
+inline bool must_queue_work() {
+#if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_THREADPOOL
+  const auto* pool = threadpool_utils::get_active_threadpool();
+  return parallel_may_not_wait && pool &&
+         (pool->get_flags() & threadpool_interop::threadpool_iface::ASYNCHRONOUS);
+#else
+  return false;
+#endif
+}
 
 // A run may find fewer threads than the primitive was made for: inside an OpenMP region, or on a
 // stream with a smaller threadpool. Each then does several shares.

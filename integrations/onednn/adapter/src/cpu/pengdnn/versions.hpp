@@ -1,31 +1,52 @@
-// The uses of oneDNN's internals that change between its versions: attributes and logging.
-// Descriptors' constructors change too, so the adapter only inherits them.
+// All that differs between oneDNN 3.4, 3.7 and 3.12. Descriptors' constructors do too, so the
+// adapter only inherits them.
 #pragma once
 
 #include "common/primitive_attr.hpp"
-#include "common/verbose.hpp"
-
-// Shown by ONEDNN_VERBOSE=dispatch, and by ONEDNN_VERBOSE=error.
-#define PENGDNN_LOG_REFUSAL(info, reason) \
-  VINFO(primitive, create, dispatch, pengdnn, "%s,%s", info, reason)
-#define PENGDNN_LOG_ERROR(reason) VERROR(primitive, pengdnn, "%s", reason)
+#include "oneapi/dnnl/dnnl_version.h"
 
 namespace dnnl {
 namespace impl {
 namespace cpu {
 namespace pengdnn {
 
-// Attributes that a later version adds are refused without being named here.
-inline bool has_only_scales_and_post_ops(const primitive_attr_t& attr, data_type_t dst_type) {
-  using skip = primitive_attr_t::skip_mask_t;
-  return attr.has_default_values(skip::scales_runtime | skip::post_ops, dst_type);
-}
+using skip_t = primitive_attr_t::skip_mask_t;
 
-inline bool has_scale(const primitive_attr_t& attr, int arg) {
-  return !attr.scales_.get(arg).has_default_values();
+#if DNNL_VERSION_MINOR >= 12
+constexpr skip_t scales_attribute = skip_t::scales, zero_points_attribute = skip_t::zero_points;
+constexpr unsigned rms_flag = normalization_flags::rms_norm;
+// Whether `parallel` returns before an asynchronous threadpool has done the work.
+constexpr bool parallel_may_not_wait = true;
+
+inline int scale_mask(const primitive_attr_t& attr, int arg) { return attr.scales_.get_mask(arg); }
+inline int zero_point_mask(const primitive_attr_t& attr, int arg) {
+  return attr.zero_points_.get_mask(arg);
 }
+inline const memory_desc_t* condition_of(const post_ops_t::entry_t& entry) {
+  return entry.is_binary_with_ternary_op() ? &entry.binary.src2_desc : nullptr;
+}
+#else
+constexpr skip_t scales_attribute = skip_t::scales_runtime;
+constexpr skip_t zero_points_attribute = skip_t::zero_points_runtime;
+constexpr unsigned rms_flag = 0;
+constexpr bool parallel_may_not_wait = false;
 
 inline int scale_mask(const primitive_attr_t& attr, int arg) { return attr.scales_.get(arg).mask_; }
+inline int zero_point_mask(const primitive_attr_t& attr, int arg) {
+  return attr.zero_points_.get(arg);
+}
+inline const memory_desc_t* condition_of(const post_ops_t::entry_t&) { return nullptr; }
+#endif
+
+#if DNNL_VERSION_MINOR >= 7
+inline bool is_select(alg_kind_t algorithm) { return algorithm == alg_kind::binary_select; }
+inline bool has_dropout(const primitive_attr_t& attr) {
+  return !attr.dropout_.has_default_values();
+}
+#else
+inline bool is_select(alg_kind_t) { return false; }
+inline bool has_dropout(const primitive_attr_t&) { return false; }
+#endif
 
 }  // namespace pengdnn
 }  // namespace cpu
