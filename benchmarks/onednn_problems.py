@@ -1,6 +1,6 @@
 """The classes of problem for `onednn_adapter`. `peers/onednn_primitives.cc` reads their names."""
 
-from benchmarks.convolution import resnet_50
+from benchmarks.convolution import mobilenet_depthwise, resnet_50
 from pengdnn.measure.shapes import BATCHES, RANKING_LAYERS
 
 Sizes = tuple[int, ...]
@@ -10,7 +10,10 @@ _ONE_LAYER = [(rows, 512, 256) for rows in (1, 8, 256)]
 _ROWS = [(1, 256), (32, 256), (1024, 16), (256, 1024)]
 _IMAGES = [(1, 64, 56, 56), (1, 512, 28, 28), (1, 1024, 14, 14), (8, 2048, 7, 7)]
 _RESNET = [(1, x.channels, x.outputs, x.side, x.taps, x.stride, 1) for x in resnet_50()]
-_GROUPED = [(1, 128, 128, 28, 3, 1, 32), (1, 64, 64, 28, 3, 1, 64), (1, 512, 512, 14, 3, 1, 2)]
+_GROUPED = [(1, 128, 128, 28, 3, 1, 32), (1, 512, 512, 14, 3, 1, 2)]
+_DEPTHWISE = [
+    (1, x.channels, x.outputs, x.side, 3, x.stride, x.groups) for x in mobilenet_depthwise()
+]
 _SPREADING = [(1, 256, 128, 14, 4, 2, 1), (1, 128, 64, 28, 2, 2, 1), (1, 64, 32, 56, 3, 2, 1)]
 _SEQUENCES = [(50, 1, 64), (50, 32, 64), (20, 256, 32), (20, 8, 256)]
 
@@ -28,6 +31,7 @@ OTHERS: dict[str, list[Sizes]] = {
     "convolution, NHWC": _RESNET[::3],
     "convolution, NCHW": _RESNET[::3],
     "convolution, grouped, NHWC": _GROUPED,
+    "convolution, depthwise, NHWC": _DEPTHWISE[::2],
     "convolution, int8, NHWC": _RESNET[::6],
     "deconvolution, any layout": _SPREADING,
     "deconvolution, NHWC": _SPREADING,

@@ -52,9 +52,15 @@ class Benchdnn:
     def inputs(self):
         return self.cache / "source/tests/benchdnn/inputs"
 
+    @property
+    def version(self):
+        text = (self.cache / "source/CMakeLists.txt").read_text()
+        return re.search(r'PROJECT_VERSION "(\d+\.\d+)', text)[1]
+
     def listed(self, driver, batch):
         """The options of each of a batch file's cases."""
-        printed = self.run(self.program, f"--{driver}", "--mode=L", f"--batch={batch}").stdout
+        options = "--mode=L", "--allow-enum-tags-only=0", f"--batch={batch}"
+        printed = self.run(self.program, f"--{driver}", *options).stdout
         commands = (command for _, command in _RESULT.findall(printed))
         return [re.sub(r"--(mode=L|\w+) ", "", command) for command in commands]
 

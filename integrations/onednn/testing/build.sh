@@ -10,14 +10,14 @@ if [[ ! -d $cache/source && -n ${2:-} ]]; then
   cp --recursive --dereference "$2" "$cache/source.partial"
   mv "$cache/source.partial" "$cache/source"
 elif [[ ! -d $cache/source ]]; then
-  "$here/fetch_source.sh" "$cache/source"
+  "$here/fetch_source.sh" "$cache/source" "${ONEDNN_SUITE:-trixie}"
 fi
 cd "$cache"
 python3 "$here/../apply.py" source
 # Debian's source lacks GoogleTest.
 [[ ! -s source/tests/gtests/CMakeLists.txt ]] || : > source/tests/gtests/CMakeLists.txt
 # Copies, so that any checkout can use this build.
-install --compare --mode 644 "$here"/{quick_build.cmake,half_types.cpp,reference_reorders.cpp} .
+install --compare --mode 644 "$here"/{quick_build.cmake,half_types.cpp,quick_reorders.hpp} .
 
 case ${ONEDNN_BUILD:-} in
   jit) choice=(-DONEDNN_ENABLE_GEMM_KERNELS_ISA=NONE) ;;
@@ -33,6 +33,5 @@ cmake -S source -B build -G Ninja --log-level WARNING \
   -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" \
   "${choice[@]}" -DDNNL_ENABLE_ITT_TASKS=OFF -DDNNL_ENABLE_JIT_PROFILING=OFF \
   -DONEDNN_BUILD_GRAPH=OFF -DDNNL_BUILD_EXAMPLES=OFF \
-  -DDNNL_ENABLE_WORKLOAD=INFERENCE -DDNNL_ENABLE_CONCURRENT_EXEC=ON \
-  -DDNNL_ENABLE_PRIMITIVE="CONCAT;CONVOLUTION;ELTWISE;INNER_PRODUCT;LAYER_NORMALIZATION;MATMUL;REORDER;SOFTMAX"
+  -DDNNL_ENABLE_WORKLOAD=INFERENCE -DDNNL_ENABLE_CONCURRENT_EXEC=ON -DDNNL_ENABLE_PRIMITIVE=ALL
 cmake --build build --target benchdnn --parallel "$(nproc)"

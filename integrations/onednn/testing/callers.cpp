@@ -54,7 +54,8 @@ struct Layer {
 
   // `first` and `pitch` place the rows of x in its buffer.
   void Check(const char* what, int seed, long first = 0, long pitch = kDepth) const {
-    const long rows = source.get_dims()[0];
+    const bool is_late = source.get_dims()[0] == DNNL_RUNTIME_DIM_VAL;
+    const long rows = is_late ? seed % 45 : source.get_dims()[0];
     std::vector<float> x = Numbers(first + rows * pitch, seed), y = Numbers(rows * kColumns, seed);
     std::vector<float> expected = y;
     for (long i = 0; i < rows * kColumns; ++i) {
@@ -64,10 +65,11 @@ struct Layer {
       expected[i] = std::max(expected[i], 0.0f);
     }
     dnnl::stream stream(engine);
-    primitive.execute(stream, {{DNNL_ARG_SRC, {source, engine, x.data()}},
-                               {DNNL_ARG_WEIGHTS, packed},
-                               {DNNL_ARG_DST, {Floats({rows, kColumns}), engine, y.data()}},
-                               {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine}}});
+    primitive.execute(
+        stream, {{DNNL_ARG_SRC, {is_late ? Floats({rows, kDepth}) : source, engine, x.data()}},
+                 {DNNL_ARG_WEIGHTS, packed},
+                 {DNNL_ARG_DST, {Floats({rows, kColumns}), engine, y.data()}},
+                 {DNNL_ARG_SCRATCHPAD, {description.scratchpad_desc(), engine}}});
     stream.wait();
     Expect(y == expected, what);
   }
@@ -98,6 +100,9 @@ int main() {
   const Layer layer(Floats({50, kDepth}), any);
   Expect(layer.description.scratchpad_desc().get_size() > 0, "the layer has no scratch");
   FromEightThreads([&](int seed) { layer.Check("eight threads at once", seed); });
+
+  const Layer late(Floats({DNNL_RUNTIME_DIM_VAL, kDepth}), any);
+  FromEightThreads([&](int seed) { late.Check("more run-time sizes than are remembered", seed); });
 
 #pragma omp parallel num_threads(2)
   layer.Check("inside an OpenMP region", omp_get_thread_num());

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Unpacks Debian's source of oneDNN 3.7.2 into the folder $1, from the mirror that apt is set to
-# use. It needs no root: apt keeps its state in a folder of its own, and only downloads.
+# Unpacks the source of oneDNN that Debian's suite $2 has into the folder $1, from the mirror that
+# apt is set to use. It needs no root: apt keeps its state in a folder of its own, and only downloads.
 set -euo pipefail
 
 goal=$(realpath -m "$1")
@@ -16,7 +16,7 @@ cd "$state"
 mkdir -p lists/partial archives/partial tree
 touch status
 keys=/usr/share/keyrings/debian-archive-keyring.gpg
-echo "deb-src [signed-by=$keys] $mirror trixie main" > sources.list
+echo "deb-src [signed-by=$keys] $mirror $2 main" > sources.list
 apt=(
   apt-get -qq -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)" -o Dir::Cache="$state"
   -o Dir::State="$state" -o Dir::State::status="$state/status"
@@ -24,5 +24,5 @@ apt=(
 )
 "${apt[@]}" update
 "${apt[@]}" source --download-only onednn
-tar --extract --file onednn_3.7.2*.orig.tar.* --directory tree --strip-components 1
+tar --extract --file onednn_*.orig.tar.* --directory tree --strip-components 1
 mv --no-target-directory tree "$goal"

@@ -29,16 +29,16 @@ def test_without_the_option_the_entries_vanish(cache):
 @pytest.mark.parametrize(
     ("arch", "definition", "name"),
     [
-        ("x86_64", "DNNL_X64", "pengdnn/products.cpp"),
+        ("x86_64", "DNNL_X64", "unity_0_cxx.cxx"),
         ("x86_64", "DNNL_X64", "cpu_matmul_list.cpp"),
-        ("aarch64", "DNNL_AARCH64", "pengdnn/products.cpp"),
+        ("aarch64", "DNNL_AARCH64", "unity_0_cxx.cxx"),
         ("aarch64", "DNNL_AARCH64", "cpu_matmul_list.cpp"),
     ],
 )
 def test_it_compiles_beside_the_jit_implementations(cache, arch, definition, name):
     compiler = "c++" if arch == platform.machine() else f"{arch}-linux-gnu-g++"
     _, *flags = _command(cache, name)
-    xbyak = f"-I{cache}/source/src/cpu/aarch64/xbyak_aarch64/xbyak_aarch64"
+    xbyak = f"-I{next(cache.glob('source/**/xbyak_aarch64/xbyak_aarch64'))}"
     subprocess.run([compiler, *flags, f"-D{definition}=1", xbyak, "-fsyntax-only"], check=True)
 
 

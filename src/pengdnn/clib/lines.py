@@ -43,7 +43,7 @@ def programs(target: Target) -> Programs:
     )
     for reducer in "sum", "product", "max", "min":
         yield f"reduce.{reducer}", [partial(_reduce, reducer, way) for way in range(3)], target
-    yield "shuffle", [partial(_shuffle, groups) for groups in (2, 4, None)], target
+    yield "shuffle", [partial(_shuffle, groups) for groups in (*range(2, 8), None)], target
 
 
 def _jobs() -> Graph:

@@ -83,13 +83,19 @@ class Operator(Builder):
         """With its channels last."""
         return self.matrix(name, dtype, tuple(symbol(f"{name}.{a}") for a in range(rank + 2)))
 
-    def window(self, taps: Sequence[int | None] = (None,) * 3) -> tuple[Window, Shape]:
-        """Of three axes, and the result's spatial sizes. Axes with known taps have no dilation."""
+    def window(
+        self, taps: Sequence[int | None] = (None,) * 3, step: int | None = None
+    ) -> tuple[Window, Shape]:
+        """Of three axes, and the result's spatial sizes. Axes with known taps have no dilation.
+
+        `step` is the last axis's stride.
+        """
         fields = "outputs", "taps", "stride", "dilation", "before", "after"
         axes: list[list[Size]] = [[symbol(f"{field}.{a}") for field in fields] for a in range(3)]
         for axis, count in zip(axes, taps, strict=True):
             if count:
                 axis[1], axis[3] = count, 1
+        axes[-1][2] = step or axes[-1][2]
         self.input("window", DType.ANY, tuple(size for axis in axes for size in axis))
         return tuple(Slide(*axis[1:]) for axis in axes), tuple(axis[0] for axis in axes)
 

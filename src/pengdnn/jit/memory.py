@@ -26,11 +26,13 @@ def anchor(code: Code, pointer: Pointer) -> Pointer:
     """The same address, as a base for several accesses just past it.
 
     Left alone, LLVM derives all of a loop's addresses from one register. Where offsets are short,
-    that costs an addition and a register for each access, and then spills. An empty `asm` hides
-    how the address came about.
+    that costs an addition and a register for each access, and then spills.
     """
-    if not code.target.short_offsets:
-        return pointer
+    return opaque(code, pointer) if code.target.short_offsets else pointer
+
+
+def opaque(code: Code, pointer: Pointer) -> Pointer:
+    """The same address. An empty `asm` hides how it came about, so no loop works it out again."""
     identity = ir.FunctionType(POINTER, [POINTER])
     hidden = code.ir.asm(identity, "", "=r,0", [code.address(pointer)], side_effect=False)
     return Pointer(hidden, pointer.dtype)

@@ -1,11 +1,11 @@
-"""Checks of the C library's deconvolution, pooling, resampling, LRN and shuffle."""
+"""Checks of the C library's operations on images, but for dense convolution."""
 
 from ctypes import c_float, c_int64
 
 from support import windows
 from support.clib import oracle
 from support.clib.binding import Window, sizes
-from support.clib.making import Maker, run_and_compare
+from support.clib.making import PRODUCTS, Maker, run_and_compare
 
 
 def _layout(make, rank):
@@ -37,6 +37,29 @@ def check_deconvolution(library, cases=120):
         options = {"out": out, "post_ops": post_ops, "threads": make.pick(1, 3)}
         operation = library.create("deconvolution", x, weights, window, **options)
         ideal = oracle.deconvolution(x, weights, groups, strides, dilations, padding, result)
+        run_and_compare(operation, [x, operation.pack(weights)], out, ideal, post_ops)
+
+
+def check_depthwise_convolution(library, cases=60):
+    for seed in range(cases):
+        make = Maker(seed)
+        rank, channels, (a_type, b_type) = (
+            make.pick(1, 2, 2, 3),
+            make.pick(2, 19, 70),
+            make.pick(*PRODUCTS),
+        )
+        choices = (5, 14), (3, 3, 3, 2), (1, 2, 3), (1, 1, 1, 2), (0, 1)
+        space, taps, strides, dilations, padding = _per_axis(make, rank, *choices)
+        axes = zip(space, taps, strides, dilations, padding, strict=True)
+        result = [(n + 2 * p - (t - 1) * d - 1) // s + 1 for n, t, s, d, p in axes]
+        x = make.array((2, channels, *space), a_type, _layout(make, rank))
+        weights, shape = make.array((channels, 1, *taps), b_type), (2, channels, *result)
+        out, post_ops = make.output(shape, order=_layout(make, rank)), make.post_ops(shape)
+        post_ops = [("ADD", make.array((channels, *[1] * rank))), *post_ops][make.pick(0, 1) :]
+        window = Window(channels, *map(sizes, (strides, dilations, padding)))
+        options = {"out": out, "post_ops": post_ops, "threads": 3}
+        operation = library.create("convolution", x, weights, window, **options)
+        ideal = oracle.convolution(x, weights, channels, strides, dilations, padding, result)
         run_and_compare(operation, [x, operation.pack(weights)], out, ideal, post_ops)
 
 

@@ -22,6 +22,10 @@ from pengdnn.kernels.gemm.words import unzipped, zipped
 from pengdnn.kernels.loops import Spot
 from pengdnn.kernels.view import CACHE_LINE, View
 
+# Rows whose addresses can each have one of x86's registers. Left to work them out inside the loop,
+# LLVM can run out of those, and then schedules the vectors so badly that they spill too.
+_MOST_HELD = 8
+
 
 @dataclass(frozen=True)
 class Panels:
@@ -169,6 +173,13 @@ class KBlock:
         vector_size = target.lanes * multiplier.per_word
         panel = (column - self.b.first_column) // target.nr
         b = code.pin(self.b.start + panel * self.b.panel_stride + stretch.k * b_stride)
+        upcoming = self.upcoming and self.upcoming + stretch.k * (CACHE_LINE // multiplier.unroll)
+        if not self.has_fixed_rows and not target.short_offsets and len(stretch.rows) <= _MOST_HELD:
+            b, *rows = (memory.opaque(code, start) for start in (b, *stretch.rows))
+            stretch, upcoming = (
+                replace(stretch, rows=rows),
+                upcoming and memory.opaque(code, upcoming),
+            )
         places = [
             divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
         ]
@@ -216,8 +227,8 @@ class KBlock:
         unroll = multiplier.unroll
         unrolled = depth if unroll == 1 else code.let(depth // unroll * unroll)
         for k in code.loop(0, unrolled, unroll):
-            if self.upcoming:
-                code.prefetch(self.upcoming + (stretch.k + k) * (CACHE_LINE // unroll))
+            if upcoming:
+                code.prefetch(upcoming + k * (CACHE_LINE // unroll))
             advance(k, unroll)
         rest = depth - unrolled
         if isinstance(rest, int):

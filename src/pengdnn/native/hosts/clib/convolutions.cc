@@ -14,58 +14,80 @@ namespace {
 constexpr int64_t kLeastChannels = 16;
 constexpr int kFirstSpatial = 2;
 
-struct Layer {
-  Layer(const pengdnn_tensor* x, const pengdnn_tensor* weights, const pengdnn_window* given,
-        const pengdnn_output* output, int threads)
-      : op({output, {Tensor::Checked(x, 0, "x"), Tensor::Checked(weights, 1, "weights")}}, threads),
-        product(Checked(given), 1) {
-    std::vector<Tensor>& tensors = product.tensors;
-    Tensor filter = tensors[kW], &image = tensors[kX];
-    const int last = filter.rank();
-    if (filter.dims[1] > 1 && image.strides[1] != 1) {
-      const Tensor copy = op.Temporary(image.dtype, image, 1);
-      op.Copy(copy, image);
-      image = copy;
-    }
-    tensors[kW] = tensors[kOut];
-    for (Tensor& tensor : tensors) {
-      tensor = ChannelsLast(tensor);
-      tensor.SplitAxis(kSpatialAxes + 1, given->groups);
-      tensor.MoveAxis(kSpatialAxes + 1, 0);
-    }
-    filter.SplitAxis(0, given->groups);
-    filter.MoveAxis(2, last);
-    filter.MoveAxis(1, last);
-    op.packing = Packing::For(product.types, filter, last - 2);
-    tensors[kW] = op.packing->packed;
+Op Checked(const pengdnn_tensor* image, const pengdnn_tensor* weights, const pengdnn_window* window,
+           const pengdnn_output* output, int threads) {
+  Op op({output, {Tensor::Checked(image, 0, "x"), Tensor::Checked(weights, 1, "weights")}},
+        threads);
+  const auto& tensors = op.signature.tensors;
+  const Tensor &out = tensors[kOut], &x = tensors[kX], &filter = tensors[kW];
+  CheckImages(x, out);
+  Require(filter.rank() == x.rank(), "the tensors differ in rank");
+  Require(window, "the window is NULL");
+  const int64_t groups = window->groups;
+  Require(groups > 0 && filter.dims[0] % groups == 0 && Times(groups, filter.dims[1]) == x.dims[1],
+          "the channels of x and the weights do not fit the groups");
+  Require(out.dims[1] == filter.dims[0], "the output must have the channels of the weights");
+  return op;
+}
+
+Window WindowOf(const Op& op, const pengdnn_window* window) {
+  const auto& tensors = op.signature.tensors;
+  return CheckedWindow(tensors[kX], tensors[kOut], &tensors[kW].dims[2], window);
+}
+
+// As [groups, taps..., channels, outputs].
+Tensor Filters(const Op& op, int64_t groups) {
+  Tensor filter = op.signature.tensors[kW];
+  filter.SplitAxis(0, groups);
+  for (const int axis : {2, 1}) filter.MoveAxis(axis, filter.rank() - 1);
+  return filter;
+}
+
+// The filters' taps: their count, the first that a window has, and the steps to its others.
+Sizes AllTaps(const Window& window) {
+  const int64_t line = window[2].taps, plane = Times(window[1].taps, line);
+  return {Times(window[0].taps, plane), 0, plane, line, 1};
+}
+
+Product ByGroups(Op& op, int64_t groups) {
+  Product product(op, 1);
+  std::vector<Tensor>& tensors = product.tensors;
+  if (Tensor& image = tensors[kX]; tensors[kW].dims[1] > 1 && image.strides[1] != 1) {
+    const Tensor copy = op.Temporary(image.dtype, image, 1);
+    op.Copy(copy, image);
+    image = copy;
   }
-
-  Op& Checked(const pengdnn_window* given) {
-    const auto& tensors = op.signature.tensors;
-    const Tensor &out = tensors[kOut], &x = tensors[kX], &filter = tensors[kW];
-    CheckImages(x, out);
-    Require(filter.rank() == x.rank(), "the tensors differ in rank");
-    window = CheckedWindow(x, out, &filter.dims[2], given);
-    const int64_t groups = given->groups;
-    Require(
-        groups > 0 && filter.dims[0] % groups == 0 && Times(groups, filter.dims[1]) == x.dims[1],
-        "the channels of x and the weights do not fit the groups");
-    Require(out.dims[1] == filter.dims[0], "the output must have the channels of the weights");
-    return op;
+  op.packing = Packing::For(product.types, Filters(op, groups), tensors[kW].rank() - 2);
+  tensors[kW] = tensors[kOut];
+  for (Tensor& tensor : tensors) {
+    tensor = ChannelsLast(tensor);
+    tensor.SplitAxis(kSpatialAxes + 1, groups);
+    tensor.MoveAxis(kSpatialAxes + 1, 0);
   }
+  tensors[kW] = op.packing->packed;
+  return product;
+}
 
-  // The filters' taps: their count, the first that a window has, and the steps to its others.
-  Sizes AllTaps() const {
-    const int64_t line = window[2].taps, plane = window[1].taps * line;
-    return {window[0].taps * plane, 0, plane, line, 1};
-  }
+// In f32 whatever the types, as no multiplier for narrow ones works across groups.
+void AddDepthwise(Op& op, const Window& window) {
+  Signature& signature = op.signature;
+  const Tensor x = signature.tensors[kX], w = signature.tensors[kW];
+  const int64_t channels = x.dims[1], taps = AllTaps(window)[0];
+  op.packing = Packing{Filters(op, channels), x.rank() - 2, 1, 1};
+  const Tensor shifts = signature.Take(PENGDNN_ADD, 1);
+  Arguments arguments{{"x", ChannelsLast(op.AsFloats(x, 1))},
+                      {"w", op.AsMatrix({w.source, w.dtype, {taps, channels}, {1, taps}})},
+                      {"shifts", {shifts.source, shifts.dtype, {channels}, {1}, shifts.offset}},
+                      {"floor", signature.TakeFloor()},
+                      {"window", NumbersOf(window)},
+                      {"shape", Numbers({0, 0})}};
+  op.Produce(1, [&](const Tensor& out) {
+    arguments["out"] = ChannelsLast(out);
+    op.Add("depthwise", arguments);
+  });
+}
 
-  Op op;
-  Window window;
-  Product product;
-};
-
-void AddConvolution(Product& product, const Window& window, const Sizes& taps, bool is_shallow) {
+void AddConvolution(Product product, const Window& window, const Sizes& taps, bool is_shallow) {
   product.arguments["window"] = NumbersOf(window);
   product.arguments["taps"] = Numbers(taps);
   product.arguments["is_shallow"] = Numbers({is_shallow});
@@ -104,9 +126,15 @@ extern "C" pengdnn_status pengdnn_create_convolution(const pengdnn_tensor* x,
                                                      const pengdnn_output* output, int threads,
                                                      pengdnn_op** made) {
   return Create(made, [&] {
-    Layer layer(x, weights, window, output, threads);
-    AddConvolution(layer.product, layer.window, layer.AllTaps(), weights->dims[1] < kLeastChannels);
-    return std::move(layer.op);
+    Op op = Checked(x, weights, window, output, threads);
+    const Window slides = WindowOf(op, window);
+    const int64_t groups = window->groups, channels = weights->dims[1];
+    if (groups > 1 && channels == 1 && weights->dims[0] == groups) {
+      AddDepthwise(op, slides);
+    } else {
+      AddConvolution(ByGroups(op, groups), slides, AllTaps(slides), channels < kLeastChannels);
+    }
+    return op;
   });
 }
 
@@ -116,10 +144,12 @@ extern "C" pengdnn_status pengdnn_create_deconvolution(const pengdnn_tensor* x,
                                                        const pengdnn_output* output, int threads,
                                                        pengdnn_op** made) {
   return Create(made, [&] {
-    Layer layer(x, weights, window, output, threads);
-    if (layer.product.types != "f32.f32") throw Refused("a deconvolution takes f32");
-    AddPhases(layer.product, layer.window, layer.AllTaps(), 0);
-    return std::move(layer.op);
+    Op op = Checked(x, weights, window, output, threads);
+    if (x->type != PENGDNN_F32 || weights->type != PENGDNN_F32)
+      throw Refused("a deconvolution takes f32");
+    const Window slides = WindowOf(op, window);
+    AddPhases(ByGroups(op, window->groups), slides, AllTaps(slides), 0);
+    return op;
   });
 }
 

@@ -7,13 +7,17 @@ namespace {
 
 // Threads share elementwise work in items of so many elements, and no more items than this.
 constexpr int64_t kItem = 16, kMostItems = 1 << 30;
-constexpr int64_t kAlignment = 64;
+constexpr int64_t kAlignment = 64, kFewRows = 8;
 
-// A routine turns squares of its last two axes, so the source's contiguous axis should be one.
-void PairForTransposing(std::vector<Tensor>& tensors) {
-  const Sizes strides = tensors[1].strides;
-  const size_t axis = std::find(strides.begin(), strides.end(), 1) - strides.begin();
-  if (axis + 2 >= strides.size() || strides.back() <= 1) return;
+// A routine takes the last two axes. It can turn squares of them, so the source's contiguous axis
+// should be one. Otherwise a very short axis gives way to a longer, which saves calls.
+void ChooseRows(std::vector<Tensor>& tensors) {
+  const Tensor x = tensors[1];
+  int axis = std::find(x.strides.begin(), x.strides.end(), 1) - x.strides.begin();
+  if (x.stride(-1) <= 1 || axis == x.rank()) {
+    const bool gives_way = x.rank() > 2 && x.dim(-2) < kFewRows && x.dim(-3) > x.dim(-2);
+    axis = x.rank() - (gives_way ? 3 : 2);
+  }
   for (Tensor& tensor : tensors) tensor.MoveAxis(axis, tensor.rank() - 2);
 }
 
@@ -35,7 +39,7 @@ void Op::Compute(std::vector<std::vector<Tensor>> parts, const std::deque<PostOp
     if (tensors[0].IsEmpty()) continue;
     SortAxes(tensors, 0);
     Collapse(tensors, 0);
-    PairForTransposing(tensors);
+    ChooseRows(tensors);
     elements += tensors[0].Count(0, tensors[0].rank());
     jobs.Add(std::move(tensors), 1, post_ops);
   }
@@ -67,6 +71,14 @@ Tensor Op::Temporary(DType dtype, const Tensor& like, int innermost) {
 Tensor Op::AsFloats(const Tensor& tensor, int axis) {
   if (tensor.IsFloatsAlong(axis)) return tensor;
   const Tensor copy = Temporary(DType::kF32, tensor, axis);
+  Copy(copy, tensor);
+  return copy;
+}
+
+Tensor Op::AsMatrix(const Tensor& tensor) {
+  const bool has_no_gaps = tensor.dim(0) == 1 || tensor.stride(0) == tensor.dim(1);
+  if (tensor.IsFloatsAlong(1) && has_no_gaps) return tensor;
+  const Tensor copy = Temporary(DType::kF32, tensor, 1);
   Copy(copy, tensor);
   return copy;
 }

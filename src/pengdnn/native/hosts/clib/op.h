@@ -23,6 +23,8 @@ class Op {
   Tensor Temporary(DType dtype, const Tensor& like, int innermost);
   // The tensor, or a copy, as f32 that is contiguous along an axis.
   Tensor AsFloats(const Tensor& tensor, int axis);
+  // The same for a matrix that must be row-major.
+  Tensor AsMatrix(const Tensor& tensor);
   // Has `write` add the passes that leave the result in such a tensor, and finishes it.
   template <class Write>
   void Produce(int axis, Write write) {

@@ -3,16 +3,6 @@
 namespace pengdnn::clib {
 namespace {
 
-// A copy, unless it is f32 and row-major already.
-Tensor AsMatrix(Op& op, const Tensor& tensor) {
-  const Tensor dense{kOutput, DType::kF32, tensor.dims, RowMajor(tensor.dims)};
-  const bool has_dense_rows = tensor.dim(0) == 1 || tensor.stride(0) == tensor.dim(1);
-  if (tensor.IsFloatsAlong(1) && has_dense_rows) return tensor;
-  const Tensor copy = op.Temporary(DType::kF32, dense, 1);
-  op.Copy(copy, tensor);
-  return copy;
-}
-
 Tensor Settings(Signature& signature, const pengdnn_cell& cell) {
   const bool is_tanh = cell.activation == PENGDNN_TANH;
   const bool is_sigmoid = cell.activation == PENGDNN_SIGMOID;
@@ -82,10 +72,10 @@ extern "C" pengdnn_status pengdnn_create_recurrence(
       return tensor;
     };
     if (count == 1) arguments["settings"] = Settings(op.signature, *cell);
-    if (is_lstm) arguments["peepholes"] = AsMatrix(op, or_zeros("peepholes", {3, width}));
-    if (cell->projection) arguments["projection"] = AsMatrix(op, arguments["projection"]);
+    if (is_lstm) arguments["peepholes"] = op.AsMatrix(or_zeros("peepholes", {3, width}));
+    if (cell->projection) arguments["projection"] = op.AsMatrix(arguments["projection"]);
     if (cell->kind == PENGDNN_CELL_GRU_LINEAR_FIRST) {
-      arguments["bias"] = AsMatrix(op, or_zeros("bias", {width}));
+      arguments["bias"] = op.AsMatrix(or_zeros("bias", {width}));
     }
     if (count == 3) {
       Tensor attention = or_zeros("attention", {steps, rows});

@@ -29,7 +29,8 @@ struct layer_t {
   template <typename create_t>
   void describe(create_t create, bool is_direct) {
     using namespace format_tag;
-    if (!is_direct || memory_desc_wrapper(weights_md).has_zero_dim()) {
+    leave_to_faster(problem, !is_direct);
+    if (!is_direct) {
       problem.default_to(weights_md, utils::pick(weights_md.ndims - 3, abc, abcd, abcde, abcdef));
     }
     const bool is_packed = is_direct && !is_plain(weights_md);
@@ -80,6 +81,7 @@ constexpr const char* winograd = "Winograd was asked for";
 }  // namespace
 
 void convolution_t::pd_t::describe(problem_t& problem) {
+  problem.require_elements(has_zero_dim_memory());
   leave_to_faster(problem, is_slow_convolution(*this));
   problem.require(set_default_alg_kind(alg_kind::convolution_direct), winograd);
   layer_t layer(problem, desc_, src_md_, weights_md_, bias_md_, dst_md_);
@@ -92,6 +94,7 @@ void convolution_t::pd_t::describe(problem_t& problem) {
 }
 
 void deconvolution_t::pd_t::describe(problem_t& problem) {
+  problem.require_elements(has_zero_dim_memory());
   leave_to_faster(problem, is_slow_deconvolution(*this));
   problem.require(desc_.alg_kind == alg_kind::deconvolution_direct, winograd);
   const bool is_direct =

@@ -9,7 +9,7 @@ namespace cpu {
 namespace pengdnn {
 
 void eltwise_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_slow_eltwise(*this));
+  leave_to_faster(problem, is_narrow(*this));
   problem.require(set_default_formats_common(), no_default_layout);
   problem.require(src_md_.data_type != data_type::s32, "s32 does not fit f32");
   problem.flatten_if_blocked(src_md_);
@@ -19,7 +19,7 @@ void eltwise_t::pd_t::describe(problem_t& problem) {
 }
 
 void binary_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_slow_binary(*this));
+  leave_to_faster(problem, is_narrow(*this));
   attributes_t attributes(problem);
   problem.require(set_default_params() == status::success, no_default_layout);
   problem.flatten_if_blocked(dst_md_);
@@ -50,7 +50,7 @@ void prelu_t::pd_t::describe(problem_t& problem) {
 }
 
 void sum_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_slow_sum(*this));
+  leave_to_faster(problem, is_narrow(*this));
   if (!problem.require(cpu_sum_pd_t::init(problem.engine) == status::success,
                        "unsupported attribute"))
     return;
@@ -64,7 +64,7 @@ void sum_t::pd_t::describe(problem_t& problem) {
 }
 
 void reorder_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_slow_reorder(*this));
+  leave_to_faster(problem, is_narrow(*this) && !problem.is_trial);
   attributes_t attributes(problem);
   const tensor_t x = problem.tensor(DNNL_ARG_FROM);
   output_t output = problem.tensor(DNNL_ARG_TO);

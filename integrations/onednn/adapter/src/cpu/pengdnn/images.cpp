@@ -23,7 +23,7 @@ float lowest_of(data_type_t type) {
 void pooling_t::pd_t::describe(problem_t& problem) {
   const bool is_max = desc_.alg_kind == alg_kind::pooling_max;
   problem.require(!is_max || desc_.prop_kind == prop_kind::forward_inference, for_training);
-  leave_to_faster(problem, is_slow_on_images(*this));
+  leave_to_faster(problem, is_slow_pooling(*this));
   problem.require(set_default_params() == status::success, no_default_layout);
   problem.require(src_md_.data_type != data_type::s32, "s32 does not fit f32");
   const pengdnn_pooling kind = is_max ? PENGDNN_POOL_MAX
@@ -44,7 +44,7 @@ void pooling_t::pd_t::describe(problem_t& problem) {
 }
 
 void resampling_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_slow_on_images(*this));
+  leave_to_faster(problem, is_narrow(*this));
   problem.require(set_default_params() == status::success, no_default_layout);
   problem.add(pengdnn_create_resampling, finished(problem, problem.tensor(DNNL_ARG_DST)),
               problem.tensor(DNNL_ARG_SRC), desc_.alg_kind == alg_kind::resampling_linear);
@@ -53,7 +53,7 @@ void resampling_t::pd_t::describe(problem_t& problem) {
 void lrn_t::pd_t::describe(problem_t& problem) {
   problem.require(desc_.prop_kind == prop_kind::forward_inference, for_training);
   const bool is_across = desc_.alg_kind == alg_kind::lrn_across_channels;
-  leave_to_faster(problem, !is_across || is_narrow(*this));
+  leave_to_faster(problem, true);  // The divider bounds both, and we copy each line first.
   problem.require(set_default_formats_common(), no_default_layout);
   const tensor_t x = problem.tensor(DNNL_ARG_SRC);
   output_t output = problem.tensor(DNNL_ARG_DST);

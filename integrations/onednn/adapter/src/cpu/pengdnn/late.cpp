@@ -44,6 +44,7 @@ std::string late_plans_t::prepare(primitive_desc_t& pd, engine_t* engine, descri
   const std::unique_ptr<primitive_desc_t> trial(pd.clone());
   if (!trial) return "out of memory";
   problem_t problem(*trial, engine);
+  problem.is_trial = true;
   for (const int arg : memory_args(pd)) {
     if (!is_late(pd.arg_md(arg))) continue;
     args_.push_back(arg);

@@ -27,6 +27,8 @@ class problem_t {
 
   bool is_ours() const { return refusal.empty(); }
   bool require(bool condition, const char* otherwise);
+  // What a product of nothing gives differs between oneDNN's versions.
+  void require_elements(bool is_empty) { require(!is_empty || !engine, "empty tensor"); }
   // Gives `md` a layout if it has none.
   void default_to(memory_desc_t& md, format_tag_t tag);
   // From here on, tensors that are laid out like this dense one have one axis.
@@ -77,6 +79,7 @@ class problem_t {
   engine_t* const engine;
   const std::shared_ptr<plan_t> plan = std::make_shared<plan_t>();
   std::string refusal;
+  bool is_trial = false;  // Its sizes are made up.
 
  private:
   template <typename value_t>

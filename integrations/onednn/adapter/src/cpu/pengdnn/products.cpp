@@ -37,6 +37,7 @@ void subtract_zero_points(problem_t& problem, attributes_t& attributes, output_t
 }  // namespace
 
 void matmul_t::pd_t::describe(problem_t& problem) {
+  problem.require_elements(has_zero_dim_memory());
   leave_to_faster(problem, is_slow_product(*this, M()));
   attributes_t attributes(problem);
   const memory_desc_t asked = weights_md_;
@@ -46,8 +47,9 @@ void matmul_t::pd_t::describe(problem_t& problem) {
       has_common_zero_point(attributes, DNNL_ARG_SRC) &&
       has_common_zero_point(attributes, DNNL_ARG_WEIGHTS) &&
       (asked.data_type == data_type::s8 || attr_.zero_points_.has_default_values());
+  leave_to_faster(problem, !is_direct);
   // Packing adds two axes, and oneDNN's JIT reorder overruns its stack on more than the maximum.
-  if (is_direct && ndims() + 2 <= DNNL_MAX_NDIMS && !has_zero_dim_memory()) weights_md_ = asked;
+  if (is_direct && ndims() + 2 <= DNNL_MAX_NDIMS) weights_md_ = asked;
 
   const int n_axis = ndims() - 1;
   const bool is_packed = is_direct && !is_plain(weights_md_);
@@ -76,6 +78,7 @@ void matmul_t::pd_t::describe(problem_t& problem) {
 // A matmul whose K is all the axes but the first, in the order in which the weights have them.
 void inner_product_t::pd_t::describe(problem_t& problem) {
   using namespace format_tag;
+  problem.require_elements(has_zero_dim_memory());
   leave_to_faster(problem, is_slow_product(*this, MB()));
   attributes_t attributes(problem);
   if (is_any(src_md_) && is_plain(weights_md_)) {
@@ -89,6 +92,7 @@ void inner_product_t::pd_t::describe(problem_t& problem) {
   problem.default_to(dst_md_, ab);
   problem.default_to(bias_md_, a);
   const bool is_direct = has_kernel_for(src_md_.data_type, weights_md_.data_type);
+  leave_to_faster(problem, !is_direct);
   tensor_t x = problem.tensor(DNNL_ARG_SRC);
   if (!problem.is_ours()) return;
 
@@ -105,8 +109,7 @@ void inner_product_t::pd_t::describe(problem_t& problem) {
   const dim_t k = IC_total(), innermost = x.dims[order.back()];
   const bool packs_whole =
       x.type == data_type::f32 || innermost == k || innermost % largest_group == 0;
-  if (!is_direct || !packs_whole || has_zero_dim_memory())
-    problem.default_to(weights_md_, channels_last);
+  if (!is_direct || !packs_whole) problem.default_to(weights_md_, channels_last);
   const bool is_packed = is_direct && packs_whole && !is_plain(weights_md_);
   tensor_t w = is_packed ? packed(DNNL_ARG_WEIGHTS, weights_md_, {OC(), k})
                          : problem.tensor(DNNL_ARG_WEIGHTS);

@@ -141,8 +141,8 @@ void rnn_t::pd_t::describe(problem_t& problem) {
   problem.require(utils::one_of(type, data_type::f32, data_type::bf16, data_type::f16),
                   "unsupported data type");
   problem.require(attr_.has_default_values(), "unsupported attribute");
-  problem.require(!memory_desc_wrapper(dst_layer_md_).has_zero_dim(), "empty tensor");
-  leave_to_faster(problem, is_slow_recurrence(*this));
+  problem.require_elements(memory_desc_wrapper(dst_layer_md_).has_zero_dim());
+  leave_to_faster(problem, is_narrow(*this));
   if (!problem.is_ours()) return;
   for (memory_desc_t* md :
        {&src_layer_md_, &src_iter_md_, &src_iter_c_md_, &weights_peephole_md_,

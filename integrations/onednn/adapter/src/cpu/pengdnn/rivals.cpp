@@ -1,5 +1,6 @@
 #include "cpu/pengdnn/rivals.hpp"
 
+#include "common/primitive_desc_iface.hpp"
 #include "common/primitive_desc_iterator.hpp"
 
 #if DNNL_X64
@@ -12,25 +13,51 @@ namespace cpu {
 namespace pengdnn {
 namespace {
 
-bool is_tuned(const std::string& name) {
-  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-  // Elsewhere than on x64, the GEMM that is named so is plain C++.
-  return has("acl") || has("brg") || has("brdgmm") || (has("jit") && (DNNL_X64 || !has("gemm:")));
-}
+// Reorder and sum have no iterator that could skip us, so we decline while asking for theirs.
+thread_local bool is_asking = false;
 
 // It asks oneDNN's own list, which differs with the version, the CPU and the build's options.
-bool has_tuned_rival(const problem_t& problem) {
+std::string next_implementation(const problem_t& problem) {
   const primitive_desc_t& pd = problem.pd;
-  if (utils::one_of(pd.kind(), primitive_kind::reorder, primitive_kind::sum)) return DNNL_X64;
-  primitive_desc_iterator_t others(problem.engine, pd.op_desc(), pd.attr(), nullptr, /* ours */ 0);
-  return others.is_initialized() && ++others != others.end() && is_tuned((*others)->name());
+  if (!utils::one_of(pd.kind(), primitive_kind::reorder, primitive_kind::sum)) {
+    primitive_desc_iterator_t others(problem.engine, pd.op_desc(), pd.attr(), nullptr,
+                                     /* ours */ 0);
+    return others.is_initialized() && ++others != others.end() ? (*others)->name() : "";
+  }
+  std::vector<const memory_desc_t*> sources;
+  for (int i = 0; i < pd.n_inputs(); ++i) sources.push_back(pd.src_md(i));
+  dnnl_primitive_desc_t other = nullptr;
+  is_asking = true;
+  if (pd.kind() == primitive_kind::sum) {
+    const float* scales = static_cast<const sum_pd_t&>(pd).scales();
+    dnnl_sum_primitive_desc_create(&other, problem.engine, pd.dst_md(), pd.n_inputs(), scales,
+                                   sources.data(), pd.attr());
+  } else {
+    dnnl_reorder_primitive_desc_create(&other, sources[0], problem.engine, pd.dst_md(),
+                                       problem.engine, pd.attr());
+  }
+  is_asking = false;
+  const std::string name = other ? other->impl()->name() : "";
+  dnnl_primitive_desc_destroy(other);
+  return name;
+}
+
+bool has_tuned_rival(const problem_t& problem) {
+  const std::string name = next_implementation(problem);
+  const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+  if (has("acl") || has("brg") || has("brdgmm")) return true;
+  if (!has("gemm")) return has("jit");
+  // Elsewhere than on x64 this GEMM is plain C++, whatever its name, and a convolution's is slow.
+  return DNNL_X64 &&
+         utils::one_of(problem.pd.kind(), primitive_kind::matmul, primitive_kind::inner_product);
 }
 
 }  // namespace
 
 void leave_to_faster(problem_t& problem, bool is_slow) {
-  if (!is_slow || !problem.is_ours() || !problem.engine) return;
-  problem.require(!has_tuned_rival(problem), "a later implementation is faster");
+  const bool may_leave = is_slow && problem.is_ours() && problem.engine;
+  problem.require(!is_asking && !(may_leave && has_tuned_rival(problem)),
+                  "a later implementation is faster");
 }
 
 bool is_narrow(const primitive_desc_t& pd) {
@@ -59,34 +86,30 @@ bool is_slow_product(const primitive_desc_t& pd, dim_t rows) {
 #endif
 }
 
-// Few filters do not pay for copying the patches, which x64's kernels avoid, and very few leave a
-// tile's lanes idle.
+// Few filters leave a tile's lanes idle, and few channels make x64's larger blocks count.
 bool is_slow_convolution(const convolution_pd_t& pd) {
-  const dim_t least_filters = pd.KD() * pd.KH() * pd.KW() == 1 ? 16 : DNNL_X64 ? 128 : 32;
-  return pd.OC() < least_filters * pd.G() ||
-         is_slow_product(pd, pd.MB() * pd.OD() * pd.OH() * pd.OW());
+  const dim_t channels = pd.IC() / pd.G(), filters = pd.OC() / pd.G();
+  const bool has_zero_points = !pd.attr()->zero_points_.has_default_values();
+  if (channels == 1 && filters == 1) return is_narrow(pd) || pd.attr()->post_ops_.len() > 1;
+  const bool is_pointwise = pd.KD() * pd.KH() * pd.KW() == 1;
+  return filters < (is_pointwise ? 16 : 32) || (DNNL_X64 && channels >= 16 && channels < 128) ||
+         has_zero_points || is_slow_product(pd, pd.MB() * pd.OD() * pd.OH() * pd.OW());
 }
 
 bool is_slow_deconvolution(const deconvolution_pd_t& pd) {
-  return pd.src_md()->data_type != data_type::f32;
+  return pd.OC() < 32 * pd.G() || (DNNL_X64 && pd.IC() < 128 * pd.G());
 }
-
-// x64's kernel takes a shorter way to erf.
-bool is_slow_eltwise(const eltwise_pd_t& pd) {
-  return is_narrow(pd) || (DNNL_X64 && pd.desc()->alg_kind == alg_kind::eltwise_gelu_erf);
-}
-
-bool is_slow_binary(const binary_pd_t& pd) { return is_narrow(pd); }
-bool is_slow_sum(const sum_pd_t& pd) { return is_narrow(pd); }
-bool is_slow_reorder(const reorder_pd_t& pd) { return false; }
 
 // We work on several short rows at once, and one alone takes as long as four.
 bool is_slow_softmax(const softmax_pd_t& pd) {
   return DNNL_X64 && pd.outer_size() * pd.inner_size() == 1 && pd.axis_size() < 512;
 }
 
-bool is_slow_on_images(const primitive_desc_t& pd) { return is_narrow(pd); }
-bool is_slow_recurrence(const rnn_pd_t& pd) { return is_narrow(pd); }
+// Keeping a NaN takes x64's maximum two more instructions.
+bool is_slow_pooling(const pooling_pd_t& pd) {
+  const memory_desc_wrapper src(pd.src_md());
+  return is_narrow(pd) || (DNNL_X64 && src.is_plain() && src.strides()[1] == 1);
+}
 
 }  // namespace pengdnn
 }  // namespace cpu

@@ -18,13 +18,8 @@ bool is_narrow(const primitive_desc_t& pd);
 bool is_slow_product(const primitive_desc_t& pd, dim_t rows);
 bool is_slow_convolution(const convolution_pd_t& pd);
 bool is_slow_deconvolution(const deconvolution_pd_t& pd);
-bool is_slow_eltwise(const eltwise_pd_t& pd);
-bool is_slow_binary(const binary_pd_t& pd);
-bool is_slow_sum(const sum_pd_t& pd);
-bool is_slow_reorder(const reorder_pd_t& pd);
 bool is_slow_softmax(const softmax_pd_t& pd);
-bool is_slow_on_images(const primitive_desc_t& pd);
-bool is_slow_recurrence(const rnn_pd_t& pd);
+bool is_slow_pooling(const pooling_pd_t& pd);
 
 }  // namespace pengdnn
 }  // namespace cpu
