@@ -17,12 +17,12 @@ def cache():
 def run():
     """Runs a program of the build on three threads, and shows every choice of implementation."""
     is_emulated = os.environ.get("ONEDNN_BUILD") == "arm"
-    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if is_emulated else []
+    emulator = ["qemu-aarch64"] if is_emulated else []
     threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
 
     def run(*command, verbose="dispatch"):
         logging = {"ONEDNN_VERBOSE": verbose, "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "0"}
-        environment = os.environ | threads | logging
+        environment = {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu", **os.environ} | threads | logging
         return subprocess.run(
             [*emulator, *command], env=environment, capture_output=True, text=True
         )

@@ -16,6 +16,10 @@ def _joined(sizes):
 class Cases(Random):
     """A method for each of benchdnn's drivers gives the options of one case."""
 
+    def __init__(self, seed, version):
+        super().__init__(seed)
+        self.version = version
+
     def matmul(self):
         batch = [self.randint(1, 3) for _ in range(self.choice([0, 0, 1, 2, 3]))]
         rank, (m, k, n) = len(batch) + 2, map(self._size, (70, 150, 100))
@@ -124,7 +128,8 @@ class Cases(Random):
         layouts = f"{self.choice(['abc', 'bac'])}:{self.choice(['any', 'abcde'])}:abc"
         sizes = f"l{self.randint(1, 3)}t{self.randint(1, 4)}mb{self._size(70)}sic{self._size(40)}"
         kind = f"--prop=FWD_I --alg={cell} --direction={way}"
-        return f"{kind} --tag={layouts} --trivial-strides=true {sizes}"
+        kind += f" --tag={layouts}" * (self.version != "3.4")  # Which has no such option.
+        return f"{kind} --trivial-strides=true {sizes}"
 
     def eltwise(self):
         shape = self._shape()
@@ -201,9 +206,10 @@ class Cases(Random):
         scales = "src:common:0.25", self.choice(["wei:common:0.5", "wei:per_oc"]), "dst:common:2"
         chosen = self.sample(scales, self.randint(0, 3) if "s8" in types else 0)
         chain = self._post_ops(rank, others=(*self.sample(_ELTWISE, 4), "sum:0.5", "prelu:per_oc"))
-        count = self.randint(0, 2) if shifts and "s8" in types else 0
-        points = "+".join(self.sample(["src:common:3", "dst:common:1"], count))
-        return f"--dt={types} --attr-scales={'+'.join(chosen)} --attr-zero-points={points} {chain}"
+        points = self.sample(["src:common:3", "dst:common:1"], self.randint(0, 2))
+        if shifts and points and "s8" in types:
+            chain += f" --attr-zero-points={'+'.join(points)}"
+        return f"--dt={types} --attr-scales={'+'.join(chosen)} {chain}"
 
     def _post_ops(self, rank, others, kinds=None):
         binary = [

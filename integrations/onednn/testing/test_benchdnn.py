@@ -48,10 +48,12 @@ def test_what_is_left_for_speed_goes_to_a_tuned_kernel(own):
 
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_random_cases(benchdnn, driver):
-    make = getattr(Cases(driver), driver)
+    make = getattr(Cases(driver, benchdnn.version), driver)
     # Some of oneDNN's own kernels give wrong results on such odd cases, or crash.
     ours_alone = "--skip-impl=ref,jit,brg,brdgmm,gemm,simple,acl,any"
-    cases = benchdnn.results(driver, [f"{ours_alone} {make()}" for _ in range(min(MOST_CASES, 300))])
+    cases = benchdnn.results(
+        driver, [f"{ours_alone} {make()}" for _ in range(min(MOST_CASES, 300))]
+    )
     assert [case for case in cases if case.is_ours and case.has_failed] == []
     assert sum((c.ran and c.is_ours) or c.reason == SLOWER for c in cases) >= len(cases) / 5
 

@@ -67,10 +67,10 @@ def test_a_row(benchdnn, primitive):
         options = (
             f"--{driver} -v5 {types} {laid_out.format(*LAYOUTS[layout])} {attribute} {problem}"
         )
-        printed = benchdnn.run(benchdnn.program, *options.split()).stdout
-        return "implementation: pengdnn:" in printed and bool(
-            re.search("0:(PASSED|MISTR)", printed)
-        )
+        printed = benchdnn.run(benchdnn.program, *options.split(), verbose="profile_exec").stdout
+        # Some drivers take an option and do nothing with it.
+        is_set = "--attr" not in attribute or re.search(r"exec,cpu,.*,attr-", printed)
+        return is_set and re.search("(?s)implementation: pengdnn:.*0:(PASSED|MISTR)", printed)
 
     taken = [
         {kind for kind in TYPES if is_ours(kind)},

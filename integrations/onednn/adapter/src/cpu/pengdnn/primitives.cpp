@@ -3,6 +3,7 @@
 #include "common/verbose.hpp"
 #include "cpu/pengdnn/late.hpp"
 #include "cpu/pengdnn/problem.hpp"
+#include "cpu/pengdnn/rivals.hpp"
 
 namespace dnnl {
 namespace impl {
@@ -12,6 +13,7 @@ namespace {
 
 template <typename pd_t>
 status_t initialise(pd_t& pd, engine_t* engine) {
+  if (is_asking_for_a_rival()) return status::unimplemented;
   const auto describe = [](problem_t& problem) {
     static_cast<pd_t&>(problem.pd).describe(problem);
   };

@@ -13,7 +13,6 @@ namespace cpu {
 namespace pengdnn {
 namespace {
 
-// Reorder and sum have no iterator that could skip us, so we decline while asking for theirs.
 thread_local bool is_asking = false;
 
 // It asks oneDNN's own list, which differs with the version, the CPU and the build's options.
@@ -54,10 +53,11 @@ bool has_tuned_rival(const problem_t& problem) {
 
 }  // namespace
 
+bool is_asking_for_a_rival() { return is_asking; }
+
 void leave_to_faster(problem_t& problem, bool is_slow) {
-  const bool may_leave = is_slow && problem.is_ours() && problem.engine;
-  problem.require(!is_asking && !(may_leave && has_tuned_rival(problem)),
-                  "a later implementation is faster");
+  if (!is_slow || !problem.is_ours() || !problem.engine) return;
+  problem.require(!has_tuned_rival(problem), "a later implementation is faster");
 }
 
 bool is_narrow(const primitive_desc_t& pd) {

@@ -11,6 +11,8 @@ namespace pengdnn {
 
 // Declines a slow problem, but only if the implementation that would get it is a tuned one.
 void leave_to_faster(problem_t& problem, bool is_slow);
+// Reorder and sum have no iterator that could skip us, so we must decline while that is asked.
+bool is_asking_for_a_rival();
 
 // Whether the source or the destination is not f32. A JIT kernel converts in the same pass.
 bool is_narrow(const primitive_desc_t& pd);
