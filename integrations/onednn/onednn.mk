@@ -12,7 +12,8 @@ ONEDNN_TARGET = $$($(HOST_TARGET))
 
 ifeq ($(ONEDNN_BUILD),arm)
 ONEDNN_TARGET = sve256
-onednn-build test-onednn: export CXX = $(ARM_CXX)
+# Not exported, or the prerequisites would install a runtime for the wrong CPU.
+ONEDNN_CXX = CXX=$(ARM_CXX)
 test-onednn: export QEMU_CPU ?= neoverse-n1
 test-onednn: export ONEDNN_CASES ?= 30
 else ifneq ($(filter-out jit threadpool,$(ONEDNN_BUILD)),)
@@ -22,11 +23,12 @@ endif
 .PHONY: onednn-build test-onednn bench-onednn
 
 onednn-build: $(INSTALLED) | $(if $(filter arm,$(ONEDNN_BUILD)),arm-tools)
-	$(BIN)/pengdnn build-lib -o "$(ONEDNN_CACHE)/pengdnn" --target $(ONEDNN_TARGET)
+	$(ONEDNN_CXX) $(BIN)/pengdnn build-lib -o "$(ONEDNN_CACHE)/pengdnn" --target $(ONEDNN_TARGET)
 	integrations/onednn/testing/build.sh "$(ONEDNN_CACHE)" "$(ONEDNN_SOURCE)"
 
 test-onednn: onednn-build | arm-tools
-	$(BIN)/pytest --capture=no integrations/onednn/testing $(if $(ONEDNN_BUILD),-k 'not test_builds')
+	$(ONEDNN_CXX) $(BIN)/pytest --capture=no integrations/onednn/testing \
+	  $(if $(ONEDNN_BUILD),-k 'not test_builds')
 
 bench-onednn: onednn-build | $(ONEDNN_ROOT)
 	$(BIN)/python -m benchmarks.onednn_adapter

@@ -60,6 +60,7 @@ def documented(primitive):
 @pytest.mark.parametrize("primitive", PRIMITIVES)
 def test_a_row(benchdnn, primitive):
     driver, typed, laid_out, problem = PRIMITIVES[primitive]
+    name = primitive.lower().replace(" ", "_")
 
     def is_ours(kind="f32", layout="plain", attribute=""):
         is_byte = kind in ("s8", "u8")
@@ -69,7 +70,7 @@ def test_a_row(benchdnn, primitive):
         )
         printed = benchdnn.run(benchdnn.program, *options.split(), verbose="profile_exec").stdout
         # Some drivers take an option and do nothing with it.
-        is_set = "--attr" not in attribute or re.search(r"exec,cpu,.*,attr-", printed)
+        is_set = "--attr" not in attribute or re.search(rf"exec,cpu,{name},.*,attr-", printed)
         return is_set and re.search("(?s)implementation: pengdnn:.*0:(PASSED|MISTR)", printed)
 
     taken = [
