@@ -15,6 +15,7 @@ from pengdnn.ir import Builder
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import symbol
 from pengdnn.native._runtime import Executable
+from pengdnn.passes import wide_copies
 from pengdnn.precision import rows
 from pengdnn.precision.answers import Answer, Call
 from pengdnn.precision.host import Region
@@ -116,7 +117,9 @@ def lowering_to(precision, max_error, *targets):
 def test_what_the_limit_allows_becomes_narrow(precision, extensions):
     lowering = lowering_to(precision, 0.02, replace(TARGETS["avx512"], extensions=extensions))
     parts = {part.name: part for part in lowering.report()}
-    assert [name for name, part in parts.items() if part.precision != precision] == ["loud"]
+    found = {name: part.precision for name, part in parts.items()}
+    assert found == {"table": precision, "loud": "f32", "w1": precision, "w2": "bf16"}
+    assert parts["w2"].bytes_after == 1.5 * WEIGHTS["w2"].nbytes
     assert parts["w1"].int8_activations == (precision == "int8")
     assert parts["w1"].bf16_activations == (precision == "bf16" and bool(extensions))
 
@@ -124,6 +127,15 @@ def test_what_the_limit_allows_becomes_narrow(precision, extensions):
     assert rows.narrowed(WEIGHTS["table"], table.dtype, np).nbytes == parts["table"].bytes_after
     scores = scores_of(lowering, host_target())
     assert 5e-4 < np.abs(scores - expected(IDS)).max() < 0.02
+
+
+@pytest.mark.usefixtures("our_kernel_runs")
+def test_layers_too_large_for_a_cache_have_only_bytes(monkeypatch):
+    monkeypatch.setattr(wide_copies, "MOST_COPIED_WEIGHTS", WEIGHTS["w1"].size)
+    lowering = lowering_to("int8", 0.02, TARGETS["neon"])
+    layers = [(p.precision, p.bytes_after) for p in lowering.report() if p.kind == "layer"]
+    assert layers == [("int8", WEIGHTS[name].size) for name in ("w1", "w2")]
+    assert 5e-4 < np.abs(scores_of(lowering, host_target()) - expected(IDS)).max() < 0.02
 
 
 def scores_of(lowering, target):

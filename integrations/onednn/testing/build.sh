@@ -22,7 +22,8 @@ install --compare --mode 644 "$here"/{quick_build.cmake,half_types.cpp,quick_reo
 case ${ONEDNN_BUILD:-} in
   jit) choice=(-DONEDNN_ENABLE_GEMM_KERNELS_ISA=NONE) ;;
   arm) choice=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
-    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_FIND_ROOT_PATH=/usr/aarch64-linux-gnu) ;;
+    -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+    -DCMAKE_FIND_ROOT_PATH=/usr/aarch64-linux-gnu) ;;
   threadpool) choice=(-DDNNL_TARGET_ARCH=ARCH_GENERIC -DDNNL_CPU_RUNTIME=THREADPOOL) ;;
   *) choice=(-DDNNL_TARGET_ARCH=ARCH_GENERIC) ;;
 esac

@@ -5,7 +5,7 @@ from pengdnn.ir.graph import Check, Graph, Output
 from pengdnn.ir.ops.elementwise import Constant, Map, TakesPostOps
 from pengdnn.ir.ops.joins import Assembly, Concat, Repeat, Store
 from pengdnn.ir.ops.lookups import Gather
-from pengdnn.ir.ops.products import MatMul, Packed, RectifiedMatMul
+from pengdnn.ir.ops.products import MatMul, Packed, RectifiedMatMul, WithWideCopy
 from pengdnn.ir.ops.reductions import Reduce, Softmax
 from pengdnn.ir.ops.sources import Input, Iota, Result
 from pengdnn.ir.ops.views import Assume, Expand, Reshape, Slice, Transpose
@@ -43,5 +43,6 @@ __all__ = [
     "Unsupported",
     "Value",
     "ViewOp",
+    "WithWideCopy",
     "in_order",
 ]

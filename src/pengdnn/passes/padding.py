@@ -21,6 +21,7 @@ from pengdnn.passes.rewriting import Rewriter
 
 # With fewer elements at a position, a call for each sequence costs more than it leaves out.
 _LEAST_ELEMENTS = 8
+_COSTLY = ir.MatMul, ir.RectifiedMatMul, ir.WithWideCopy, Attention, Loop
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def without_padding(graph: Graph) -> Graph:
     values, build, made = graph.values(), Rewriter(), dict[Value, Value]()
     needs, useful = _needs(graph, build), set[Value]()
     for value, need in needs.items():
-        if need and isinstance(value.op, ir.MatMul | ir.RectifiedMatMul | Attention | Loop):
+        if need and isinstance(value.op, _COSTLY):
             useful.update(need.readers)
     if not useful:
         return graph

@@ -27,6 +27,7 @@ from pengdnn.passes.rewriting import Rule, rewrite_graph
 from pengdnn.passes.savings import SAVINGS
 from pengdnn.passes.siblings import merge_siblings
 from pengdnn.passes.unify import unify_sizes
+from pengdnn.passes.wide_copies import with_wide_copies
 from pengdnn.targets import Target
 
 Pass = Callable[[Graph], Graph]
@@ -65,6 +66,7 @@ def passes_for(target: Target) -> dict[str, Pass]:
         **layouts,
         "ranked products": _rules(rank_while_multiplying),
         "zeros after ReLU": _rules(partial(skip_zeros_after_relu, target=target)),
+        "wide copies": with_wide_copies,
         "padding": without_padding,
     }
 

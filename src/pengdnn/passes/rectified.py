@@ -47,7 +47,7 @@ def _rectified_share(value: Value) -> float:
 
 
 def _share_of_term(formula: Formula, position: int, inputs: Sequence[Value]) -> float:
-    """A product with a weight, as with a quantized layer's factors, keeps the zeros."""
+    """A product with a weight, such as a quantized layer's factors, keeps the zeros."""
     match formula.terms[position]:
         case Apply("relu" | "relu6"):
             return 1

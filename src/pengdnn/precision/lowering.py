@@ -37,7 +37,7 @@ class Part:
     int8_activations: bool
     bytes_before: int
     bytes_after: int
-    """A table's stored size, or a layer's packed size."""
+    """A table's stored size, or a layer's packed size with any f32 copy."""
     reason: str
     """Why it stays in f32, if it does."""
     bf16_activations: bool = False
@@ -118,10 +118,16 @@ class Lowering:
         for table in {each.name: each for each in (*self._parts.tables, *self.tables)}.values():
             part = kept("table", table.name, table.shape, _SENSITIVE)
             yield narrow(part, table.dtype, table.narrow_shape) if table in self.tables else part
-        for layer in self._parts.forms:
-            part = kept("layer", layer.name, layer.shape, _SENSITIVE)
-            if form := self._forms.get(layer):
-                part = narrow(part, self._parts.dtype, layer.shape)
+        regions = zip(self._parts.graphs, self._parts.layers, strict=True)
+        homes = {layer: graph for graph, layers in regions for layer in layers}
+        for layer, graph in homes.items():
+            part, dtype = kept("layer", layer.name, layer.shape, _SENSITIVE), self._parts.dtype
+            if (form := self._forms.get(layer)) is Form.WEIGHTS:
+                part = narrow(part, rewrite.weights_dtype(graph, dtype), layer.shape)
+                copy = part.bytes_before * rewrite.has_wide_copies(graph)
+                part = replace(part, bytes_after=part.bytes_after + copy)
+            elif form:
+                part = narrow(part, dtype, layer.shape)
             rounded = part.precision if form is Form.ACTIVATIONS_TOO else None
             yield replace(
                 part,

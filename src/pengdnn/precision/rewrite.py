@@ -15,6 +15,7 @@ from pengdnn.kernels.gemm.multipliers import HalfSums
 from pengdnn.kernels.lookups.pooled import Pooling
 from pengdnn.passes.rectified import is_rectified
 from pengdnn.passes.rewriting import Rewriter
+from pengdnn.passes.wide_copies import are_few
 from pengdnn.precision.gate import PRECISIONS
 from pengdnn.precision.readings import READINGS
 from pengdnn.precision.rows import BYTE_LIMIT, NIBBLES, stored_width
@@ -85,6 +86,16 @@ def forms_for(layer: Value, dtype: DType, targets: Collection[Target]) -> list[F
     return list(Form) if is_faster else [Form.NOTHING, Form.WEIGHTS]
 
 
+def has_wide_copies(graph: Graph) -> bool:
+    """Whether its layers with narrow weights alone will also hold them in f32."""
+    return are_few(layer.operands[1] for layer in layers_of(graph))
+
+
+def weights_dtype(graph: Graph, dtype: DType) -> DType:
+    """Beside f32 activations. In a cache, widening bytes costs more than their size saves."""
+    return DType.BF16 if dtype is DType.I8 and has_wide_copies(graph) else dtype
+
+
 def table_dtypes(width: int, precision: str) -> list[DType]:
     """The types worth having for a table, the smallest last."""
     if (dtype := PRECISIONS[precision]) is not DType.I8:
@@ -130,6 +141,7 @@ class _Lowerer(Rewriter):
         super().__init__()
         self.half_sums = half_sums
         self.source, self.dtype, self.layers = graph, dtype, layers_of(graph)
+        self.alone = weights_dtype(graph, dtype)
         self.starts = [0, *accumulate(weights_shape(layer)[0] for layer in self.layers)]
         self.ranges = self.input("ranges", DType.F32, (self.starts[-1],), is_weight=True)
 
@@ -162,8 +174,8 @@ class _Lowerer(Rewriter):
             return self.matmul(a, w)
         if self.dtype is DType.BF16 and form is Form.ACTIVATIONS_TOO:
             return self.matmul(self.cast(a, self.dtype), self.cast(w, self.dtype))
-        if self.dtype.is_float and form is Form.WEIGHTS:
-            return self.matmul(a, self.cast(w, self.dtype))
+        if self.alone.is_float and form is Form.WEIGHTS:
+            return self.matmul(a, self.cast(w, self.alone))
         a, w = self._balanced(a, w, self.slice(self.ranges, 0, self.starts[index], w.shape[0]))
         w, column_scales = self._scaled(w, 0)
         if form is Form.WEIGHTS:

@@ -21,6 +21,7 @@ from pengdnn.jit.size import (
     typical,
 )
 from pengdnn.kernels.gemm import Gemm
+from pengdnn.kernels.gemm.either import Either
 from pengdnn.kernels.reductions.best import Best
 from pengdnn.kernels.sequences.prefixes import OverPrefixes
 from pengdnn.kernels.sequences.steps import Steps
@@ -46,7 +47,8 @@ class Grain:
 
 
 def grain_of(work: LoweredStage, target: Target) -> Grain:
-    products = [k for k in work.kernels if isinstance(k, Gemm)]
+    kernels = (k.wide if isinstance(k, Either) else k for k in work.kernels)
+    products = [k for k in kernels if isinstance(k, Gemm)]
     empty, one = (typical(cycles(work.segments, items, target)) for items in (0, 1))
     each = max(one - empty, 1)
     step: Size

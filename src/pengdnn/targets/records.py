@@ -87,7 +87,11 @@ _AVX2_TUNING = Tuning.of(
             "short_tiles_in_share": 10,
             "least_shared_cycles": 6000,  # On two cores.
         },
-        _ZEN_2: {"least_prefetched_l2s": 8, "skips_zeros_below": 65},
+        _ZEN_2: {
+            "least_prefetched_l2s": 8,
+            "skips_zeros_below": 65,
+            "most_rows_on_narrow_weights": 2,
+        },
         _GUESS: {
             "one_row_vectors": 8,
             "thin_rows": 4,

@@ -21,6 +21,7 @@ ALLOWED: dict[str, Sequence[int]] = {
     "panels_in_l2": range(1, 257),
     "least_prefetched_depth": range(1, 1_000_001),
     "skips_zeros_below": range(101),
+    "most_rows_on_narrow_weights": range(1025),
     "bag_ids_ahead": range(1, 1025),
     "gather_prefetched_lines": range(1, 65),
     "fork_cycles": _CYCLES,

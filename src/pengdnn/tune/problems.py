@@ -20,6 +20,7 @@ _BATCH = symbol("batch")
 _TABLE_FLOATS = 1 << 25  # More than the last cache of most servers gives one core.
 _SETS_OF_IDS = 256
 NONZERO_PERCENTAGES = range(15, 90, 10)
+FEW_ROWS = 1, 2, 3, 4, 8, 16, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,14 @@ def rectified_layer(k: int = 640, n: int = 384, rows: int = 96) -> Problem:
     graph = build.graph(build.matmul(x, build.input("w", DType.F32, (k, n), True)))
     cases = _cases(lambda share: [*inputs(share)], "{}% set", NONZERO_PERCENTAGES)
     return Problem("A layer after a ReLU", graph, (_floats(k, n),), cases)
+
+
+def narrow_layer(k: int = 896, n: int = 768) -> Problem:
+    build = Builder()
+    x, w = build.input("x", DType.F32, (_BATCH, k)), build.input("w", DType.F32, (k, n), True)
+    graph = build.graph(build.matmul(x, build.cast(w, DType.BF16)))
+    cases = _cases(lambda rows: [_floats(rows, k)], "batch {}", FEW_ROWS)
+    return Problem("A layer on bf16 weights", graph, (_floats(k, n),), cases)
 
 
 def lookups(width: int, ids: tuple[int, ...]) -> Problem:

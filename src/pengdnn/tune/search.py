@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from statistics import geometric_mean
 
 from pengdnn.measure.timing import by_turn, speed_up
 from pengdnn.targets import Target
-from pengdnn.tune.problems import NONZERO_PERCENTAGES, Problem
+from pengdnn.tune.problems import FEW_ROWS, NONZERO_PERCENTAGES, Problem
 
 Numbers = Mapping[str, int]
 
@@ -59,15 +60,28 @@ def best_choice(
 def zeros_worth_skipping(problem: Problem, target: Target) -> Finding:
     """Times skipping against the plain tiles, and finds the share of nonzeros where they meet."""
     name = "skips_zeros_below"
-    never, always = (with_numbers(target, {name: limit}) for limit in (0, 100))
-    gains = {
-        case: _case_speeds(problem, case, never, [always], _FINAL_TURNS)[0]
-        for case in problem.cases
-    }
+    gains = _always_over_never(problem, target, name, 100)
     wins = len([gain for gain in gains.values() if gain > 1])
     step, first = NONZERO_PERCENTAGES.step, NONZERO_PERCENTAGES.start
     limit = first - step // 2 + wins * step if wins else 0
     return Finding("Skipping zeros", {name: target.tuning.skips_zeros_below}, {name: limit}, gains)
+
+
+def rows_that_gain_from_narrow_weights(problem: Problem, target: Target) -> Finding:
+    name = "most_rows_on_narrow_weights"
+    gains = _always_over_never(problem, target, name, max(FEW_ROWS))
+    wins = len([*takewhile(lambda gain: gain > 1, gains.values())])
+    before, after = target.tuning.most_rows_on_narrow_weights, (0, *FEW_ROWS)[wins]
+    return Finding("Rows on narrow weights", {name: before}, {name: after}, gains)
+
+
+def _always_over_never(problem: Problem, target: Target, name: str, most: int) -> dict[str, float]:
+    """For each case, the speed with a threshold at `most`, over that with it at 0."""
+    never, always = (with_numbers(target, {name: limit}) for limit in (0, most))
+    return {
+        case: _case_speeds(problem, case, never, [always], _FINAL_TURNS)[0]
+        for case in problem.cases
+    }
 
 
 def spelled(numbers: Numbers) -> str:

@@ -17,6 +17,7 @@ from pengdnn.tune.search import (
     Finding,
     Numbers,
     best_choice,
+    rows_that_gain_from_narrow_weights,
     speeds,
     with_numbers,
     zeros_worth_skipping,
@@ -48,6 +49,8 @@ def tune(base: str, start: Target, progress: Callable[[str], None]) -> Outcome:
             tuner.tune_products(dense)
         progress("Measuring: skipping zeros")
         tuner.adopt(zeros_worth_skipping(rectified, tuner.target))
+        progress("Measuring: narrow weights")
+        tuner.adopt(rows_that_gain_from_narrow_weights(problems.narrow_layer(), tuner.target))
         tuner.choose("Ids fetched ahead", bags, _each("bag_ids_ahead", 4, 8, 16, 32, 64))
         tuner.choose(
             "Lines of a row fetched", lookups, _each("gather_prefetched_lines", 1, 2, 4, 8)

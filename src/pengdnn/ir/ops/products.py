@@ -9,9 +9,10 @@ from pengdnn.ir.value import Axes, Op, Tile, Type, Value, expect, with_size
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, product
 from pengdnn.kernels.gemm import FMA, SUMS, Gemm, Multiplier, Pack, ThinGemm
+from pengdnn.kernels.gemm.either import Either
 from pengdnn.kernels.gemm.multipliers import HalfSums
 from pengdnn.kernels.gemm.skipping import SkippingGemm
-from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Kernel
+from pengdnn.kernels.kernel import FIRST_UNIT, LAST_UNIT, Divisible, Kernel
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,38 @@ class RectifiedMatMul(TakesPostOps):
             tile.out, a, b, True, tuple(rest), self.formula, None, FIRST_UNIT, LAST_UNIT, is_finite
         )
         yield replace(gemm, workspace=tile.workspace(gemm.workspace_words(tile.target)))
+
+
+@dataclass(frozen=True)
+class WithWideCopy(Op):
+    """A layer on packed narrow weights. Its last operand is the same numbers, packed in f32."""
+
+    inner: MatMul | RectifiedMatMul
+
+    def infer(self, *operands: Value) -> Type:
+        return self.inner.infer(*operands[:-1])
+
+    def verify(self, value: Value) -> None:
+        self.inner.verify(self._own(value))
+        expect(value.operands[-1].shape == value.operands[1].shape, "both are packed alike")
+
+    def operand_axes(self, value: Value, axis: int, items: Size) -> Axes | None:
+        axes = self.inner.operand_axes(self._own(value), axis, items)
+        return axes and [*axes, None]
+
+    def multiply_adds(self, value: Value) -> Size:
+        return self.inner.multiply_adds(self._own(value))
+
+    def lower(self, tile: Tile) -> Iterator[Kernel]:
+        a, weights, *rest, copy = tile.operands
+        (narrow,), (wide,) = (
+            self.inner.lower(replace(tile, operands=(a, b, *rest))) for b in (weights, copy)
+        )
+        assert isinstance(narrow, Divisible) and isinstance(wide, Divisible)
+        yield Either(tile.out, narrow, wide)
+
+    def _own(self, value: Value) -> Value:
+        return replace(value, op=self.inner, operands=value.operands[:-1])
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def int8(tmp_path_factory):
 
 def test_int8_shrinks_tables_and_keeps_scores(int8):
     source, pair = int8
-    assert forms(pair.report) == {"table": "int8", "bias": "f16", "w1": "int8+", "w2": "int8"}
+    assert forms(pair.report) == {"table": "int8", "bias": "f16", "w1": "int8+", "w2": "bf16"}
     assert stored_bytes(source) > 3 * stored_bytes(pair.path)
     assert 1e-4 < pair.report.max_abs_error < 0.03
     assert pair.report.outputs[0].rank_correlation > 0.999
@@ -200,7 +200,10 @@ def test_a_keras_export_keeps_its_other_functions(tmp_path):
     model.export(tmp_path / "model", verbose=False)
     ids = np.arange(-2, 50)
     pair = optimized(tmp_path / "model", {"ids": ids}, precision="int8")
-    assert set(forms(pair.report).values()) == {"int8"}
+    assert {(p.kind, p.precision) for p in pair.report.parts} == {
+        ("table", "int8"),
+        ("layer", "bf16"),
+    }
     loaded, expected = tf.saved_model.load(pair.path), model(ids)
     assert loaded.variables[0].dtype == tf.int8
     for actual in (
@@ -225,7 +228,7 @@ def test_a_tf1_graph_with_lookups_of_lists(precision, limit, tmp_path):
         v1.saved_model.simple_save(session, str(tmp_path / "model"), {"ids": ids}, {"y": y})
     given = {"ids": request(50)["ids"]}
     pair = optimized(tmp_path / "model", given, precision=precision, max_error=limit)
-    assert forms(pair.report) == {"table": precision, "w": "int8"}
+    assert forms(pair.report) == {"table": precision, "w": "bf16"}
     assert_near(pair, given, limit)
     (eager,) = (
         tf.saved_model.load(pair.path)
@@ -257,7 +260,7 @@ def test_only_a_class_that_the_scores_decide_may_change(tmp_path):
 
     source = export(tmp_path, model, {"x": SPECS["x"]}, [shown, hidden])
     report = optimized(source, {"x": floats(3000, 3)}, precision="int8").report
-    assert forms(report) == {"shown": "int8", "hidden": "f32"}
+    assert forms(report) == {"shown": "bf16", "hidden": "f32"}
     assert [change.changed > 0 for change in report.outputs] == [True, True, False]
 
 
