@@ -38,6 +38,15 @@ def indices(code: Code, shape: Shape) -> Iterator[Shape]:
             yield (first, *rest)
 
 
+def even_pieces(code: Code, length: int, most: int) -> Iterator[tuple[Size, int]]:
+    """Covers a length with the fewest pieces, as (start, count). Counts differ by one at most."""
+    count, longer = divmod(length, max(-(-length // most), 1))
+    middle = longer * (count + 1)
+    for begin, end, step in (0, middle, count + 1), (middle, length, max(count, 1)):
+        for start in code.loop(begin, end, step):
+            yield start, step
+
+
 def strips(code: Code, length: Size, unroll: int = 1) -> Iterator[list[tuple[Size, Size]]]:
     """Covers a length with groups of at most `unroll` vectors, each given as (start, count)."""
     lanes = code.target.lanes

@@ -9,6 +9,7 @@ from pengdnn.jit.size import Size, ceil_div, minimum
 from pengdnn.kernels.gemm.blocking import Blocking
 from pengdnn.kernels.gemm.multipliers import FMA
 from pengdnn.kernels.gemm.tile import KBlock, Panels
+from pengdnn.kernels.loops import even_pieces
 from pengdnn.kernels.view import CACHE_LINE, View
 
 
@@ -84,11 +85,10 @@ def _takes_tall_tiles(block: KBlock, columns: Size) -> bool:
 def _tall_tiles(code: Code, row: Size, end: Size, mr: int) -> Iterator[tuple[Size, int]]:
     """Each tile's first row and height. A known count is cut evenly; any other is whole MRs."""
     if isinstance(count := end - row, int):
-        height, taller = divmod(count, -(-count // (2 * mr)))
-        middle, heights = row + taller * (height + 1), (height + 1, height)
-    else:
-        middle, heights = code.let(end - count % (2 * mr)), (2 * mr, mr)
-    for top, bottom, rows in (row, middle, heights[0]), (middle, end, heights[1]):
+        yield from ((row + first, rows) for first, rows in even_pieces(code, count, 2 * mr))
+        return
+    middle = code.let(end - count % (2 * mr))
+    for top, bottom, rows in (row, middle, 2 * mr), (middle, end, mr):
         for first in code.loop(top, bottom, rows):
             yield first, rows
 

@@ -20,7 +20,7 @@ from pengdnn.jit.vector import Variable, Vec, constant
 from pengdnn.kernels.elementwise.mapping import Elementwise
 from pengdnn.kernels.formula import Formula
 from pengdnn.kernels.kernel import Divisible
-from pengdnn.kernels.loops import Spot, indices
+from pengdnn.kernels.loops import Spot, even_pieces, indices
 from pengdnn.kernels.view import View
 from pengdnn.targets import Target
 
@@ -30,6 +30,7 @@ _LOWEST = -(2 - 2**-23) * 2**127
 _KEYS_IN_A_BLOCK = 128
 """The order of the sums follows from it, so it is the same for every CPU."""
 _MOST_TILE_ROWS = 8  # Each takes a register for its address.
+_ROWS_OF_WEIGHTS = _KEYS_IN_A_BLOCK + _MOST_TILE_ROWS
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Attend(Divisible):
 
     @staticmethod
     def workspace_words(target: Target, depth: Size, value_depth: Size) -> Size:
-        return (depth + _KEYS_IN_A_BLOCK + value_depth) * _vectors(target) * target.lanes
+        return (depth + _ROWS_OF_WEIGHTS + value_depth) * _vectors(target) * target.lanes
 
     def units(self, target: Target) -> Size:
         return ceil_div(self.out.shape[-2], _vectors(target) * target.lanes)
@@ -122,7 +123,7 @@ class _Block:
     def __post_init__(self) -> None:
         code, count, lanes = self.code, self.out.shape[0], self.code.target.lanes
         self.weighting, self.width = self.kernel.weighting, self.vectors * lanes
-        depths = self.queries.shape[1], _KEYS_IN_A_BLOCK, self.values.shape[1]
+        depths = self.queries.shape[1], _ROWS_OF_WEIGHTS, self.values.shape[1]
         starts = 0, depths[0], depths[0] + depths[1]
         self.turned, self.weights, self.sums = (
             replace(self.kernel.workspace, shape=(depth, count), strides=(self.width, 1)).slice(
@@ -131,6 +132,7 @@ class _Block:
             for start, depth in zip(starts, depths, strict=True)
         )
         self.peaks, self.totals = ([Variable(code) for _ in range(self.vectors)] for _ in range(2))
+        self.is_one_block = less(self.keys.shape[0], _KEYS_IN_A_BLOCK + 1) is True
         # A vector that starts past the last query repeats that one.
         self.firsts = [code.let(minimum(i * lanes, count - 1)) for i in range(self.vectors)]
         self.counts = [code.let(minimum(count - first, lanes)) for first in self.firsts]
@@ -190,20 +192,27 @@ class _Block:
         for peak, total in zip(self.peaks, self.totals, strict=True):
             peak.set(constant(code, _LOWEST))
             total.set(constant(code, 0.0))
+        if self.is_one_block:
+            self._take(start, code.let(end - start))
+            return
         for row in code.loop(0, self.sums.shape[0]):
             self._store(self.sums, row, [constant(code, 0.0)] * self.vectors)
         for first in code.loop(start, end, _KEYS_IN_A_BLOCK):
-            count = code.let(minimum(end - first, _KEYS_IN_A_BLOCK))
-            self._multiply_by_keys(first, count)
-            self._mix(first, count, self._weigh(first, count))
+            self._take(first, code.let(minimum(end - first, _KEYS_IN_A_BLOCK)))
+
+    def _take(self, first: Size, count: Size) -> None:
+        self._multiply_by_keys(first, count)
+        self._mix(first, count, self._weigh(first, count))
 
     def _multiply_by_keys(self, first: Size, count: Size) -> None:
-        """The last tile repeats the last key, and its surplus rows are never read."""
-        code, rows = self.code, self._tile_rows(_KEYS_IN_A_BLOCK)
-        zeros = [constant(code, 0.0)] * self.vectors
-        for top in code.loop(0, count, rows):
-            keys = (first + minimum(top + i, count - 1) for i in range(rows))
-            starts = [code.pin(self.keys.pointer(code, [key])) for key in keys]
+        """Of an unknown count, the last tile repeats the last key in rows that are never read."""
+        code, zeros = self.code, [constant(self.code, 0.0)] * self.vectors
+        for top, rows in self._tiles(count):
+            keys = (
+                top + i if isinstance(count, int) else minimum(top + i, count - 1)
+                for i in range(rows)
+            )
+            starts = [code.pin(self.keys.pointer(code, [first + key])) for key in keys]
             depth, step = self.keys.shape[1], self.keys.strides[1]
             tile = self._tile(starts, step, self.turned, depth, lambda _: zeros)
             for i, scores in enumerate(tile):
@@ -238,29 +247,28 @@ class _Block:
             weights = evaluated(weighting.after, weights, key) if weighting.after else weights
             self._store(self.weights, key, weights)
         for total, factor, part in zip(self.totals, factors, parts, strict=True):
-            total.set(total.get().fma(factor, part.get()))
+            total.set(part.get() if self.is_one_block else total.get().fma(factor, part.get()))
         return factors
 
     def _mix(self, first: Size, count: Size, factors: Sequence[Vec] | None) -> None:
-        code, depth = self.code, self.values.shape[1]
-        assert isinstance(depth, int)
+        code = self.code
 
         def earlier(top: Size, row: int) -> list[Vec]:
+            if self.is_one_block:
+                return [constant(code, 0.0)] * self.vectors
             sums = self._load(self.sums, top + row)
             return (
                 [x * factor for x, factor in zip(sums, factors, strict=True)] if factors else sums
             )
 
-        most = self._tile_rows(depth)
-        whole = depth // most * most
-        for start, stop, rows in (0, whole, most), (whole, depth, max(depth - whole, 1)):
-            for top in code.loop(start, stop, rows):
-                origin = code.pin(self.values.pointer(code, [first, top]))
-                starts = [origin + i * self.values.strides[1] for i in range(rows)]
-                step = self.values.strides[0]
-                tile = self._tile(starts, step, self.weights, count, partial(earlier, top))
-                for i, sums in enumerate(tile):
-                    self._store(self.sums, top + i, sums)
+        assert isinstance(self.values.shape[1], int)
+        for top, rows in self._tiles(self.values.shape[1]):
+            origin = code.pin(self.values.pointer(code, [first, top]))
+            starts = [origin + i * self.values.strides[1] for i in range(rows)]
+            step = self.values.strides[0]
+            tile = self._tile(starts, step, self.weights, count, partial(earlier, top))
+            for i, sums in enumerate(tile):
+                self._store(self.sums, top + i, sums)
 
     def _normalise(self) -> None:
         totals = [total.get() for total in self.totals]
@@ -271,10 +279,13 @@ class _Block:
             pairs = zip(self._load(self.sums, row), scales, strict=True)
             self._store(self.sums, row, [x * scale for x, scale in pairs])
 
-    def _tile_rows(self, total: int) -> int:
-        """The most that the registers hold, or a few less if that divides the total."""
-        most = min((self.code.target.registers - self.vectors - 2) // self.vectors, _MOST_TILE_ROWS)
-        return next((rows for rows in range(most, most - 3, -1) if total % rows == 0), most)
+    def _tiles(self, count: Size) -> Iterator[tuple[Size, int]]:
+        """Each one's first row and height. Low tiles have too few sums to hide an FMA's latency."""
+        code = self.code
+        most = min((code.target.registers - self.vectors - 2) // self.vectors, _MOST_TILE_ROWS)
+        if isinstance(count, int):
+            return even_pieces(code, count, most)
+        return ((top, most) for top in code.loop(0, count, most))
 
     def _tile(
         self,
