@@ -19,7 +19,8 @@ void eltwise_t::pd_t::describe(problem_t& problem) {
 }
 
 void binary_t::pd_t::describe(problem_t& problem) {
-  leave_to_faster(problem, is_narrow(*this));
+  // 3.7's kernel for SVE takes a select, and gets it wrong.
+  leave_to_faster(problem, is_narrow(*this) && !is_select(desc_.alg_kind));
   attributes_t attributes(problem);
   problem.require(set_default_params() == status::success, no_default_layout);
   problem.flatten_if_blocked(dst_md_);
