@@ -40,8 +40,8 @@ class Gather(Kernel):
     def _prefetch(self, code: Code) -> None:
         """Prefetches the rows first, which keeps many more cache misses in flight than copying.
 
-        Fetching the next tile's rows from inside a product's loop was 12% slower on Zen 2: the
-        product slowed down and the copy gained nothing, probably as both miss the TLB.
+        Fetching or copying the next tile's rows inside a product's loop gains nothing on Zen 2,
+        even for fresh ids: the product stalls on each TLB miss. Fetching alone was 12% slower.
         """
         per_line = CACHE_LINE // self.table.dtype.itemsize
         reach = min(
