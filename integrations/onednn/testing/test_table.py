@@ -60,6 +60,8 @@ def documented(primitive):
 @pytest.mark.parametrize("primitive", PRIMITIVES)
 def test_a_row(benchdnn, primitive):
     driver, typed, laid_out, problem = PRIMITIVES[primitive]
+    if (benchdnn.version, driver) == ("3.4", "rnn"):
+        pytest.skip("this driver cannot choose layouts")
     name = primitive.lower().replace(" ", "_")
 
     def is_ours(kind="f32", layout="plain", attribute=""):
