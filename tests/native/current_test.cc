@@ -22,6 +22,17 @@ TEST(ASteadyReaderTakesNoReferenceAndAnIdleOneKeepsNothingAlive) {
   CHECK(first.use_count() == 1);
 }
 
+TEST(WhatAThreadDerivedGoesWithTheValue) {
+  Current<int, std::shared_ptr<int>> current;
+  using Lease = decltype(current)::Lease;
+  const auto derived = std::make_shared<int>(7);
+  Lease(current).Replace(std::make_shared<const int>(1));
+  Lease(current).own() = derived;
+  CHECK(Lease(current).own() == derived);
+  std::thread([&] { Lease(current).Replace(std::make_shared<const int>(2)); }).join();
+  CHECK(derived.use_count() == 1 && !Lease(current).own());
+}
+
 TEST(ReadersSeeEachReplacementWhole) {
   Current<std::vector<int>> current;
   Current<std::vector<int>>::Lease(current).Replace(std::make_shared<std::vector<int>>(9, 0));

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include "check.h"
+#include "runtime/code.h"
 
 namespace pengdnn::testing {
 namespace {
@@ -32,6 +33,15 @@ TEST(LoaderReadsWhatTheCompilerWrote) {
   CHECK(program.outputs[0].dims.size() == 1 && program.outputs[0].dims[0].word == 8);
   CHECK(program.outputs[0].name == "output 0" && !program.arguments[0].is_weight);
   CHECK(Program({Compiled("model-avx2")}, kAvx2).arguments[0].is_weight);
+}
+
+TEST(ProgramsWithOneImageShareItForAsLongAsEitherLives) {
+  auto first = MapCode("an image");
+  const auto second = MapCode("an image");
+  CHECK(first == second && first != MapCode("an imagE"));
+  first.reset();
+  CHECK(std::string_view(second.get(), 8) == "an image" && second.use_count() == 1);
+  CHECK(std::string_view(MapCode("an imagE").get(), 8) == "an imagE");
 }
 
 TEST(LoaderRefusesEveryTruncation) {

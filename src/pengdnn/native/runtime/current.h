@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <variant>
 #include <vector>
 
 #include "runtime/cost.h"
@@ -12,13 +13,20 @@
 namespace pengdnn {
 
 // One shared_ptr would have every core write to its count. So each thread keeps a copy in a slot of
-// its own, and only reads a version number that all share.
-template <class T>
+// its own, and only reads a version number that all share. The slot also has an `Own`, for what its
+// thread derives from the value, which starts afresh with each value.
+template <class T, class Own = std::monostate>
 class Current {
   struct alignas(128) Slot {
     std::atomic<bool> is_taken{false};
     uint64_t version = 0;
     std::shared_ptr<const T> value;
+    Own own;
+
+    void Hold(std::shared_ptr<const T> newer) {
+      own = Own();
+      value = std::move(newer);
+    }
   };
 
  public:
@@ -29,7 +37,7 @@ class Current {
       if (!slot_) slot_ = (spare_ = std::make_unique<Slot>()).get();
       if (slot_->version != owner.version_.load(std::memory_order_acquire)) {
         const std::lock_guard lock(owner.mutex_);
-        slot_->value = owner.value_;
+        slot_->Hold(owner.value_);
         slot_->version = owner.version_;
       }
     }
@@ -39,10 +47,11 @@ class Current {
     // Null until there is one.
     const T* get() const { return slot_->value.get(); }
     const T* operator->() const { return get(); }
+    Own& own() const { return slot_->own; }
 
     void Replace(std::shared_ptr<const T> value) {
       const std::lock_guard lock(owner_.mutex_);
-      slot_->value = owner_.value_ = std::move(value);
+      slot_->Hold(owner_.value_ = std::move(value));
       slot_->version = ++owner_.version_;
       for (Slot& slot : owner_.slots_) {  // So that idle threads keep no old value alive.
         if (!slot.is_taken.exchange(true, std::memory_order_acquire)) owner_.Release(slot);
@@ -67,7 +76,7 @@ class Current {
   }
 
   void Release(Slot& slot) {
-    if (slot.version != version_.load(std::memory_order_acquire)) slot.value.reset();
+    if (slot.version != version_.load(std::memory_order_acquire)) slot.Hold(nullptr);
     slot.is_taken.store(false, std::memory_order_release);
   }
 

@@ -69,9 +69,9 @@ class SmallArray {
   static constexpr size_t kUsual = 256;
 
   const size_t size_;
-  T usual_[kUsual];
   const std::unique_ptr<T[]> unusual_{size_ > kUsual ? new T[size_] : nullptr};
   T* const data_ = unusual_ ? unusual_.get() : usual_;
+  T usual_[kUsual];
 };
 
 }  // namespace pengdnn

@@ -4,6 +4,8 @@
 #include <optional>
 #include <tuple>
 
+#include "runtime/code.h"
+
 namespace pengdnn {
 namespace {
 
@@ -41,14 +43,14 @@ Program::Program(const std::vector<std::string_view>& candidates, const Cpu& cpu
   static_cast<Description&>(*this) = std::move(best->description);
   calls_.resize(phases.size());
   for (const Call& call : calls) calls_[call.phase].push_back({call, MakeFunction(call)});
-  code_ = Pages::Executable(best->image);
+  code_ = MapCode(best->image);
   trials_ = std::make_unique<Trials>(sharing);
   costs_ = std::make_unique<CostEstimate[]>(phases.size());
   Counter::Host();  // It reads a file on first use, which no run should wait for.
 }
 
 void Program::Plan(int64_t* sizes) const {
-  reinterpret_cast<void (*)(int64_t*)>(code_.data() + plan_entry)(sizes);
+  reinterpret_cast<void (*)(int64_t*)>(code_.get() + plan_entry)(sizes);
 }
 
 }  // namespace pengdnn

@@ -26,14 +26,14 @@ class Program : public Description {
 
   // Derives the rest of `sizes` from the thread count, in slot 0, and the arguments' sizes.
   void Plan(int64_t* sizes) const;
-  Task TaskAt(int64_t entry) const { return reinterpret_cast<Task>(code_.data() + entry); }
+  Task TaskAt(int64_t entry) const { return reinterpret_cast<Task>(code_.get() + entry); }
   // None for a phase of generated code.
   const std::vector<Bound>& CallsOf(size_t phase) const { return calls_[phase]; }
   CostEstimate& CostOf(size_t phase) const { return costs_[phase]; }
   Trials& trials() const { return *trials_; }
 
  private:
-  Pages code_;
+  std::shared_ptr<const char> code_;
   std::vector<std::vector<Bound>> calls_;
   std::unique_ptr<CostEstimate[]> costs_;
   std::unique_ptr<Trials> trials_;

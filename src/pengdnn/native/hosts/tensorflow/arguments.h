@@ -62,6 +62,7 @@ class Arguments {
   }
 
   const Argument& operator[](size_t i) const { return pins_.Of(i, unpinned_.data()); }
+  bool AreOnlyPinsAndTensors() const { return resources_.empty(); }
 
  private:
   static constexpr size_t kUsualCount = 128;  // So many take no heap allocation.

@@ -8,7 +8,9 @@
 
 #include "hosts/tensorflow/arguments.h"
 #include "hosts/tensorflow/fallback.h"
+#include "hosts/tensorflow/flat_forms.h"
 #include "hosts/tensorflow/strings.h"
+#include "hosts/tensorflow/usual_plan.h"
 #include "hosts/tensorflow/weights.h"
 #include "runtime/current.h"
 #include "runtime/run.h"
@@ -19,8 +21,6 @@
 
 namespace pengdnn {
 namespace {
-
-constexpr char kMismatch[] = "pengdnn: the node does not match its program";
 
 // Not ParallelFor: its caller sleeps instead of working, and nested calls can deadlock the pool.
 class IntraOpThreads final : public Threads {
@@ -38,61 +38,6 @@ class IntraOpThreads final : public Threads {
 
  private:
   const tf::DeviceBase::CpuWorkerThreads& pool_;
-};
-
-// Which arguments may come without their second axis, as [B] does for [B, 1], and which outputs
-// then lose theirs. Each is in a group, or in none, and a group must be flat as a whole.
-class FlatForms {
- public:
-  // For each group, how many of a request's arguments are flat. Empty if none is.
-  using Counts = std::vector<int>;
-
-  absl::Status Read(tf::OpKernelConstruction* context, const Program& program) {
-    TF_RETURN_IF_ERROR(context->GetAttr("flat_inputs", &inputs_));
-    TF_RETURN_IF_ERROR(context->GetAttr("flat_outputs", &outputs_));
-    inputs_.resize(program.arguments.size(), kNone);
-    outputs_.resize(program.outputs.size(), kNone);
-    members_.resize(inputs_.size());
-    const auto fits = [&](int group, const std::vector<Size>& dims) {
-      return group == kNone ||
-             (static_cast<size_t>(group) < members_.size() && dims.size() > 1 && dims[1].word == 1);
-    };
-    bool is_valid = true;
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      is_valid &= fits(outputs_[i], program.outputs[i].dims);
-    }
-    for (size_t i = 0; is_valid && i < inputs_.size(); ++i) {
-      is_valid = fits(inputs_[i], program.arguments[i].dims);
-      if (is_valid && inputs_[i] != kNone) ++members_[inputs_[i]];
-    }
-    return is_valid ? absl::OkStatus() : absl::InvalidArgumentError(kMismatch);
-  }
-
-  // For an argument that is one axis short. Returns whether it may be.
-  bool Admit(size_t argument, Counts& flat) const {
-    if (inputs_[argument] == kNone) return false;
-    flat.resize(members_.size());
-    ++flat[inputs_[argument]];
-    return true;
-  }
-
-  void RequireWholeGroups(const Counts& flat) const {
-    for (size_t group = 0; group < flat.size(); ++group) {
-      if (flat[group] && flat[group] != members_[group]) {
-        throw BadArgument("of several inputs that meet, only some lack their second axis");
-      }
-    }
-  }
-
-  bool IsFlatOutput(size_t output, const Counts& flat) const {
-    return !flat.empty() && outputs_[output] != kNone && flat[outputs_[output]];
-  }
-
- private:
-  static constexpr int kNone = -1;
-
-  std::vector<int> inputs_, outputs_;
-  Counts members_;
 };
 
 class RegionOp : public tf::OpKernel {
@@ -115,8 +60,11 @@ class RegionOp : public tf::OpKernel {
     for (int i = 0; matches && i < num_outputs(); ++i) {
       matches = program_->outputs[i].dtype == DTypeOf(output_type(i));
     }
-    OP_REQUIRES(context, matches, absl::InvalidArgumentError(kMismatch));
-    OP_REQUIRES_OK(context, flat_forms_.Read(context, *program_));
+    std::vector<int> flat_inputs, flat_outputs;
+    OP_REQUIRES_OK(context, context->GetAttr("flat_inputs", &flat_inputs));
+    OP_REQUIRES_OK(context, context->GetAttr("flat_outputs", &flat_outputs));
+    OP_REQUIRES(context, matches && flat_forms_.Assign(flat_inputs, flat_outputs, *program_),
+                absl::InvalidArgumentError("pengdnn: the node does not match its program"));
     for (size_t i = 0; i < program_->arguments.size(); ++i) {
       if (program_->arguments[i].dtype == DType::kString) string_arguments_.push_back(i);
     }
@@ -145,12 +93,18 @@ class RegionOp : public tf::OpKernel {
   }
 
  private:
-  using Held = std::vector<std::shared_ptr<const Prepared>>;
   // From one request to the next.
   struct Kept {
     std::shared_ptr<const Pins> pins;
     Held prepared;
   };
+  struct Habit {
+    std::unique_ptr<UsualPlan> plan;
+    int patience = 0;  // How many more unusual requests in a row leave the plan as it is.
+  };
+  using Lease = Current<Kept, Habit>::Lease;
+  // So that traffic of many shapes does not pay for keeping each one's plan.
+  static constexpr int kPatience = 16;
 
   static std::string Message(const std::exception& error) {
     return std::string("pengdnn: ") + error.what();
@@ -182,17 +136,36 @@ class RegionOp : public tf::OpKernel {
   }
 
   absl::Status Serve(tf::OpKernelContext* context) {
-    Current<Kept>::Lease kept(kept_);
+    Lease kept(kept_);
     if (!kept.get() || !kept->pins->AreCurrent()) {
       const auto pins = std::make_shared<Pins>(*program_);
       TF_RETURN_IF_ERROR(pins->Acquire(context, sources_));
       if (!kept.get()) pins->MoveTablesToHugePages();  // Too slow for any but the first request.
       kept.Replace(std::make_shared<Kept>(Kept{pins, kept.get() ? kept->prepared : Held()}));
     }
+    IntraOpThreads threads(context);
+    UsualPlan* const plan = kept.own().plan.get();
+    if (!plan || !plan->Admit(context)) return PlanAndServe(context, kept, threads);
+    kept.own().patience = kPatience;
+    Run run(plan->planned(), threads, nullptr);
+    for (int i = 0; i < num_outputs(); ++i) {
+      tf::Tensor* output;
+      TF_RETURN_IF_ERROR(context->allocate_output(i, plan->OutputShape(i), &output));
+      run.SetOutput(i, output->data());
+    }
+    SetPrepared(run, kept->prepared);
+    run.Execute();
+    return absl::OkStatus();
+  }
+
+  static void SetPrepared(Run& run, const Held& held) {
+    for (size_t i = 0; i < held.size(); ++i) run.SetPrepared(i, held[i]->pages.On());
+  }
+
+  absl::Status PlanAndServe(tf::OpKernelContext* context, Lease& kept, Threads& threads) {
     const Pins& pins = *kept->pins;
     Arguments arguments(pins);
     TF_RETURN_IF_ERROR(arguments.Acquire(context, sources_));
-    IntraOpThreads threads(context);
     Run run(pins.bound(), threads, nullptr);
     int64_t dims[tf::TensorShape::MaxDimensions() + 1];
     FlatForms::Counts flat;
@@ -224,8 +197,7 @@ class RegionOp : public tf::OpKernel {
     run.Plan();
 
     Refresh(kept, run, TensorWeights(arguments));
-    size_t preparation = 0;
-    for (const auto& each : kept->prepared) run.SetPrepared(preparation++, each->pages.On());
+    SetPrepared(run, kept->prepared);
     OutputStrings output_strings;
     const auto allocate = [&](size_t i) -> void* {
       tf::TensorShape shape;
@@ -239,6 +211,12 @@ class RegionOp : public tf::OpKernel {
     for (int i = 0; i < num_outputs(); ++i) {
       if (program_->outputs[i].round == 0) run.SetOutput(i, allocate(i));
     }
+    if (Habit& habit = kept.own(); habit.patience-- == 0) {
+      habit.patience = kPatience;
+      if (UsualPlan::Suits(*program_, arguments)) {
+        habit.plan = std::make_unique<UsualPlan>(context, pins, kept->prepared, run);
+      }
+    }
     run.Execute(std::cref(allocate));  // By reference, it allocates nothing.
     output_strings.Copy();
     return absl::OkStatus();
@@ -248,7 +226,7 @@ class RegionOp : public tf::OpKernel {
     if (!status.ok()) throw status;
   }
 
-  void Refresh(Current<Kept>::Lease& kept, Run& run, const Weights& weights) {
+  void Refresh(Lease& kept, Run& run, const Weights& weights) {
     if (AreCurrent(kept->prepared, weights)) return;
     const auto fresh = std::make_shared<Kept>(Kept{kept->pins});
     for (size_t i = 0; i < program_->preparations.size(); ++i) {
@@ -269,7 +247,7 @@ class RegionOp : public tf::OpKernel {
   // For the program's arguments, and then for the inputs that only the fallback reads.
   std::deque<Source> sources_;
   std::vector<size_t> string_arguments_;
-  Current<Kept> kept_;
+  Current<Kept, Habit> kept_;
   FlatForms flat_forms_;
   Fallback fallback_;
 };

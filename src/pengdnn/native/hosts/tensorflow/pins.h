@@ -22,6 +22,11 @@ inline DType DTypeOf(tf::DataType type) {
   return found == std::end(kTypes) ? DType::kAny : static_cast<DType>(found - kTypes + 1);
 }
 
+// For a run that is only ever copied.
+struct NoThreads final : Threads {
+  int Count() const override { return 1; }
+};
+
 struct Argument {
   const tf::Tensor* tensor = nullptr;
   const Vocabulary* vocabulary = nullptr;
@@ -146,9 +151,7 @@ class Pins {
   std::deque<Pin> pins_;
   std::vector<std::pair<const Argument*, size_t>> places_;
   std::vector<size_t> others_;
-  struct : Threads {
-    int Count() const override { return 1; }
-  } no_threads_;
+  NoThreads no_threads_;
   Run bound_;
 };
 

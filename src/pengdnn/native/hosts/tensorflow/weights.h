@@ -26,24 +26,32 @@ class TensorSnapshot {
     }
   }
 
-  bool Matches(const Argument& weight) const {
-    return weight.tensor->data() == tensor_.data() &&
-           std::all_of(kept_.begin(), kept_.end(), [&](const auto& piece) {
-             return Bytes(piece.first, piece.second.size()) == piece.second;
-           });
+  // Of a place in the tensor, with the bytes that were there.
+  static bool IsUnchanged(const std::pair<const char*, std::string_view>& sample) {
+    return std::string_view(sample.first, sample.second.size()) == sample.second;
   }
+
+  bool Matches(const Argument& weight) const {
+    return weight.tensor->data() == data() &&
+           std::all_of(samples_.begin(), samples_.end(), IsUnchanged);
+  }
+
+  const char* data() const { return static_cast<const char*>(tensor_.data()); }
+  const std::vector<std::pair<const char*, std::string>>& samples() const { return samples_; }
 
  private:
   static constexpr size_t kSampleBytes = 64;
 
-  std::string_view Bytes(size_t at, size_t length) const {
-    return {static_cast<const char*>(tensor_.data()) + at, length};
+  void Keep(size_t at, size_t length) {
+    samples_.emplace_back(data() + at, std::string_view(data() + at, length));
   }
-  void Keep(size_t at, size_t length) { kept_.emplace_back(at, Bytes(at, length)); }
 
   tf::Tensor tensor_;
-  std::vector<std::pair<size_t, std::string>> kept_;
+  std::vector<std::pair<const char*, std::string>> samples_;
 };
+
+// One for each of a program's preparations.
+using Held = std::vector<std::shared_ptr<const Prepared>>;
 
 // Signatures and fetch sets that read one variable share what is prepared from it.
 class TensorWeights final : public Weights {
