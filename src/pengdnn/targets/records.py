@@ -80,6 +80,7 @@ _AVX2_TUNING = Tuning.of(
             "least_skipping_depth": 64,
             "convolution_block_tiles": 10,
             "window_vectors": 4,
+            "least_prefetched_l2s": 16,
             "transpose_band": 32,
             "bag_ids_ahead": 32,
             "least_micro_tiles": 8,
@@ -88,7 +89,6 @@ _AVX2_TUNING = Tuning.of(
             "least_shared_cycles": 6000,  # On two cores.
         },
         _ZEN_2: {
-            "least_prefetched_l2s": 8,
             "skips_zeros_below": 65,
             "most_rows_on_narrow_weights": 2,
         },
