@@ -257,22 +257,6 @@ class Code:
         build.position_at_end(after)
         return number
 
-    def set_bits(self, word: Pointer) -> Iterator[Size]:
-        """Loops over the positions of the ones in an integer, from the lowest up."""
-        build = self.ir
-        first = build.zext(build.load(self.address(word), align=4, typ=STORED_AS[word.dtype]), I64)
-        with build.if_then(build.icmp_unsigned("!=", first, I64(0))):
-            before, body, after = build.block, self._block("bit"), self._block("done")
-            build.branch(body)
-            build.position_at_end(body)
-            left = build.phi(I64)
-            left.add_incoming(first, before)
-            yield self.named(self.call("llvm.cttz.i64", I64, left, I1(1)))
-            following = build.and_(left, build.sub(left, I64(1)))
-            left.add_incoming(following, build.block)
-            build.cbranch(build.icmp_unsigned("!=", following, I64(0)), body, after)
-            build.position_at_end(after)
-
     def when(self, condition: Condition, likely: bool | None = None) -> Iterator[None]:
         if isinstance(condition, bool):
             yield from [None] * condition

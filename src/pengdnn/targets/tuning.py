@@ -50,6 +50,8 @@ class Tuning:
     """The least K for which counting those zeros pays."""
     most_skipping_rows: int
     """The most rows whose zeros are counted together."""
+    skipping_unroll: int
+    """Nonzeros in one iteration of such a layer's loop."""
     most_rows_on_narrow_weights: int
     """More rows than these read the weights' f32 copy, if there is one."""
 

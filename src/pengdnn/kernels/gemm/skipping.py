@@ -13,6 +13,7 @@ from itertools import product
 import numpy as np
 
 from pengdnn.jit import memory
+from pengdnn.jit.bits import Bits
 from pengdnn.jit.code import Code, Pointer, equal, less
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import Size, ceil_div, if_less, maximum, minimum
@@ -67,7 +68,8 @@ class SkippingGemm(Gemm):
 
 def _flag_words(blocking: Blocking) -> int:
     assert isinstance(blocking.k, int)
-    return _rows(blocking) * -(-blocking.k // _depth(blocking)) * _depth(blocking) // _WORD
+    blocks = -(-blocking.k // _depth(blocking))
+    return (_rows(blocking) * blocks + 1) * _depth(blocking) // _WORD  # Rows read one ahead.
 
 
 def _rows(blocking: Blocking) -> int:
@@ -149,7 +151,9 @@ class _Rows:
         sums = {at: Variable(code) for at in range(0, blocking.group, lanes)}
         c = code.pin(self.result.c.pointer(code, (0, column)))
         a = code.pin(self.a.pointer(code, (0, block * depth)))
-        flags = code.pin(self._flags_of(block, 0))
+        word = DType.I32 if depth == _WORD else DType.I64
+        flags, upcoming = Pointer(code.address(self._flags_of(block, 0)), word), Bits(code)
+        upcoming.load(flags)
         place = block if blocking.is_one_chain else code.let(block % (blocking.kc // depth))
         for row in code.loop(0, self.a.shape[0]):
             self._prefetch_next_block(packed, row)
@@ -158,8 +162,8 @@ class _Rows:
             for first in code.branch(equal(place, 0)):
                 for at, each in sums.items():
                     each.set(constant(code, 0) if first else memory.load(code, carried + at))
-            word = code.address(flags + row * (depth // _WORD))
-            own = Pointer(word, DType.I32 if depth == _WORD else DType.I64)
+            own = upcoming.copy()
+            upcoming.load(flags + row + 1)  # Or it would be waited for after each misprediction.
             self._add_terms(sums, code.pin(a + row * self.a.strides[0]), b, own)
             if self.chains:
                 self._end_chains(sums, total, block, place)
@@ -192,9 +196,9 @@ class _Rows:
                     b + panel * self.blocking.panel_size + size + row * 2 * line + offset
                 )
 
-    def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Panels, flags: Pointer) -> None:
+    def _add_terms(self, sums: dict[int, Variable], a: Pointer, b: Panels, flags: Bits) -> None:
         code, nr = self.code, self.code.target.nr
-        for k in code.set_bits(flags):
+        for k in flags.take_each(code.target.tuning.skipping_unroll):
             x = memory.load(code, a + k * self.a.strides[1], stride=0)
             panels = [
                 memory.anchor(code, b.start + k * nr + panel * b.panel_stride)
