@@ -49,3 +49,24 @@ def test_it_skips_only_where_most_are_zeros(nonzeros, skips):
 
     _, result = traced(layer, [x], [w])
     assert np.isfinite(result).all() == skips
+
+
+def test_every_count_of_nonzeros_gives_the_dense_bits():
+    rng, w = np.random.default_rng(0), floats(128, 256)
+    x = np.zeros((130, 128), np.float32)
+    for count in range(65):
+        x[count, rng.permutation(64)[:count]] = 1 + rng.random(count)
+    _, dense = traced(lambda b, x, w: [b.matmul(x, w)], [x], [w])
+    np.testing.assert_array_equal(after_relu(x, w), dense)
+    np.testing.assert_allclose(dense, np.float64(x) @ w, atol=1e-4)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_factor_on_either_side_keeps_the_zeros(order):
+    def layer(b, x, factors, w):
+        return [b.matmul(b.apply("mul", *(b.apply("relu", x), factors)[::order]), w)]
+
+    x, factors, w = floats(ROWS, 150) - 1, floats(150), floats(150, 256)
+    graph, result = traced(layer, [x], [factors, w])
+    assert each_run(graph, RectifiedMatMul)
+    np.testing.assert_allclose(result, np.float64(x.clip(0)) * factors @ w, atol=1e-4)

@@ -40,19 +40,21 @@ def _rectified_share(value: Value) -> float:
             inside = total(product(part.shape) for part in parts if _rectified_share(part) == 1)
             return typical(inside) / max(typical(product(shape)), 1)
         case Value(ir.Map(formula), operands):
-            return _share_of_term(formula, -1, operands)
+            return _share_of_result(formula, operands)
         case Value(TakesPostOps(formula=formula)):
-            return _share_of_term(formula, -1, ())
+            return _share_of_result(formula, ())
     return 0
 
 
-def _share_of_term(formula: Formula, position: int, inputs: Sequence[Value]) -> float:
-    """A product with a weight, such as a quantized layer's factors, keeps the zeros."""
-    match formula.terms[position]:
-        case Apply("relu" | "relu6"):
-            return 1
-        case Apply("mul", (first, second)) if isinstance(formula.terms[second], Input):
-            return _share_of_term(formula, first, inputs)
-        case Input(0) if inputs and isinstance(inputs[0].op, ir.Concat | TakesPostOps):
-            return _rectified_share(inputs[0])
-    return 0
+def _share_of_result(formula: Formula, inputs: Sequence[Value]) -> float:
+    """A product, such as with a quantized layer's factors, keeps the zeros of either side."""
+    factors = {len(formula.terms) - 1}
+    for position, term in reversed(list(enumerate(formula.terms))):
+        if position in factors and isinstance(term, Apply):
+            if term.function in ("relu", "relu6"):
+                return 1
+            factors.update(term.arguments if term.function == "mul" else ())
+    terms = (formula.terms[position] for position in factors)
+    sources = [inputs[term.index] for term in terms if isinstance(term, Input) and inputs]
+    layers = (x for x in sources if isinstance(x.op, ir.Concat | TakesPostOps))
+    return next(map(_rectified_share, layers), 0)
