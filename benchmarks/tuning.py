@@ -36,7 +36,7 @@ if __name__ == "__main__":
     report.header("Speed over the built-in record's", "Bad record", "Tuned from it")
     rows = []
     for name, problem in suite.items():
-        rows.append(speeds(problem, stock, [bad, record.as_target()], TURNS))
+        rows.append(speeds([problem], stock, [bad, record.as_target()], TURNS))
         report.row(name, *(f"{ratio:.2f}x" for ratio in rows[-1]))
     before, after = zip(*rows, strict=True)
     print(f"\nThe bad record, geometric mean: {geometric_mean(before):.2f}x")

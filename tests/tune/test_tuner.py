@@ -71,8 +71,21 @@ def test_later_compiles_use_the_record_and_give_the_same_scores(modelled, cli, t
 
 def test_noise_alone_changes_nothing(modelled):
     choices = [{"elementwise_vectors": number} for number in (1, 2, 4, 8, 16)]
-    finding = search.best_choice("", problems.dense_layers((8, 8)), STOCK, choices)
+    finding = search.best_choice("", [problems.dense_layers((8, 8))], STOCK, choices)
     assert finding.after == finding.before and len(finding.evidence) == 4
+
+
+def test_a_lone_rows_small_gain_does_not_slow_the_layers_that_skip_zeros(modelled, monkeypatch):
+    def seconds(tuning, case):
+        return 1 if tuning.one_row_vectors != 4 else 1.25 if "%" in case else 0.97
+
+    def turns(rivals, count):
+        return {target: [seconds(target.tuning, case)] * count for target, case in rivals.items()}
+
+    monkeypatch.setattr(search, "by_turn", turns)
+    outcome = tuner.tune(STOCK.name, STOCK, lambda _: None)
+    (finding,) = (each for each in outcome.findings if "one_row_vectors" in each.after)
+    assert finding.after == finding.before != {"one_row_vectors": 4}
 
 
 @pytest.mark.usefixtures("our_kernel_runs")
@@ -81,7 +94,7 @@ def test_real_programs_are_timed_and_compared(monkeypatch):
     monkeypatch.setattr(search, "_FINAL_TURNS", 1)
     every = problems.dense_layers((40, 24)), problems.lookups(8, (4,)), problems.lookups(8, (4, 3))
     for problem in every:
-        assert search.best_choice("", problem, STOCK, [{"mr": 2}]).evidence["2"] > 0
+        assert search.best_choice("", [problem], STOCK, [{"mr": 2}]).evidence["2"] > 0
     finding = search.zeros_worth_skipping(problems.rectified_layer(64, 128, 4), STOCK)
     assert finding.after["skips_zeros_below"] in ALLOWED["skips_zeros_below"]
 
@@ -89,7 +102,7 @@ def test_real_programs_are_timed_and_compared(monkeypatch):
 def test_a_choice_that_changed_a_result_would_stop_the_tuning(monkeypatch):
     monkeypatch.setattr(problems.Problem, "results", lambda self, target: [target.mr])
     with pytest.raises(AssertionError, match="changes the results"):
-        search.best_choice("", problems.dense_layers((8, 8)), STOCK, [{"mr": 2}])
+        search.best_choice("", [problems.dense_layers((8, 8))], STOCK, [{"mr": 2}])
 
 
 @pytest.mark.parametrize("name", ["neon", "sve256"])

@@ -30,27 +30,31 @@ def with_numbers(target: Target, numbers: Numbers) -> Target:
     return replace(target, tuning=replace(target.tuning, **numbers))  # type: ignore[arg-type]
 
 
-def speeds(problem: Problem, base: Target, rivals: Sequence[Target], turns: int) -> list[float]:
-    """Each rival's speed over the base's, in the mean of the problem's cases."""
-    by_case = [_case_speeds(problem, case, base, rivals, turns) for case in problem.cases]
+def speeds(
+    problems: Sequence[Problem], base: Target, rivals: Sequence[Target], turns: int
+) -> list[float]:
+    """Each rival's speed over the base's, in the mean of the problems' cases."""
+    cases = ((problem, case) for problem in problems for case in problem.cases)
+    by_case = [_case_speeds(*case, base, rivals, turns) for case in cases]
     return [geometric_mean(ratios) for ratios in zip(*by_case, strict=True)]
 
 
 def best_choice(
-    setting: str, problem: Problem, target: Target, choices: Sequence[Numbers]
+    setting: str, problems: Sequence[Problem], target: Target, choices: Sequence[Numbers]
 ) -> Finding:
     before = {name: getattr(target.tuning, name) for name in choices[0]}
     rivals = {with_numbers(target, choice): choice for choice in choices if choice != before}
-    usual = problem.results(target)
-    for rival, choice in rivals.items():
-        if problem.results(rival) != usual:
-            raise AssertionError(f"{choice} changes the results of {problem.name!r}")
-    found = dict(zip(rivals, speeds(problem, target, [*rivals], _FIRST_TURNS), strict=True))
+    for problem in problems:
+        usual = problem.results(target)
+        for rival, choice in rivals.items():
+            if problem.results(rival) != usual:
+                raise AssertionError(f"{choice} changes the results of {problem.name!r}")
+    found = dict(zip(rivals, speeds(problems, target, [*rivals], _FIRST_TURNS), strict=True))
     # A number from outside the choices may only seem harmless beside other poor ones.
     least = _LEAST_GAIN if before in choices else 1 / _LEAST_GAIN
     bar = _WITHIN_REACH * max(1, *found.values())
     finalists = [rival for rival in rivals if found[rival] >= bar]
-    found |= zip(finalists, speeds(problem, target, finalists, _FINAL_TURNS), strict=True)
+    found |= zip(finalists, speeds(problems, target, finalists, _FINAL_TURNS), strict=True)
     winners = [rival for rival in finalists if found[rival] >= least]
     after = rivals[max(winners, key=found.__getitem__)] if winners else before
     evidence = {spelled(rivals[rival]): speed for rival, speed in found.items()}

@@ -44,25 +44,25 @@ def tune(base: str, start: Target, progress: Callable[[str], None]) -> Outcome:
     dense, rectified = problems.dense_layers(), problems.rectified_layer()
     bags, lookups = problems.lookups(32, (128, 24)), problems.lookups(128, (256,))
     with _threads(1):
-        tuner.tune_products(dense)
+        tuner.tune_products(dense, rectified)
         if tuner.gain >= 1.1:  # The first settings were judged beside poor later ones.
-            tuner.tune_products(dense)
+            tuner.tune_products(dense, rectified)
         progress("Measuring: skipping zeros")
         tuner.adopt(zeros_worth_skipping(rectified, tuner.target))
         progress("Measuring: narrow weights")
         tuner.adopt(rows_that_gain_from_narrow_weights(problems.narrow_layer(), tuner.target))
-        tuner.choose("Ids fetched ahead", bags, _each("bag_ids_ahead", 4, 8, 16, 32, 64))
+        tuner.choose("Ids fetched ahead", [bags], _each("bag_ids_ahead", 4, 8, 16, 32, 64))
         tuner.choose(
-            "Lines of a row fetched", lookups, _each("gather_prefetched_lines", 1, 2, 4, 8)
+            "Lines of a row fetched", [lookups], _each("gather_prefetched_lines", 1, 2, 4, 8)
         )
 
         progress("Comparing")
         gains = {
-            problem.name: speeds(problem, start, [tuner.target], _TURNS)[0]
+            problem.name: speeds([problem], start, [tuner.target], _TURNS)[0]
             for problem in (dense, rectified, bags, lookups)
         }
         others = _other_instruction_sets(start)
-        rivals = dict(zip(others, speeds(dense, tuner.target, others, _TURNS), strict=True))
+        rivals = dict(zip(others, speeds([dense], tuner.target, others, _TURNS), strict=True))
         peak, operations = fma_loop(start)
         gflops = operations / interleaved({"": peak})[""] / 1e9
     if available_cpus() > 1 and sharing.counts_cycles():
@@ -104,20 +104,22 @@ class _Tuner:
     def measured(self) -> list[str]:
         return [name for name in ALLOWED if any(name in each.after for each in self.findings)]
 
-    def tune_products(self, dense: Problem) -> None:
+    def tune_products(self, dense: Problem, rectified: Problem) -> None:
         sizes = (size * KIB for size in (256, 512, 1024, 1280, 2048))
-        self.choose("Bytes of L2 to fill", dense, _each("l2", *sizes))
-        self.choose("Panels in L2", dense, _each("panels_in_l2", 4, 8, 16, 32))
-        # A layer that skips zeros keeps as many sums in registers.
+        self.choose("Bytes of L2 to fill", [dense], _each("l2", *sizes))
+        self.choose("Panels in L2", [dense], _each("panels_in_l2", 4, 8, 16, 32))
+        # A layer that skips zeros keeps as many sums in registers, and gains from more.
         vectors = (count for count in (4, 8, 16) if count < self.target.registers)
-        self.choose("Vectors for a lone row", dense, _each("one_row_vectors", *vectors))
-        self.choose("Tile, rows x columns", dense, tile_shapes(self.target))
+        self.choose(
+            "Vectors for a lone row", [dense, rectified], _each("one_row_vectors", *vectors)
+        )
+        self.choose("Tile, rows x columns", [dense], tile_shapes(self.target))
         depths = _each("least_prefetched_depth", 64, 256, 100_000)
-        self.choose("Least depth to prefetch", dense, depths)
+        self.choose("Least depth to prefetch", [dense], depths)
 
-    def choose(self, setting: str, problem: Problem, choices: Sequence[Numbers]) -> None:
+    def choose(self, setting: str, judges: Sequence[Problem], choices: Sequence[Numbers]) -> None:
         self._progress(f"Measuring: {setting}")
-        self.adopt(best_choice(setting, problem, self.target, choices))
+        self.adopt(best_choice(setting, judges, self.target, choices))
 
     def adopt(self, finding: Finding) -> None:
         self.findings.append(finding)
