@@ -45,10 +45,11 @@ def tune(base: str, start: Target, progress: Callable[[str], None]) -> Outcome:
     bags, lookups = problems.lookups(32, (128, 24)), problems.lookups(128, (256,))
     with _threads(1):
         tuner.tune_products(dense, rectified)
-        if tuner.gain >= 1.1:  # The first settings were judged beside poor later ones.
+        was_poor = tuner.gain >= 1.1
+        tuner.tune_skipping(rectified)
+        if was_poor:  # The first settings were judged beside poor later ones.
             tuner.tune_products(dense, rectified)
-        progress("Measuring: skipping zeros")
-        tuner.adopt(zeros_worth_skipping(rectified, tuner.target))
+            tuner.tune_skipping(rectified)
         progress("Measuring: narrow weights")
         tuner.adopt(rows_that_gain_from_narrow_weights(problems.narrow_layer(), tuner.target))
         tuner.choose("Ids fetched ahead", [bags], _each("bag_ids_ahead", 4, 8, 16, 32, 64))
@@ -116,6 +117,10 @@ class _Tuner:
         self.choose("Tile, rows x columns", [dense], tile_shapes(self.target))
         depths = _each("least_prefetched_depth", 64, 256, 100_000)
         self.choose("Least depth to prefetch", [dense], depths)
+
+    def tune_skipping(self, rectified: Problem) -> None:
+        self._progress("Measuring: skipping zeros")
+        self.adopt(zeros_worth_skipping(rectified, self.target))
 
     def choose(self, setting: str, judges: Sequence[Problem], choices: Sequence[Numbers]) -> None:
         self._progress(f"Measuring: {setting}")
