@@ -137,7 +137,8 @@ def test_tensorflow_op(sanitizer, extension, tmp_path):
         no_pools = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "-1"}
         sanitizer.run_tests(extension, *tests, PENGDNN_OP_LIBRARY=str(op), **no_pools)
     else:
-        names = "test_serving", "model/test_models", "write/test_misfits", "test_stored"
+        names = "test_serving", "model/test_models", "write/test_misfits"
+        names += "test_stored", "test_repeated_requests"
         names += "features/test_examples", "features/test_strings", "features/test_ragged"
         files = (f"tests/bridges/tensorflow/{name}.py" for name in names)
         # Those left out start another Python, which would lack the sanitizer.
