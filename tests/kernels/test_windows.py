@@ -25,7 +25,8 @@ from support.arrays import EDGES, assert_close, floats, guarded, poisoned
 from support.assembly import straight_loops
 from support.cases.case import F32, B, K, N
 from support.cases.windows import filters, layer, residual_block
-from support.windows import Geometry, convolve, geometries, pooled
+from support.geometries import geometries
+from support.windows import Geometry, convolve, pooled
 
 GROUPS = symbol("groups")
 

@@ -15,7 +15,8 @@ from pengdnn import Convolution, average_pool, max_pool
 from pengdnn.ops import programs
 from support.arrays import LAYOUTS, assert_close, floats, laid_out, poisoned
 from support.cases.windows import filters
-from support.windows import Geometry, convolve, first, geometries, last, outputs_first, pooled
+from support.geometries import geometries
+from support.windows import Geometry, convolve, first, last, outputs_first, pooled
 
 SQUARE = Geometry.of((3, 3), padding=1)
 X, W = floats(2, 5, 6, 4), filters(SQUARE, 4, 4)

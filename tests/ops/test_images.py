@@ -12,7 +12,8 @@ from pengdnn.ops import programs
 from support import windows
 from support.arrays import assert_close, floats
 from support.cases.windows import filters
-from support.windows import Geometry, first, geometries, last, outputs_first
+from support.geometries import geometries
+from support.windows import Geometry, first, last, outputs_first
 
 X = floats(2, 5, 6, 4)
 

@@ -4,7 +4,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from hypothesis import strategies as st
 
 
 class Geometry(NamedTuple):
@@ -57,18 +56,6 @@ class Geometry(NamedTuple):
                 exists, overhangs = exists & inside, overhangs | (positions >= end)
                 index.append(np.where(inside, positions, length))
             yield tap, padded[:, *index], exists[..., None], overhangs[..., None]
-
-
-def geometries(rank, allow_same=True):
-    """Padding may be wider than the window, and the stride longer."""
-
-    def per_axis(each):
-        return st.tuples(*[each] * rank)
-
-    padding = per_axis(st.tuples(st.integers(0, 4), st.integers(0, 4)))
-    steps = [per_axis(st.integers(1, most)) for most in (4, 3, 3)]
-    padding = padding | st.just("same") if allow_same else padding
-    return st.builds(Geometry, *steps, padding, round_up=st.just(False))
 
 
 def convolve(x, weights, geometry, groups=1):
