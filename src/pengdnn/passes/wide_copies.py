@@ -10,7 +10,7 @@ from pengdnn import ir
 from pengdnn.ir import Graph, Value
 from pengdnn.jit.dtypes import DType
 from pengdnn.jit.size import product, total, typical
-from pengdnn.passes.rewriting import Rewriter
+from pengdnn.passes.rewriting import Rewriter, rewrite_graph
 
 # 32 MiB in f32. More would not stay in a server's last cache, and their memory starts to count.
 MOST_COPIED_WEIGHTS = 1 << 23
@@ -23,17 +23,17 @@ def are_few(weights: Iterable[Value]) -> bool:
 def with_wide_copies(graph: Graph) -> Graph:
     if not are_few(v.operands[0] for v in graph.values() if isinstance(v.op, ir.Packed)):
         return graph
-    build, made = Rewriter(), dict[Value, Value]()
-    for value in graph.values():
-        new = build.remake(value, [made[operand] for operand in value.operands])
-        match new:
-            case Value(
-                ir.MatMul() | ir.RectifiedMatMul() as op, (a, Value(ir.Packed() as pack, (w,)), *_)
-            ) if a.dtype is DType.F32 and w.rank == 2 and _was_narrowed(w):
-                copy = build.make(pack, build.cast(w, DType.F32))
-                new = build.make(ir.WithWideCopy(op), *new.operands, copy)
-        made[value] = new
-    return graph.remade(made)
+    return rewrite_graph(graph, [_add_wide_copy])
+
+
+def _add_wide_copy(build: Rewriter, value: Value) -> Value | None:
+    match value:
+        case Value(
+            ir.MatMul() | ir.RectifiedMatMul() as op, (a, Value(ir.Packed() as pack, (w,)), *_)
+        ) if a.dtype is DType.F32 and w.rank == 2 and _was_narrowed(w):
+            copy = build.make(pack, build.cast(w, DType.F32))
+            return build.make(ir.WithWideCopy(op), *value.operands, copy)
+    return None
 
 
 def _was_narrowed(weights: Value) -> bool:

@@ -118,14 +118,14 @@ class Lowering:
         for table in {each.name: each for each in (*self._parts.tables, *self.tables)}.values():
             part = kept("table", table.name, table.shape, _SENSITIVE)
             yield narrow(part, table.dtype, table.narrow_shape) if table in self.tables else part
-        regions = zip(self._parts.graphs, self._parts.layers, strict=True)
-        homes = {layer: graph for graph, layers in regions for layer in layers}
-        for layer, graph in homes.items():
+        copies = map(rewrite.has_wide_copies, self._parts.graphs)
+        regions = zip(copies, self._parts.layers, strict=True)
+        by_layer = {layer: has_copy for has_copy, layers in regions for layer in layers}
+        for layer, has_copy in by_layer.items():
             part, dtype = kept("layer", layer.name, layer.shape, _SENSITIVE), self._parts.dtype
             if (form := self._forms.get(layer)) is Form.WEIGHTS:
-                part = narrow(part, rewrite.weights_dtype(graph, dtype), layer.shape)
-                copy = part.bytes_before * rewrite.has_wide_copies(graph)
-                part = replace(part, bytes_after=part.bytes_after + copy)
+                part = narrow(part, rewrite.weights_dtype(dtype, has_copy), layer.shape)
+                part = replace(part, bytes_after=part.bytes_after + part.bytes_before * has_copy)
             elif form:
                 part = narrow(part, dtype, layer.shape)
             rounded = part.precision if form is Form.ACTIVATIONS_TOO else None

@@ -91,9 +91,9 @@ def has_wide_copies(graph: Graph) -> bool:
     return are_few(layer.operands[1] for layer in layers_of(graph))
 
 
-def weights_dtype(graph: Graph, dtype: DType) -> DType:
+def weights_dtype(dtype: DType, has_wide_copy: bool) -> DType:
     """Beside f32 activations. In a cache, widening bytes costs more than their size saves."""
-    return DType.BF16 if dtype is DType.I8 and has_wide_copies(graph) else dtype
+    return DType.BF16 if dtype is DType.I8 and has_wide_copy else dtype
 
 
 def table_dtypes(width: int, precision: str) -> list[DType]:
@@ -141,7 +141,7 @@ class _Lowerer(Rewriter):
         super().__init__()
         self.half_sums = half_sums
         self.source, self.dtype, self.layers = graph, dtype, layers_of(graph)
-        self.alone = weights_dtype(graph, dtype)
+        self.alone = weights_dtype(dtype, has_wide_copies(graph))
         self.starts = [0, *accumulate(weights_shape(layer)[0] for layer in self.layers)]
         self.ranges = self.input("ranges", DType.F32, (self.starts[-1],), is_weight=True)
 

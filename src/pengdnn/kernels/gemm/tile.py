@@ -176,10 +176,8 @@ class KBlock:
         upcoming = self.upcoming and self.upcoming + stretch.k * (CACHE_LINE // multiplier.unroll)
         if not self.has_fixed_rows and not target.short_offsets and len(stretch.rows) <= _MOST_HELD:
             b, *rows = (memory.opaque(code, start) for start in (b, *stretch.rows))
-            stretch, upcoming = (
-                replace(stretch, rows=rows),
-                upcoming and memory.opaque(code, upcoming),
-            )
+            stretch = replace(stretch, rows=rows)
+            upcoming = upcoming and memory.opaque(code, upcoming)
         places = [
             divmod(j * vector_size, target.nr * multiplier.depth) for j in range(len(sums[0]))
         ]
